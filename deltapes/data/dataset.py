@@ -1,0 +1,160 @@
+"""Frames of one molecule, with their labels."""
+
+import copy
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from ase import Atoms
+from ase.calculators.singlepoint import SinglePointCalculator
+from numpy.typing import ArrayLike
+
+from deltapes.arrays import Array, Indices, Mask
+from deltapes.errors import DataError
+from deltapes.molecule.elements import atomic_numbers, formula
+from deltapes.molecule.geometry import check_positions
+
+
+class Dataset:
+    """Frames of one molecule, in eV and Å.
+
+    Parameters
+    ----------
+    symbols : element symbols, atomic numbers, or a formula such as ``"OH3"``
+    positions : (frames, atoms, 3)
+    energies : (frames,)
+    forces : (frames, atoms, 3), optional
+        A frame without forces is ``None`` or all NaN; ``has_forces`` tells which have them.
+    charge, multiplicity : the total charge and 2S + 1, where known
+    level : the level of theory, where known
+    source : what messages call these frames, usually the name of their file
+    """
+
+    def __init__(
+        self,
+        symbols: str | Iterable[str | int],
+        positions: ArrayLike,
+        energies: ArrayLike,
+        forces: ArrayLike | Sequence[ArrayLike | None] | None = None,
+        *,
+        charge: int | None = None,
+        multiplicity: int | None = None,
+        level: str | None = None,
+        source: str = "the dataset",
+    ) -> None:
+        self.charge = None if charge is None else int(charge)
+        self.multiplicity = None if multiplicity is None else int(multiplicity)
+        self.level = level
+        self.source = source
+        try:
+            self.numbers: Indices = atomic_numbers(symbols)
+            self.positions: Array = np.array(positions, dtype=float, order="C")
+            self.energies: Array = np.array(energies, dtype=float).reshape(-1)
+            self.forces: Array | None = _stack_forces(forces, len(self.numbers))
+            self._validate()
+        except (ValueError, TypeError) as error:
+            raise DataError(f"{source}: {error}") from None
+
+    def _validate(self) -> None:
+        shape = self.positions.shape
+        if self.positions.size == 0:
+            raise DataError("there are no frames")
+        if shape[1:] != (len(self.numbers), 3):
+            raise DataError(f"positions have shape {shape}, not (frames, {len(self.numbers)}, 3)")
+        if len(self.energies) != shape[0]:
+            raise DataError(f"there are {shape[0]} geometries but {len(self.energies)} energies")
+        check_positions(self.numbers, self.positions)
+        _require(np.isfinite(self.energies), "its energy is not a finite number")
+        if self.forces is not None:
+            if self.forces.shape != shape:
+                raise DataError(f"positions have shape {shape} but forces {self.forces.shape}")
+            complete = np.isfinite(self.forces).all(axis=(1, 2))
+            _require(complete | ~self.has_forces, "a force is not a finite number")
+
+    @property
+    def has_forces(self) -> Mask:
+        """Which frames have forces."""
+        if self.forces is None:
+            return np.zeros(len(self), dtype=bool)
+        return ~np.isnan(self.forces).all(axis=(1, 2))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """(frames, atoms, 3). With a shape, scikit-learn splits a dataset into datasets."""
+        return self.positions.shape
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def __getitem__(self, frames: Any) -> Self:
+        """Select frames by an index, a slice, an index array or a mask."""
+        chosen = np.atleast_1d(np.arange(len(self))[frames])
+        part = copy.copy(self)
+        part.positions, part.energies = self.positions[chosen], self.energies[chosen]
+        part.forces = None
+        if self.forces is not None and not np.isnan(forces := self.forces[chosen]).all():
+            part.forces = forces
+        return part
+
+    def __iter__(self) -> Iterator[Atoms]:
+        return map(self.atoms, range(len(self)))
+
+    def __repr__(self) -> str:
+        facts = [f"{len(self):,} frames of {formula(self.numbers)}"]
+        facts.append(f"{self.has_forces.sum():,} with forces")
+        facts += [f"charge {self.charge:+d}"] if self.charge else []
+        facts += [self.level] if self.level else []
+        return f"<Dataset: {', '.join(facts)}>"
+
+    def atoms(self, frame: int) -> Atoms:
+        """Return one frame as ASE ``Atoms`` that carry its labels."""
+        known = {"charge": self.charge, "multiplicity": self.multiplicity, "level": self.level}
+        info = {key: value for key, value in known.items() if value is not None}
+        atoms = Atoms(self.numbers, self.positions[frame], info=info)
+        labels = {"energy": self.energies[frame]}
+        if self.forces is not None and not np.isnan(self.forces[frame]).all():
+            labels["forces"] = self.forces[frame]
+        atoms.calc = SinglePointCalculator(atoms, **labels)
+        return atoms
+
+    def replace(self, **changes: Any) -> Self:
+        """Return a dataset with some of the constructor's arguments changed."""
+        arguments = {**vars(self), **changes}
+        arguments.setdefault("symbols", arguments.pop("numbers"))
+        return type(self)(**arguments)
+
+    def split(self, test: float = 0.2, seed: int = 0) -> tuple[Self, Self]:
+        """Return random training and test frames; ``test`` is a fraction, or a count."""
+        count = round(test * len(self)) if test < 1 else int(test)
+        if not 0 < count < len(self):
+            raise DataError(f"test={test} leaves one side of {len(self)} frames empty")
+        order = np.random.default_rng(seed).permutation(len(self))
+        return self[order[:-count]], self[order[-count:]]
+
+    def below(self, energy: float) -> Self:
+        """Return the frames at most ``energy`` (eV) above the lowest."""
+        return self[self.energies - self.energies.min() <= energy]
+
+    def without_forces(self) -> Self:
+        """Return the same frames with their energies alone."""
+        return self.replace(forces=None)
+
+    def write(self, path: str | Path) -> None:
+        """Write the frames in the format that the suffix names; ``read`` reads them back."""
+        from deltapes.data.writers import write
+
+        write(self, Path(path))
+
+
+def _stack_forces(forces: Any, atoms: int) -> Array | None:
+    if forces is None:
+        return None
+    if not isinstance(forces, np.ndarray):
+        forces = [np.full((atoms, 3), np.nan) if each is None else each for each in forces]
+    return np.array(forces, dtype=float, order="C")
+
+
+def _require(sound: Mask, fault: str) -> None:
+    if not sound.all():
+        raise DataError(f"frame {np.argmin(sound)}: {fault}")

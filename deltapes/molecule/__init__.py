@@ -1,0 +1,1 @@
+"""Elements, geometry, the bond graph and the symmetry of a molecule."""
