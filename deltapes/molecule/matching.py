@@ -1,0 +1,121 @@
+"""Matching the atoms of a frame to those of a molecule.
+
+A match is an ``order``: ``positions[order]`` is the frame in the molecule's atom order.
+"""
+
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+from scipy.sparse.csgraph import minimum_spanning_tree
+from scipy.spatial.distance import squareform
+
+from deltapes.arrays import Array, Indices, Mask
+from deltapes.errors import DataError
+from deltapes.molecule import bonds
+from deltapes.molecule.elements import formula
+from deltapes.molecule.geometry import pair_permutation
+from deltapes.molecule.molecule import Molecule
+from deltapes.molecule.survey import survey
+
+#: How many ways to complete a broken frame are compared, at most.
+MOST_EMBEDDINGS = 500
+
+
+def by_element(wanted: Indices, numbers: Indices) -> Indices:
+    """Return the orders (..., atoms) that bring elements in line and keep like atoms in turn."""
+    if numbers.shape[-1] == len(wanted):
+        ranks = np.argsort(np.argsort(wanted, kind="stable"))
+        orders = np.argsort(numbers, axis=-1, kind="stable")[..., ranks]
+        wrong = (np.take_along_axis(numbers, orders, -1) != wanted).any(axis=-1)
+        if not wrong.any():
+            return orders
+        numbers = numbers[wrong]
+    given = numbers.reshape(-1, numbers.shape[-1])[0]
+    raise DataError(f"expected the molecule {formula(wanted)}, but got {formula(given)}")
+
+
+def match(
+    molecule: Molecule, numbers: Indices, positions: Array, *, strict: bool = True
+) -> Indices:
+    """Return the orders (frames, atoms) of frames whose numbers are (atoms,) or (frames, atoms).
+
+    Under ``strict``, an intact isomer that the molecule does not know is an error.
+    """
+    orders = np.array(np.broadcast_to(by_element(molecule.numbers, numbers), positions.shape[:2]))
+    stretch = bonds.stretches(molecule.numbers, reorder(positions, orders))
+    graphs = stretch < bonds.BONDED
+    fitting = np.any([~(graphs & ~known).any(axis=1) for known in molecule.graphs], axis=0)
+    found: dict[bytes, Indices | None] = {}
+    for frame in np.flatnonzero(~fitting):
+        if (key := graphs[frame].tobytes()) not in found:
+            found[key] = exact_match(molecule, graphs[frame])
+        order = found[key]
+        if order is None and strict and _is_intact(molecule.numbers, stretch[frame]):
+            where = f"frame {frame}" if len(positions) > 1 else "this geometry"
+            raise DataError(
+                f"{where} is an isomer of {formula(molecule.numbers)} that the model never saw: "
+                "other atoms are bonded"
+            )
+        if order is None:
+            order = _closest_match(molecule, stretch[frame])
+        orders[frame] = orders[frame, order]
+    return orders
+
+
+def exact_match(molecule: Molecule, graph: Mask) -> Indices | None:
+    """Return an order under which a graph, its elements in line, is one of the molecule's."""
+    numbers = molecule.numbers
+    if (graph == molecule.graphs).all(axis=1).any():
+        return np.arange(len(numbers))
+    twins = (bonds.isomorphism(numbers, known, numbers, graph) for known in molecule.graphs)
+    return next((order for order in twins if order is not None), None)
+
+
+def align(numbers: Indices, positions: Array) -> tuple[Indices, Indices]:
+    """Return common atomic numbers and the orders that give them to frames of one formula."""
+    common = numbers[0]
+    graphs, _ = survey(common, reorder(positions, by_element(common, numbers)))
+    molecule = Molecule(common, graphs, np.empty((0, len(common)), dtype=np.int64))
+    return common, match(molecule, numbers, positions, strict=False)
+
+
+def reorder(vectors: Array, orders: Indices) -> Array:
+    """Return per-atom vectors (frames, atoms, 3) in the molecule's order."""
+    return vectors[np.arange(len(vectors))[:, None], orders]
+
+
+def restore(vectors: Array, orders: Indices) -> Array:
+    """Undo ``reorder``."""
+    return reorder(vectors, np.argsort(orders, axis=-1))
+
+
+def _is_intact(numbers: Indices, stretch: Array) -> bool:
+    return bool(bonds.is_clear(stretch)) and bonds.is_sound(numbers, stretch < bonds.BONDED)
+
+
+def _closest_match(molecule: Molecule, stretch: Array) -> Indices:
+    """Match a stretched or squeezed frame, so that the molecule's bonds come out shortest."""
+
+    def length(order: Indices) -> float:
+        lengths = np.clip(stretch[pair_permutation(order)], 1, None)
+        return min(np.log(lengths[known]).sum() for known in molecule.graphs)
+
+    return min([np.arange(len(molecule.numbers)), *_candidates(molecule, stretch)], key=length)
+
+
+def _candidates(molecule: Molecule, stretch: Array) -> Iterator[Indices]:
+    numbers, graph = molecule.numbers, stretch < bonds.BONDED
+    if (graph >= molecule.graphs).all(axis=1).any():
+        return
+    tree = minimum_spanning_tree(squareform(stretch)).toarray()
+    mended = graph | (squareform(tree + tree.T) > 0)
+    if (order := exact_match(molecule, mended)) is not None:
+        yield order
+        return
+    for known in molecule.graphs:
+        if graph.sum() > known.sum():
+            yield from islice(bonds.embeddings(numbers, known, numbers, graph), MOST_EMBEDDINGS)
+        else:
+            twins = islice(bonds.embeddings(numbers, graph, numbers, known), MOST_EMBEDDINGS)
+            yield from map(np.argsort, twins)
