@@ -11,6 +11,9 @@ from ase.calculators.singlepoint import SinglePointCalculator
 from numpy.typing import ArrayLike
 
 from deltapes.arrays import Array, Indices, Mask
+from deltapes.data.assembly import assemble
+from deltapes.data.frame import frames_of
+from deltapes.data.labels import Options
 from deltapes.errors import DataError
 from deltapes.molecule.elements import atomic_numbers, formula
 from deltapes.molecule.geometry import check_positions
@@ -28,6 +31,7 @@ class Dataset:
         A frame without forces is ``None`` or all NaN; ``has_forces`` tells which have them.
     charge, multiplicity : the total charge and 2S + 1, where known
     level : the level of theory, where known
+    credit : whom to cite for the data
     source : what messages call these frames, usually the name of their file
     """
 
@@ -41,11 +45,13 @@ class Dataset:
         charge: int | None = None,
         multiplicity: int | None = None,
         level: str | None = None,
+        credit: str | None = None,
         source: str = "the dataset",
     ) -> None:
         self.charge = None if charge is None else int(charge)
         self.multiplicity = None if multiplicity is None else int(multiplicity)
         self.level = level
+        self.credit = credit
         self.source = source
         try:
             self.numbers: Indices = atomic_numbers(symbols)
@@ -55,6 +61,29 @@ class Dataset:
             self._validate()
         except (ValueError, TypeError) as error:
             raise DataError(f"{source}: {error}") from None
+
+    @classmethod
+    def from_atoms(
+        cls,
+        images: Iterable[Atoms],
+        *,
+        energy_key: str | None = None,
+        forces_key: str | None = None,
+        charge: int | None = None,
+        multiplicity: int | None = None,
+        level: str | None = None,
+    ) -> Self:
+        """Collect labelled ASE ``Atoms``, as ``read`` does the frames of a file.
+
+        Labels are taken from each calculator's results, ``info`` or ``arrays``; none is computed.
+        """
+        frames = frames_of([images] if isinstance(images, Atoms) else images)
+        if not frames:
+            raise DataError("the list of atoms is empty")
+        options = Options(energy_key=energy_key, forces_key=forces_key)
+        return cls(
+            **assemble(frames, options, charge=charge, multiplicity=multiplicity, level=level)
+        )
 
     def _validate(self) -> None:
         shape = self.positions.shape
@@ -77,7 +106,13 @@ class Dataset:
         """Which frames have forces."""
         if self.forces is None:
             return np.zeros(len(self), dtype=bool)
-        return ~np.isnan(self.forces).all(axis=(1, 2))
+        return ~np.asarray(np.isnan(self.forces).all(axis=(1, 2)))
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """What is known of the charge, multiplicity, level and credit."""
+        names = ("charge", "multiplicity", "level", "credit")
+        return {name: value for name in names if (value := getattr(self, name)) is not None}
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -109,9 +144,7 @@ class Dataset:
 
     def atoms(self, frame: int) -> Atoms:
         """Return one frame as ASE ``Atoms`` that carry its labels."""
-        known = {"charge": self.charge, "multiplicity": self.multiplicity, "level": self.level}
-        info = {key: value for key, value in known.items() if value is not None}
-        atoms = Atoms(self.numbers, self.positions[frame], info=info)
+        atoms = Atoms(self.numbers, self.positions[frame], info=self.facts)
         labels = {"energy": self.energies[frame]}
         if self.forces is not None and not np.isnan(self.forces[frame]).all():
             labels["forces"] = self.forces[frame]

@@ -1,0 +1,82 @@
+"""Which of a file's keys hold the labels.
+
+A key is a quantity and a qualifier: ``REF_energy`` is the energy qualified by "ref". Forces go
+with the energy that has their qualifier, so that two levels of theory in one file do not mix.
+"""
+
+import re
+from functools import lru_cache
+
+from deltapes.errors import DataError
+
+_ENERGY = re.compile(r"energy|energies|^e$|^e_?(?=(tot|pot)$)", re.IGNORECASE)
+_FORCES = re.compile(r"forces?|gradients?|grads?|^f$", re.IGNORECASE)
+
+#: Qualifiers that name the reference label, whatever else the file holds.
+_PLAIN = {"", "ref", "reference", "total", "tot", "potential", "pot"}
+#: Qualifiers that name it when no other key could.
+_SOLE = {"dft", "qm", "free"}
+
+#: Columns after x y z that the file does not name.
+UNNAMED = "unnamed columns"
+
+
+def is_label(key: str) -> bool:
+    """Tell whether a key names an energy, forces or gradients."""
+    return bool(_ENERGY.search(key) or _FORCES.search(key))
+
+
+def holds_gradients(key: str) -> bool:
+    """Tell from their key whether vectors are gradients or forces."""
+    if key == UNNAMED:
+        raise DataError(
+            "nothing says what the three columns after x y z are: pass gradients=True or "
+            "gradients=False, or forces_key='' to leave them out"
+        )
+    return "grad" in key.lower()
+
+
+@lru_cache
+def choose_energy(scalars: tuple[str, ...], arrays: tuple[str, ...], given: str | None) -> str:
+    """Return the key of the energy, among a frame's keys of single values."""
+    if given in scalars:
+        return given
+    energies = _qualifiers(_ENERGY, scalars) if given is None else {}
+    found = _usual(energies)
+    if len(found) > 1:
+        raise DataError(f"there are several energies ({', '.join(found)}): pass energy_key=")
+    if not found:
+        raise DataError(
+            f"there is no energy{'' if given is None else f' called {given!r}'} "
+            f"(keys found: {', '.join(scalars + arrays) or 'none'}): "
+            "name its key with energy_key=, or a file of energies with energies="
+        )
+    return found[0]
+
+
+@lru_cache
+def choose_forces(scalars: tuple[str, ...], arrays: tuple[str, ...], energy: str) -> str | None:
+    """Return the key of the forces or gradients that go with the key ``energy``, if any do."""
+    forces, energies = _qualifiers(_FORCES, arrays), _qualifiers(_ENERGY, scalars)
+    if not forces:
+        return UNNAMED if UNNAMED in arrays else None
+    found = [key for key in forces if forces[key] == energies.get(energy)]
+    if not found and set(_usual(energies)) <= {energy}:
+        found = _usual(forces)
+    if len(found) != 1:
+        raise DataError(
+            f"it is unclear which forces go with {energy} (keys found: {', '.join(forces)}): "
+            "name them with forces_key=, or pass forces_key='' to read energies alone"
+        )
+    return found[0]
+
+
+def _qualifiers(quantity: re.Pattern[str], keys: tuple[str, ...]) -> dict[str, str]:
+    rest = {key: quantity.sub("", key).strip("_-").lower() for key in keys if quantity.search(key)}
+    return {key: word for key, word in rest.items() if not re.search("unit|weight|kinetic", word)}
+
+
+def _usual(qualifiers: dict[str, str]) -> list[str]:
+    plain = [key for key, word in qualifiers.items() if word in _PLAIN]
+    sole = len(qualifiers) == 1 and set(qualifiers.values()) <= _SOLE
+    return list(qualifiers) if sole else plain
