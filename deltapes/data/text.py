@@ -10,6 +10,8 @@ from deltapes.data.frame import located
 from deltapes.errors import DataError
 
 _NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)([ed][-+]?\d+)?|nan|inf)", re.IGNORECASE)
+# A spreadsheet's #N/A or #REF! is a damaged cell, not a comment.
+_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?]).*")
 
 
 def decode(content: bytes) -> str:
@@ -44,23 +46,25 @@ def numbers(rows: Sequence[Sequence[str]]) -> Array:
 
 def cells(line: str) -> list[str]:
     """Split a row of a table. Commas within cells stay, so 0,5 is never read as 0 and 5."""
-    line = line.partition("#")[0].strip()
-    if not line.strip(",;"):
+    line = _COMMENT.sub("", line).strip().rstrip(",;")
+    if not line:
         return []
-    found = re.split(r" *[;\t] *|,? +", line) if ";" in line else re.split(r"\s*,\s+|\s+", line)
+    found = re.split(r"\s*;\s*" if ";" in line else r"\s+,\s*|,?\s+", line)
     return [cell.strip('"') for cell in (found if found[1:] else line.split(","))]
 
 
-def table(rows: list[str]) -> Array:
-    """Return a table of numbers, without its ``#`` comments, blank lines and heading."""
+def table(rows: list[str], columns: int | None = None) -> Array:
+    """Return a table, or its first columns, without ``#`` comments, blank lines and heading."""
     values: list[list[float]] = []
+    width = 0
     for index, row in enumerate(map(cells, rows), start=1):
         if not row or (not values and is_heading(row)):
             continue
         with located(f"line {index}"):
-            values.append([number(cell) for cell in row])
-            if len(row) != len(values[0]):
-                raise DataError(f"it has {len(row)} columns, but the first has {len(values[0])}")
+            values.append([number(cell) for cell in row[:columns]])
+            width = width or len(row)
+            if len(row) != width:
+                raise DataError(f"it has {len(row)} columns, but the first has {width}")
     if not values:
         raise DataError("it holds no numbers")
     with located(f"line {len(rows)}"):
@@ -71,7 +75,7 @@ def table(rows: list[str]) -> Array:
 def is_heading(row: list[str]) -> bool:
     """Tell a title or column names from data, damaged or not."""
     first = next((cell for cell in row if cell), "")
-    return first[:1].isalpha() and not is_number(first)
+    return first[:1].isalpha() and not is_number(first) and not re.search(r"\d\.\d", " ".join(row))
 
 
 def check_ending(rows: list[str]) -> None:
