@@ -1,8 +1,10 @@
 """The array types of the annotations."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[np.float64]
-Indices = NDArray[np.integer]
+Array = NDArray[np.floating[Any]]
+Indices = NDArray[Any]
 Mask = NDArray[np.bool_]

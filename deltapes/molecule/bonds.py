@@ -38,7 +38,8 @@ def is_connected(graph: Mask) -> bool:
 
 def is_clear(stretch: Array) -> Mask:
     """Return whether each pair of a frame is either firmly bonded or plainly apart."""
-    return (((stretch > COLLIDING) & (stretch < FIRM)) | (stretch > APART)).all(axis=-1)
+    clear = ((stretch > COLLIDING) & (stretch < FIRM)) | (stretch > APART)
+    return np.asarray(clear.all(axis=-1))
 
 
 def is_sound(numbers: Indices, graph: Mask) -> bool:

@@ -31,6 +31,6 @@ def formula(numbers: Indices) -> str:
     return Symbols(numbers).get_chemical_formula()
 
 
-def atom_name(number: int, index: int) -> str:
+def atom_name(number: int, index: int | np.integer) -> str:
     """Return the element and the index from 0, such as ``H3``."""
     return f"{chemical_symbols[number]}{index}"

@@ -60,3 +60,13 @@ def check_positions(numbers: Indices, positions: Array) -> None:
     for frame, pair in np.argwhere(distances(positions) < COINCIDENT)[:1]:
         first, second = (atom_name(numbers[i], i) for i in atom_pairs(len(numbers))[pair])
         raise DataError(f"frame {frame}: atoms {first} and {second} are in the same place")
+
+
+def pair_hessian(positions: Array, pairs: Indices, slopes: Array, curvatures: Array) -> Array:
+    """Return the Hessian (3N, 3N) of Σ v(r) over pairs, from each pair's v′ and v″."""
+    incidence = np.eye(len(positions))[pairs[:, 0]] - np.eye(len(positions))[pairs[:, 1]]
+    vectors = incidence @ positions
+    lengths = np.linalg.norm(vectors, axis=1)
+    along = (incidence[:, :, None] * (vectors / lengths[:, None])[:, None]).reshape(len(pairs), -1)
+    across = np.kron(incidence.T * (slopes / lengths) @ incidence, np.eye(3))
+    return along.T * (curvatures - slopes / lengths) @ along + across

@@ -16,7 +16,6 @@ from deltapes.molecule import bonds
 from deltapes.molecule.elements import formula
 from deltapes.molecule.geometry import pair_permutation
 from deltapes.molecule.molecule import Molecule
-from deltapes.molecule.survey import survey
 
 #: How many ways to complete a broken frame are compared, at most.
 MOST_EMBEDDINGS = 500
@@ -75,8 +74,7 @@ def exact_match(molecule: Molecule, graph: Mask) -> Indices | None:
 def align(numbers: Indices, positions: Array) -> tuple[Indices, Indices]:
     """Return common atomic numbers and the orders that give them to frames of one formula."""
     common = numbers[0]
-    graphs, _ = survey(common, reorder(positions, by_element(common, numbers)))
-    molecule = Molecule(common, graphs, np.empty((0, len(common)), dtype=np.int64))
+    molecule = Molecule.from_frames(common, reorder(positions, by_element(common, numbers)))
     return common, match(molecule, numbers, positions, strict=False)
 
 

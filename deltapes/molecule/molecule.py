@@ -9,7 +9,7 @@ from ase import Atoms
 
 from deltapes.arrays import Array, Indices, Mask
 from deltapes.molecule import symmetry as groups
-from deltapes.molecule.bonds import isomorphism
+from deltapes.molecule.bonds import BONDED, isomorphism, stretches
 from deltapes.molecule.elements import atom_name, formula
 from deltapes.molecule.geometry import atom_pairs, pair_permutation
 from deltapes.molecule.survey import survey
@@ -25,17 +25,19 @@ class Molecule:
     Attributes
     ----------
     numbers : (atoms,)
+    positions : (atoms, 3), a rough geometry with the usual bonds, to start a search from
     graphs : (graphs, pairs), the bond graphs that the data show, the usual one first
     symmetry : (generators, atoms), permutations that generate the symmetry group
     """
 
     numbers: Indices
+    positions: Array
     graphs: Mask
     symmetry: Indices
 
     @classmethod
     def from_frames(cls, numbers: Indices, positions: Array) -> Self:
-        """Find the bonds and the symmetry from frames (frames, atoms, 3).
+        """Find the bonds and the symmetry from frames (frames, atoms, 3), the best first.
 
         The symmetry is every permutation of like atoms where those are few. Otherwise it is
         what keeps a common bond graph, or turns one into another.
@@ -48,7 +50,8 @@ class Molecule:
                 if (exchange := isomorphism(numbers, graph, numbers, other)) is not None:
                     found.append(exchange)
             group = groups.as_group(found, len(numbers))
-        return cls(numbers, graphs, group)
+        usual = ((stretches(numbers, positions) < BONDED) == graphs[0]).all(axis=1)
+        return cls(numbers, positions[np.argmax(usual)].round(2), graphs, group)
 
     @classmethod
     def from_atoms(cls, atoms: Atoms) -> Self:

@@ -94,7 +94,7 @@ def orbits(images: Indices) -> Indices:
 
 def order(group: Indices) -> int:
     """Return the number of elements of a group, by Knuth's form of Schreier–Sims."""
-    identity = np.arange(group.shape[1])
+    identity: Indices = np.arange(group.shape[1])
     cosets = [{atom: identity} for atom in identity]
     generators: list[list[Indices]] = [[] for _ in identity]
 
@@ -126,7 +126,7 @@ def order(group: Indices) -> int:
 
 def _exchanges(blocks: Iterable[Indices], atoms: int) -> list[Indices]:
     """Return a swap and a cycle for each block: they generate all its permutations."""
-    generators = []
+    generators: list[Indices] = []
     for block in blocks:
         for cycle in (block[:2], block):
             generator = np.arange(atoms)

@@ -1,0 +1,1 @@
+"""The checks by which a surface is judged."""

@@ -1,0 +1,34 @@
+"""What all plots share. Figures need no screen, and a notebook shows them as they are."""
+
+import io
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from deltapes.files import atomic_write
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def new_figure(panels: int = 1) -> tuple["Figure", Any]:
+    """Return a figure and its axes, side by side."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(1 + 4.2 * panels, 3.8), dpi=120, layout="constrained")
+    # Until pyplot is imported, a notebook has no other way to draw a figure.
+    figure._repr_png_ = partial(_png, figure)  # type: ignore[attr-defined]
+    return figure, figure.subplots(1, panels)
+
+
+def finish(figure: "Figure", path: str | Path | None) -> "Figure":
+    """Save the figure if there is a path, and return it."""
+    if path is not None:
+        with atomic_write(Path(path)) as partial_file:
+            figure.savefig(partial_file, format=Path(path).suffix[1:] or "png")
+    return figure
+
+
+def _png(figure: "Figure") -> bytes:
+    figure.savefig(image := io.BytesIO(), format="png")
+    return image.getvalue()

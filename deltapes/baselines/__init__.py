@@ -1,0 +1,1 @@
+"""Cheap potentials for a correction to build on."""

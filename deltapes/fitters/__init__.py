@@ -1,0 +1,1 @@
+"""Fitters, and what they share."""

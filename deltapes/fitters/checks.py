@@ -1,0 +1,129 @@
+"""Checks that labels have the right sign and units.
+
+Each regresses the energies on an independent estimate of them. It raises only when the two are
+closely related and the slope is plainly not 1, so that clean data never alarm.
+"""
+
+import numpy as np
+
+from deltapes import units
+from deltapes.arrays import Array
+from deltapes.data.dataset import Dataset
+from deltapes.errors import DataError
+from deltapes.fitters.pip.basis import pair_basis
+from deltapes.fitters.pip.polynomial import fit_polynomial
+from deltapes.fitters.pip.variables import Variables
+from deltapes.molecule.geometry import distances
+from deltapes.molecule.molecule import Molecule
+
+SKIP = "If the labels are right, pass check_labels=False."
+
+
+def check_forces(data: Dataset, molecule: Molecule) -> None:
+    """Fit pair potentials to the forces alone, and regress the energies on them."""
+    data = data[data.has_forces]
+    data = data[:: len(data) // 200 + 1]
+    if len(data) < 6 or data.forces is None:
+        return
+    if not data.forces.any() and np.ptp(data.energies) > 1e-6:
+        raise DataError(f"all forces in {data.source} are zero: use data.without_forces(). {SKIP}")
+    ones = np.ones(len(data))
+    variables = Variables.from_frames(molecule, data.positions, ones, 2 * units.BOHR)
+    basis = pair_basis(molecule.pair_classes, 8 if len(data.numbers) == 2 else 3)
+    pairs, _ = fit_polynomial(basis, variables, data, 0 * ones, ones, ridge=1e-9)
+    energies, forces = pairs.compute(data.numbers, data.positions)
+    if np.sum((forces - data.forces) ** 2) > 0.3 * np.sum(data.forces**2):
+        return
+    slope = _wrong_slope(energies, data.energies, tolerance=1.35)
+    if slope is None:
+        return
+    if slope < 0:
+        also = "" if 0.7 < -slope < 1.4 else f" Their units are off too: {_likely_force(-slope)}."
+        raise DataError(
+            f"the forces in {data.source} point uphill (slope {slope:.2f} against its energies). "
+            f"They look like gradients: read the file with gradients=True (or with False, if "
+            f"they were read as gradients).{also} {SKIP}"
+        )
+    raise DataError(
+        f"the energies in {data.source} change {slope:.3g} times as much as its forces imply: "
+        f"{_likely_force(slope)}. {SKIP}"
+    )
+
+
+def check_levels(high: Dataset, low: Dataset) -> None:
+    """Regress one level of theory on the other."""
+    if len(high) < 4:
+        return
+    if (slope := _wrong_slope(low.energies, high.energies, tolerance=2.5)) is not None:
+        unit = _nearest(abs(slope), {name: 1 / size for name, size in units.ENERGIES.items()})
+        other = _nearest(abs(slope), units.ENERGIES)
+        hint = f"If it is in {unit}, read it with energy_unit={unit!r}. " if unit else ""
+        hint += f"Is {low.source} in {other}? " if other else ""
+        raise DataError(
+            f"the energies in {high.source} change {slope:.3g} times as much as those of "
+            f"{low.source}. {hint}{SKIP}"
+        )
+    if high.forces is not None and low.forces is not None:
+        ours, theirs = high.forces[high.has_forces].ravel(), low.forces[high.has_forces].ravel()
+        if (slope := _wrong_slope(theirs, ours, tolerance=1.6)) is not None:
+            cause = "one has the sign of gradients" if slope < 0 else _likely_force(1 / slope)
+            raise DataError(
+                f"the forces in {high.source} are {slope:.3g} times those of {low.source}: "
+                f"{cause}. {SKIP}"
+            )
+
+
+def check_same_frames(high: Dataset, low: object) -> None:
+    """Raise unless ``low`` labels the geometries of ``high``, in any orientation."""
+    if not isinstance(low, Dataset):
+        raise DataError(f"low= must be a Dataset, not {type(low)}")
+    if low.shape != high.shape:
+        raise DataError(
+            f"low= must label the same geometries: {high.source} has {len(high)} frames of "
+            f"{len(high.numbers)} atoms, and {low.source} has {len(low)} of {len(low.numbers)}"
+        )
+    gaps = np.abs(np.sort(distances(high.positions)) - np.sort(distances(low.positions)))
+    for frame in np.flatnonzero(gaps.max(axis=1) > 2e-4)[:1]:
+        raise DataError(
+            f"low= must label the same geometries, in the same order: frame {frame} of "
+            f"{low.source} differs from that of {high.source} by {gaps[frame].max():.2g} Å"
+        )
+
+
+def _wrong_slope(x: Array, y: Array, tolerance: float) -> float | None:
+    """Return the slope of y on x, if even its most forgiving estimate is off by ``tolerance``."""
+    x, y = x - x.mean(), y - y.mean()
+    if min(x.std(), y.std()) < 1e-9:
+        return None
+    correlation = np.mean(x * y) / (x.std() * y.std())
+    error = np.sqrt(max(1 - correlation**2, 0) / (len(x) - 2))
+    sure = abs(correlation) - 3 * error
+    if sure < 0.4:
+        return None
+    # Noise in x flattens a regression, and noise in y steepens the reverse one.
+    ratio = y.std() / x.std()
+    if correlation > 0 and ratio * sure < tolerance and ratio / sure > 1 / tolerance:
+        return None
+    return float(np.sign(correlation) * ratio)
+
+
+def _likely_force(slope: float) -> str:
+    """Name the units whose mix-up would make the energies change ``slope`` times too much."""
+    causes = {
+        f"the forces look like {energy}/{length} against the energies' eV (force_unit=)": e / r
+        for energy, e in units.ENERGIES.items()
+        for length, r in units.LENGTHS.items()
+        if energy in ("eV", "hartree", "kcal/mol", "kJ/mol") and length != "nm"
+    }
+    causes |= {
+        f"the energies look like {energy} against the forces' eV (energy_unit=)": 1 / size
+        for energy, size in units.ENERGIES.items()
+    }
+    causes["the forces or the positions are taken to be in bohr, but are in Å"] = units.BOHR
+    likely = [cause for cause, factor in causes.items() if abs(np.log(slope / factor)) < 0.15]
+    return ", or ".join(likely) or "check energy_unit=, force_unit= and length_unit="
+
+
+def _nearest(slope: float, factors: dict[str, float]) -> str | None:
+    name = min(factors, key=lambda name: abs(np.log(slope / factors[name])))
+    return name if abs(np.log(slope / factors[name])) < 0.3 else None

@@ -1,0 +1,1 @@
+"""Permutationally invariant polynomials."""

@@ -1,0 +1,1 @@
+"""The training range, and what happens outside it."""

@@ -1,0 +1,109 @@
+"""The range of distances that the training data cover."""
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Self
+
+import numpy as np
+
+from deltapes.arrays import Array, Indices
+from deltapes.errors import ExtrapolationWarning
+from deltapes.frames import Frames
+from deltapes.jit import kernel
+from deltapes.molecule.elements import atom_name
+from deltapes.molecule.geometry import (
+    COINCIDENT,
+    atom_pairs,
+    check_positions,
+    distances,
+    pair_permutation,
+)
+from deltapes.molecule.molecule import Molecule
+
+
+@dataclass(frozen=True, eq=False)
+class Limits:
+    """For each pair of atoms, the distances (Å) past which a geometry is far from the data.
+
+    The distances themselves are watched, since a complex that is pulled apart can look ordinary
+    in any variable that decays.
+    """
+
+    shortest: Array
+    longest: Array
+
+    @classmethod
+    def from_frames(cls, molecule: Molecule, positions: Array) -> Self:
+        """Return the range of each class of equivalent pairs, with a margin."""
+        logs, classes = np.log(distances(positions)), molecule.pair_classes
+        low, high = np.full((2, classes.max() + 1), [[np.inf], [-np.inf]])
+        np.minimum.at(low, classes, logs.min(axis=0))
+        np.maximum.at(high, classes, logs.max(axis=0))
+        # Few frames show less of the range than there is.
+        margin = np.clip(high - low, 0.05, 0.6) * (0.2 + 10 / max(len(positions), 10))
+        return cls(np.exp(low - margin)[classes], np.exp(high + margin)[classes])
+
+    @classmethod
+    def common(cls, many: Iterable[Self | None]) -> Self | None:
+        """Return what lies within all of several limits."""
+        if not (given := [limits for limits in many if limits is not None]):
+            return None
+        shortest, longest = zip(*((each.shortest, each.longest) for each in given), strict=True)
+        return cls(np.max(shortest, axis=0), np.min(longest, axis=0))
+
+    def restored(self, order: Indices) -> Self:
+        """Return the limits of frames whose ``positions[order]`` these limits describe."""
+        pairs = pair_permutation(np.argsort(order))
+        return type(self)(self.shortest[pairs], self.longest[pairs])
+
+    @cached_property
+    def squares(self) -> Array:
+        return np.column_stack([self.shortest, self.longest]) ** 2
+
+    def check(self, frames: Frames) -> None:
+        """Raise on NaN or atoms in one place, and warn of the first frame outside the limits."""
+        if (frame := first_outside(frames.positions, self.squares)) < 0:
+            return
+        check_positions(frames.numbers, frames.positions)
+        lengths = distances(frames.positions[frame])
+        pair = np.argmax(np.maximum(self.shortest / lengths, lengths / self.longest))
+        order = np.arange(len(frames.numbers)) if frames.orders is None else frames.orders[frame]
+        first, second = (
+            atom_name(frames.numbers[atom], order[atom]) for atom in atom_pairs(len(order))[pair]
+        )
+        if lengths[pair] < self.shortest[pair]:
+            fault = f"closer than {self.shortest[pair]:.2f} Å"
+        else:
+            fault = f"more than {self.longest[pair]:.2f} Å apart"
+        warnings.warn(
+            f"{'' if frames.single else f'frame {frame}: '}atoms {first} and {second} are {fault}, "
+            "far outside the training data. The result is not a prediction.",
+            ExtrapolationWarning,
+            stacklevel=4,
+        )
+
+
+@cache
+def no_limits(atoms: int) -> Limits:
+    """Return limits that every geometry meets."""
+    pairs = len(atom_pairs(atoms))
+    return Limits(np.full(pairs, COINCIDENT), np.full(pairs, 1e150))
+
+
+@kernel
+def first_outside(positions: Array, squares: Array) -> int:
+    """Return the first frame with a squared distance outside its limits or NaN, else −1."""
+    for frame in range(len(positions)):
+        x, pair, inside = positions[frame], 0, True
+        for i in range(len(x)):
+            for j in range(i + 1, len(x)):
+                square = (
+                    (x[i, 0] - x[j, 0]) ** 2 + (x[i, 1] - x[j, 1]) ** 2 + (x[i, 2] - x[j, 2]) ** 2
+                )
+                inside &= (square >= squares[pair, 0]) & (square <= squares[pair, 1])
+                pair += 1
+        if not inside:
+            return frame
+    return -1

@@ -1,0 +1,59 @@
+"""Compiling kernels, and running them on threads."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache, partial
+from typing import Any
+
+import numba
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile on first use, without the GIL, and cache the result if any folder is writable.
+
+    Sums may be reordered and fused. Full ``fastmath`` would also delete the checks for NaN.
+    """
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+    compiled: Any = numba.njit(function, fastmath={"contract", "reassoc", "nsz"}, **options)
+    with suppress(RuntimeError):
+        compiled.enable_caching()
+    return compiled
+
+
+def bind(compiled: Any, tables: tuple[Any, ...], examples: tuple[Any, ...]) -> Callable[..., Any]:
+    """Fix a kernel's first arguments, and the types of the rest to those of ``examples``.
+
+    This skips numba's dispatch, which takes a quarter as long as a small molecule's surface.
+    Nothing checks the rest any more, so the caller must pass just such arrays.
+    """
+    return partial(compiled.compile(tuple(map(numba.typeof, tables + examples))), *tables)
+
+
+def thread_count() -> int:
+    """Return ``DELTAPES_NUM_THREADS``, else ``OMP_NUM_THREADS``, else the number of cores."""
+    for name in ("DELTAPES_NUM_THREADS", "OMP_NUM_THREADS"):
+        if (value := os.environ.get(name, "")).isdecimal():
+            return max(int(value), 1)
+    return numba.config.NUMBA_DEFAULT_NUM_THREADS  # type: ignore[attr-defined]
+
+
+def in_parallel(work: Callable[[slice], Any], frames: int, grain: int) -> None:
+    """Call ``work`` on slices of ``grain`` frames or more that cover all of them.
+
+    numba's own threads do not survive a fork, and abort when called from Python's threads.
+    """
+    threads = thread_count() if frames >= 2 * grain else 1
+    if threads == 1:
+        work(slice(0, frames))
+        return
+    size = grain * -(-frames // (8 * threads * grain))
+    parts = [slice(start, start + size) for start in range(0, frames, size)]
+    list(_pool(os.getpid(), threads).map(work, parts))
+
+
+@cache
+def _pool(process: int, threads: int) -> ThreadPoolExecutor:
+    """Return a pool of this process's own: a forked child inherits no running threads."""
+    return ThreadPoolExecutor(threads, thread_name_prefix=f"deltapes-{process}")
