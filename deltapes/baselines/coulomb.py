@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import erfc
 
 from deltapes.arrays import Array, Indices
 from deltapes.jit import kernel
@@ -22,7 +21,7 @@ class Coulomb(Term):
     """``V = Σ Z·Z / r`` over all pairs of any molecule.
 
     Morse variables vanish at long range, so a correction in them cannot cancel this tail.
-    Under such a correction ``DeltaModel`` therefore screens each pair by ``erfc(r / screening)``,
+    Under such a correction ``DeltaModel`` therefore screens each pair by ``exp(-r / screening)``,
     which keeps the exact singularity.
     """
 
@@ -35,13 +34,13 @@ class Coulomb(Term):
 
     def compute_hessian(self, numbers: Indices, positions: Array) -> Array:
         pairs, r, rate = atom_pairs(len(numbers)), distances(positions), 1 / self.screening
-        strength = COULOMB * numbers[pairs].prod(axis=1)
-        bell = strength * 2 * rate / math.sqrt(math.pi) * np.exp(-((rate * r) ** 2))
-        slopes = -(strength * erfc(rate * r) / r + bell) / r
-        return pair_hessian(positions, pairs, slopes, 2 * (rate**2 * bell - slopes / r))
+        energies = COULOMB * numbers[pairs].prod(axis=1) * np.exp(-rate * r) / r
+        decay = rate + 1 / r
+        return pair_hessian(positions, pairs, -decay * energies, (decay**2 + r**-2) * energies)
 
     def screened(self, reach: float) -> "Coulomb":
-        return Coulomb(min(self.screening, reach))
+        # The tail then fades as the square of a Morse variable, which a polynomial follows well.
+        return Coulomb(min(self.screening, reach / 2))
 
     def __repr__(self) -> str:
         return "Coulomb()" if self.screening == math.inf else f"Coulomb({self.screening:g})"
@@ -55,14 +54,11 @@ def _add(charges: Array, rate: float, x: Array, energies: Array, forces: Any) ->
                 square = 0.0
                 for k in range(3):
                     square += (x[frame, i, k] - x[frame, j, k]) ** 2
-                r, strength = math.sqrt(square), COULOMB * charges[i] * charges[j]
-                energy, bell = strength / r, 0.0
-                if rate > 0:
-                    energy *= math.erfc(rate * r)
-                    bell = strength * 2 * rate / math.sqrt(math.pi) * math.exp(-square * rate**2)
+                r = math.sqrt(square)
+                energy = COULOMB * charges[i] * charges[j] * math.exp(-rate * r) / r
                 energies[frame] += energy
                 if forces is not None:
                     for k in range(3):
-                        push = (energy + bell) / square * (x[frame, i, k] - x[frame, j, k])
+                        push = energy * (rate + 1 / r) / r * (x[frame, i, k] - x[frame, j, k])
                         forces[frame, i, k] += push
                         forces[frame, j, k] -= push

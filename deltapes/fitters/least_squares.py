@@ -141,7 +141,8 @@ def _choose_ridge(equations: NormalEquations) -> float:
     for number, fold in enumerate(progress(folds[: -(-ENOUGH // len(folds[0]))], "ridge")):
         if number > 0:
             equations.add(fold, sign=-1.0)
-        totals += losses(fold, ridges)
+        # By the geometric mean, one frame at the edge of the data cannot outvote the rest.
+        totals += np.log(losses(fold, ridges) + 1e-300)
         equations.add(fold)
         if number == 1 and len(problem.penalties) > MANY_TERMS // 5:
             near = np.abs(np.arange(len(ridges)) - np.nanargmin(totals)) <= 2
