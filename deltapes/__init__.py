@@ -10,16 +10,19 @@ _HOMES = {
     "Coulomb": "baselines.coulomb",
     "Dataset": "data",
     "DeltaModel": "delta",
+    "ForceField": "baselines.force_field.estimator",
     "Molecule": "molecule.molecule",
+    "NeuralNet": "fitters.neural.estimator",
     "PIP": "fitters.pip.estimator",
     "Potential": "potential",
     "datasets": "data",
+    "label": "workflows.labelling",
     "load": "storage.files",
     "pretrained": "storage.shipped",
     "read": "data",
     "read_geometries": "data",
 }
-_MODULES = ["analysis", "units"]
+_MODULES = ["analysis", "simulation", "units", "workflows"]
 __all__ = ["DataError", "ExtrapolationWarning", *_HOMES, *_MODULES]
 
 if TYPE_CHECKING:

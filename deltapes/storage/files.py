@@ -22,7 +22,7 @@ VERSION = 1
 
 def save(potential: Potential, path: str | Path, note: str = "") -> None:
     """Write a potential, with a few geometries and their energies that ``load`` verifies."""
-    if type(potential) not in nodes.NAMES:
+    if not nodes.is_storable(potential):
         raise DataError(
             f"{type(potential).__name__} is code, which a model file cannot hold. "
             "It can be the baseline of a DeltaModel that is saved."

@@ -9,44 +9,44 @@ import inspect
 import json
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass
+from importlib import import_module
 from typing import Any
 
 import h5py
 import numpy as np
 from sklearn.frozen import FrozenEstimator
 
-from deltapes.analysis.errors import Errors
-from deltapes.baselines.calculator import Calculated, as_potential
-from deltapes.baselines.coulomb import Coulomb
-from deltapes.delta import DeltaModel
+from deltapes.baselines.calculator import as_potential
 from deltapes.errors import DataError
-from deltapes.fitters.pip.basis import Basis
-from deltapes.fitters.pip.estimator import PIP
-from deltapes.fitters.pip.polynomial import Polynomial
-from deltapes.fitters.pip.variables import Variables
-from deltapes.guard.limits import Limits
-from deltapes.model import Provenance
-from deltapes.molecule.molecule import Molecule
-from deltapes.potential import Potential, Reordered, Sum
+from deltapes.potential import Potential
 from deltapes.simulation.calculator import PotentialCalculator
 
-#: These names, and those of each type's attributes, are the file format.
-TYPES: dict[str, type] = {
-    "Basis": Basis,
-    "Calculated": Calculated,
-    "Coulomb": Coulomb,
-    "DeltaModel": DeltaModel,
-    "Errors": Errors,
-    "Limits": Limits,
-    "Molecule": Molecule,
-    "PIP": PIP,
-    "Polynomial": Polynomial,
-    "Provenance": Provenance,
-    "Reordered": Reordered,
-    "Sum": Sum,
-    "Variables": Variables,
+#: The types that a file may hold, and their modules. Their names, and those of their
+#: attributes, are the file format.
+TYPES = {
+    "Basis": "fitters.pip.basis",
+    "BondedTerms": "baselines.force_field.terms",
+    "Calculated": "baselines.calculator",
+    "Coulomb": "baselines.coulomb",
+    "DeltaModel": "delta",
+    "Errors": "analysis.errors",
+    "ForceField": "baselines.force_field.estimator",
+    "Limits": "guard.limits",
+    "Molecule": "molecule.molecule",
+    "Network": "fitters.neural.network",
+    "NeuralNet": "fitters.neural.estimator",
+    "PIP": "fitters.pip.estimator",
+    "Polynomial": "fitters.pip.polynomial",
+    "Provenance": "model",
+    "Reordered": "potential",
+    "Sum": "potential",
+    "Variables": "fitters.pip.variables",
 }
-NAMES = {kind: name for name, kind in TYPES.items()}
+
+
+def is_storable(value: Any) -> bool:
+    """Return whether a value is of one of the ``TYPES`` itself, and not of a subclass."""
+    return type(value).__module__ == f"deltapes.{TYPES.get(type(value).__name__)}"
 
 
 class Writer:
@@ -81,14 +81,14 @@ class Writer:
         if isinstance(value, tuple | list | range):
             kind = "list" if isinstance(value, list) else "tuple"
             return kind, {str(place): part for place, part in enumerate(value)}
-        if type(value) in NAMES:
+        if is_storable(value):
             if is_dataclass(value):
                 names = [field.name for field in fields(value) if field.init]
             else:
                 names = [
                     name for name in vars(value) if not name.startswith("_") and name != "note"
                 ]
-            return NAMES[type(value)], {name: getattr(value, name) for name in names}
+            return type(value).__name__, {name: getattr(value, name) for name in names}
         if isinstance(value, Potential) or hasattr(value, "get_forces"):
             self.outside.append(value)
             return "outside", {"number": len(self.outside) - 1}
@@ -116,8 +116,9 @@ def reader(outside: list[Any]) -> Callable[[h5py.HLObject], Any]:
             return outside[parts["number"]]
         if kind not in TYPES:
             raise DataError(f"it holds a {kind!r}, which this deltapes does not know: upgrade it")
-        settings = inspect.signature(TYPES[kind]).parameters
-        value = TYPES[kind](**{key: part for key, part in parts.items() if key in settings})
+        cls = getattr(import_module(f"deltapes.{TYPES[kind]}"), kind)
+        settings = inspect.signature(cls).parameters
+        value = cls(**{key: part for key, part in parts.items() if key in settings})
         vars(value).update({key: part for key, part in parts.items() if key not in settings})
         return value
 

@@ -1,0 +1,57 @@
+"""Made-up surfaces with closed forms, and frames labelled by them."""
+
+import numpy as np
+from ase import Atoms
+from ase.build import molecule
+from ase.data import covalent_radii
+
+import deltapes as dp
+
+
+class Springs(dp.Potential):
+    """Morse springs between all atoms, at rest in a given geometry, as a user would write them.
+
+    Bonds are stiff and other pairs soft, and like pairs share a length, so the surface has the
+    symmetry of the molecule.
+    """
+
+    def __init__(self, atoms, stiffness=1.0, offset=-4200.0):
+        self.molecule = dp.Molecule.from_atoms(atoms)
+        self.first, self.second = np.triu_indices(len(atoms), 1)
+        lengths = atoms.get_all_distances()[self.first, self.second]
+        classes = self.molecule.pair_classes
+        self.lengths = (np.bincount(classes, lengths) / np.bincount(classes))[classes]
+        radii = covalent_radii[atoms.numbers]
+        bonded = self.lengths < 1.3 * (radii[self.first] + radii[self.second])
+        self.depths = stiffness * np.where(bonded, 4.0, 0.8)
+        self.rates = np.where(bonded, 2.0, 0.7)
+        self.offset = offset
+
+    def compute(self, numbers, positions):
+        vectors = positions[:, self.first] - positions[:, self.second]
+        r = np.linalg.norm(vectors, axis=-1)
+        decay = np.exp(-self.rates * (r - self.lengths))
+        pulls = (2 * self.depths * self.rates * decay * (1 - decay) / r)[..., None] * vectors
+        forces = np.zeros_like(positions)
+        np.add.at(forces, (slice(None), self.first), -pulls)
+        np.add.at(forces, (slice(None), self.second), pulls)
+        return self.offset + (self.depths * (1 - decay) ** 2).sum(axis=1), forces
+
+
+def labelled(name="H2O", frames=60, spread=0.05, seed=0, **springs):
+    """Return randomly displaced frames of one of ASE's molecules, labelled by ``Springs``."""
+    atoms = name if isinstance(name, Atoms) else molecule(name)
+    moves = np.random.default_rng(seed).normal(0, spread, (frames, len(atoms), 3))
+    positions = atoms.positions + moves
+    labels = Springs(atoms, **springs).compute(atoms.numbers, positions)
+    return dp.Dataset(atoms.numbers, positions, *labels)
+
+
+def numerical_forces(potential, atoms, step=1e-4):
+    """Return the forces on ``Atoms`` by central differences of the energy."""
+    moves = step * np.eye(3 * len(atoms)).reshape(-1, len(atoms), 3)
+    up, down = (
+        potential.energy([Atoms(atoms.numbers, atoms.positions + sign * move) for move in moves])
+        for sign in (1, -1)
+    )
+    return ((down - up) / (2 * step)).reshape(-1, 3)
