@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from deltapes.errors import DataError
 from deltapes.files import atomic_write
 
 if TYPE_CHECKING:
@@ -24,8 +25,10 @@ def new_figure(panels: int = 1) -> tuple["Figure", Any]:
 def finish(figure: "Figure", path: str | Path | None) -> "Figure":
     """Save the figure if there is a path, and return it."""
     if path is not None:
-        with atomic_write(Path(path)) as partial_file:
-            figure.savefig(partial_file, format=Path(path).suffix[1:] or "png")
+        if Path(path).suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
+            raise DataError(f"{path}: name a figure's file as .png, .pdf, .svg or the like")
+        with atomic_write(path) as draft:
+            figure.savefig(draft)
     return figure
 
 

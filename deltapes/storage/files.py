@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from deltapes.arrays import Array
 from deltapes.baselines.calculator import as_potential
+from deltapes.data.formats.hdf5 import FORMAT as DATASET_FORMAT
 from deltapes.errors import DataError
 from deltapes.files import atomic_write
 from deltapes.potential import Potential
@@ -80,8 +82,7 @@ def load(path: str | Path, baseline: Any = None) -> Any:
 
 
 def _check_header(file: h5py.File, given: int) -> None:
-    kind = np.bytes_(file.attrs.get("format", "")).decode()
-    if kind == "deltapes-dataset":
+    if (kind := _format_of(file)) == DATASET_FORMAT:
         raise DataError("this is a dataset, not a model: open it with deltapes.read")
     if kind != FORMAT:
         raise DataError("this is not a deltapes model file")
@@ -100,3 +101,16 @@ def _check_header(file: h5py.File, given: int) -> None:
 
 def _energies(potential: Any, positions: Array) -> Array:
     return np.asarray(potential.compute_energy(potential.molecule.numbers, positions))
+
+
+def may_hold_model(path: Path) -> bool:
+    """Return whether a file is HDF5 that does not call itself a dataset."""
+    if not (path.is_file() and h5py.is_hdf5(path)):
+        return False
+    with suppress(OSError), h5py.File(path, "r") as file:
+        return _format_of(file) != DATASET_FORMAT
+    return True
+
+
+def _format_of(file: h5py.File) -> str:
+    return np.bytes_(file.attrs.get("format", "")).decode()

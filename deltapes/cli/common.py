@@ -1,0 +1,83 @@
+"""What the commands share: opening models and data, and checking where to write."""
+
+import os
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from cyclopts import Parameter
+
+import deltapes as dp
+
+
+@Parameter(name="*", group="Reading data")
+@dataclass(frozen=True)
+class Reading:
+    """How to read data files.
+
+    Parameters
+    ----------
+    energy_unit : str
+        Such as hartree or kcal/mol, where the file does not say.
+    length_unit : str
+        Such as bohr.
+    force_unit : str
+        Such as hartree/bohr.
+    gradients : bool
+        Whether the file's vectors are gradients, and not forces.
+    energies : Path
+        A separate file of energies.
+    forces : Path
+        A separate file of forces.
+    symbols : str
+        The two atoms of a diatomic's table, such as HF.
+    energy_key : str
+        The name of the energies in the file.
+    forces_key : str
+        The name of the forces in the file.
+    charge : int
+        The total charge.
+    multiplicity : int
+        2S + 1.
+    level : str
+        The level of theory, to keep with the model.
+    """
+
+    energy_unit: str | None = None
+    length_unit: str | None = None
+    force_unit: str | None = None
+    gradients: bool | None = None
+    energies: Path | None = None
+    forces: Path | None = None
+    symbols: str | None = None
+    energy_key: str | None = None
+    forces_key: str | None = None
+    charge: int | None = None
+    multiplicity: int | None = None
+    level: str | None = None
+
+
+def open_data(files: list[str], reading: Reading | None) -> Any:
+    """Return the frames of some files, or the reference set of that name."""
+    if len(files) == 1 and files[0] in dp.datasets.names() and not Path(files[0]).is_file():
+        return dp.datasets.load(files[0])
+    return dp.read(files, **asdict(reading or Reading()))
+
+
+def open_model(model: str | Path) -> Any:
+    """Return the model in a file, or the shipped model of that name."""
+    from deltapes.storage import shipped
+
+    if str(model) in shipped.names() and not Path(model).is_file():
+        return shipped.pretrained(str(model))
+    return dp.load(model)
+
+
+def check_output(path: Path | None, overwrite: bool) -> None:
+    """Refuse, before any work is done, a path that cannot be written or would lose a file."""
+    if path is None:
+        return
+    if path.exists() and not overwrite:
+        raise FileExistsError(f"{path} exists: choose another name, or pass --overwrite")
+    if not os.access(path.parent, os.W_OK) or path.is_dir():
+        raise PermissionError(f"cannot write {path}: it is not a file in a writable folder")
