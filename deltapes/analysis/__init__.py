@@ -1,1 +1,33 @@
-"""The checks by which a surface is judged."""
+"""The checks by which a surface is judged. Each takes a potential or an ASE calculator."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+# Models import ``analysis.errors``, and some analyses import models, so names load on first use.
+_HOMES = {
+    "ConvergenceError": "stationary",
+    "NormalModes": "vibrations",
+    "frequencies": "vibrations",
+    "minimize": "stationary",
+    "normal_modes": "vibrations",
+    "saddle": "stationary",
+}
+__all__ = list(_HOMES)
+
+if TYPE_CHECKING:
+    from deltapes.analysis.stationary import ConvergenceError as ConvergenceError
+    from deltapes.analysis.stationary import minimize as minimize
+    from deltapes.analysis.stationary import saddle as saddle
+    from deltapes.analysis.vibrations import NormalModes as NormalModes
+    from deltapes.analysis.vibrations import frequencies as frequencies
+    from deltapes.analysis.vibrations import normal_modes as normal_modes
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,101 @@
+"""Groups of atoms that turn about a bond. Angles are in degrees, as in ASE."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from ase.data import covalent_radii
+from numpy.typing import ArrayLike
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial.distance import squareform
+from scipy.spatial.transform import Rotation
+
+from deltapes.arrays import Array, Indices
+from deltapes.errors import DataError
+from deltapes.molecule.molecule import Molecule
+
+#: Two unsaturated atoms closer than this, in sums of their covalent radii, share a multiple bond.
+MULTIPLE = 0.9
+#: An atom within about ten degrees of a bond's axis does not define a dihedral.
+SMALLEST_SINE = 0.17
+
+
+@dataclass(frozen=True, eq=False)
+class Rotor:
+    """The smaller side of a bond that is in no ring.
+
+    Attributes
+    ----------
+    dihedral : atoms i, j, k, l. The bond is j–k, and i and l are the heaviest atoms next to it
+    group : the atoms that move, those beyond k
+    """
+
+    dihedral: tuple[int, int, int, int]
+    group: Indices
+
+    @classmethod
+    def about(cls, molecule: Molecule, first: int, second: int) -> Self:
+        """Return the rotor of a bond, whatever its order."""
+        graph, name = squareform(molecule.graphs[0]), f"atoms {first} and {second}"
+        if not ({first, second} <= set(range(len(graph))) and graph[first, second]):
+            raise DataError(f"{name} are not bonded")
+        graph[first, second] = graph[second, first] = False
+        sides = connected_components(graph)[1]
+        if sides[first] == sides[second]:
+            raise DataError(f"{name} are in a ring, so neither side can turn")
+        k, j = sorted((second, first), key=lambda atom: np.sum(sides == sides[atom]))
+        outer = []
+        for own, other in (j, k), (k, j):
+            axis = _unit(molecule.positions[own] - molecule.positions[other])
+            near = np.flatnonzero(graph[own])
+            arms = _unit(molecule.positions[near] - molecule.positions[own])
+            near = near[np.linalg.norm(np.cross(arms, axis), axis=1) > SMALLEST_SINE]
+            if len(near) == 0:
+                raise DataError(f"{name} have no dihedral: atom {own} has no bond off their axis")
+            outer.append(int(near[np.argmax(molecule.numbers[near])]))
+        group = np.setdiff1d(np.flatnonzero(sides == sides[k]), k)
+        return cls((outer[0], int(j), int(k), outer[1]), group)
+
+    @property
+    def bond(self) -> tuple[int, int]:
+        """The atoms j and k."""
+        return self.dihedral[1:3]
+
+    def angle(self, positions: Array) -> Array:
+        """Return the dihedral, from 0 to 360, of positions (..., atoms, 3)."""
+        first, axis, last = np.moveaxis(np.diff(positions[..., self.dihedral, :], axis=-2), -2, 0)
+        normal, other = np.cross(first, axis), np.cross(axis, last)
+        sine = np.vecdot(np.cross(normal, other), _unit(axis))
+        return np.degrees(np.arctan2(sine, np.vecdot(normal, other))) % 360
+
+    def turn(self, positions: Array, degrees: ArrayLike) -> Array:
+        """Return positions (..., atoms, 3) with ``degrees`` (...) added to the dihedral.
+
+        The two broadcast, so one geometry and many angles give a rigid scan.
+        """
+        j, k = self.bond
+        turns = _unit(positions[..., k, :] - positions[..., j, :]) * np.radians(degrees)[..., None]
+        matrices = Rotation.from_rotvec(turns.reshape(-1, 3)).as_matrix().reshape(*turns.shape, 3)
+        turned = np.array(np.broadcast_to(positions, turns.shape[:-1] + positions.shape[-2:]))
+        pivot = turned[..., [k], :]
+        turned[..., self.group, :] = pivot + (turned[..., self.group, :] - pivot) @ matrices.mT
+        return turned
+
+
+def find_rotors(molecule: Molecule) -> list[Rotor]:
+    """Return the rotors of all single bonds that have one."""
+    rotors, neighbours = [], squareform(molecule.graphs[0]).sum(axis=1)
+    for bond in molecule.bonds:
+        length = np.linalg.norm(np.subtract(*molecule.positions[bond]))
+        short = length < MULTIPLE * covalent_radii[molecule.numbers[bond]].sum()
+        if neighbours[bond].min() == 1 or (short and neighbours[bond].max() < 4):
+            continue
+        try:
+            rotors.append(Rotor.about(molecule, *bond))
+        except DataError:
+            continue
+    return rotors
+
+
+def _unit(vectors: Array) -> Array:
+    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
