@@ -8,11 +8,10 @@ Each finished point is kept in ``FOLDER``, so an interrupted run resumes.
 import sys
 from pathlib import Path
 
-import ase.io
 import numpy as np
-from ase import Atoms, units
-from ase.calculators.singlepoint import SinglePointCalculator
-from pyscf import cc, dft, gto, scf
+from ase import Atoms
+
+import deltapes as dp
 
 
 def geometry(rng: np.random.Generator) -> Atoms:
@@ -26,47 +25,17 @@ def geometry(rng: np.random.Generator) -> Atoms:
     return Atoms("OH3", np.vstack([np.zeros(3), hydrogens]).round(6))
 
 
-def cation(atoms: Atoms, basis: str) -> gto.Mole:
-    nuclei = list(zip(atoms.symbols, atoms.positions, strict=True))
-    return gto.M(atom=nuclei, basis=basis, charge=1, verbose=0)
-
-
-def converged(method):
-    method.kernel()
-    if not method.converged:
-        raise RuntimeError(f"{type(method).__name__} did not converge")
-    return method
-
-
-def b3lyp(atoms: Atoms) -> dict:
-    method = dft.RKS(cation(atoms, "6-311+g(d,p)"), xc="b3lyp5").set(conv_tol=1e-10)
-    method.grids.level = 4
-    gradient = converged(method).nuc_grad_method().set(grid_response=True).kernel()
-    return {
-        "energy": method.e_tot * units.Hartree,
-        "forces": -gradient * units.Hartree / units.Bohr,
-    }
-
-
-def ccsdt(atoms: Atoms) -> dict:
-    reference = converged(scf.RHF(cation(atoms, "aug-cc-pvtz")).set(conv_tol=1e-10))
-    method = converged(cc.CCSD(reference, frozen=1))
-    return {"energy": (method.e_tot + method.ccsd_t()) * units.Hartree}
-
-
 def main(folder: Path) -> None:
     rng = np.random.default_rng(0)
     geometries = [geometry(rng) for _ in range(600)]
-    for compute, level, count in [
-        (b3lyp, "B3LYP/6-311+G(d,p)", 600),
-        (ccsdt, "CCSD(T)/aug-cc-pVTZ", 200),
-    ]:
-        path = folder / f"hydronium-{compute.__name__}.xyz"
-        done = len(ase.io.read(path, ":")) if path.exists() else 0
-        for atoms in geometries[done:count]:
-            atoms.info = {"charge": 1, "multiplicity": 1, "level": level}
-            atoms.calc = SinglePointCalculator(atoms, **compute(atoms))
-            ase.io.write(path, atoms, format="extxyz", append=True)
+
+    # B3LYP5 is PySCF's name for the B3LYP of Molpro, with the VWN5 correlation.
+    low = dp.label(geometries, "B3LYP5/6-311+G(d,p)", folder / "b3lyp.labels", charge=1)
+    low.replace(level="B3LYP/6-311+G(d,p)").write(folder / "hydronium-b3lyp.xyz")
+
+    level = "CCSD(T)/aug-cc-pVTZ"
+    high = dp.label(geometries[:200], level, folder / "ccsdt.labels", charge=1, forces=False)
+    high.write(folder / "hydronium-ccsdt.xyz")
 
 
 if __name__ == "__main__":

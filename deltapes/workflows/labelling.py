@@ -1,0 +1,180 @@
+"""``label``: the energies and forces of geometries, from any ASE calculator."""
+
+import copy
+import json
+import warnings
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ase import Atoms
+
+from deltapes.baselines.calculator import in_state
+from deltapes.data.dataset import Dataset
+from deltapes.errors import DataError
+from deltapes.frames import Geometries, as_frames
+from deltapes.jit import thread_count
+from deltapes.molecule.geometry import check_positions
+from deltapes.potential import Potential
+from deltapes.progress import log, progress
+from deltapes.workflows.point import compute, compute_apart
+from deltapes.workflows.pyscf import PySCF
+from deltapes.workflows.state import check_state, stated
+from deltapes.workflows.store import LabelStore, Outcome, Settings
+from deltapes.workflows.workers import Results, on_cluster, on_cores
+
+#: A calculator is another one if it moves a stored energy by more than this (eV).
+SAME_ENERGY = 1e-4
+_OPAQUE = "<an object>"
+
+
+def label(
+    frames: Geometries,
+    calculator: Any,
+    path: str | Path,
+    *,
+    forces: bool = True,
+    charge: int | None = None,
+    multiplicity: int | None = None,
+    workers: int | None = None,
+    client: Any = None,
+    retry: bool = False,
+) -> Dataset:
+    """Return the frames with their labels, in order, less any that failed.
+
+    Parameters
+    ----------
+    frames : ``Atoms``, a list of them or a ``Dataset``, all of one molecule
+    calculator : an ASE calculator, a potential, or a level for PySCF such as "B3LYP/def2-SVP"
+    path : the ``LabelStore`` that keeps each point as it finishes
+        A geometry that it holds is not computed again, and other settings are refused.
+    forces : False for energies alone
+    charge, multiplicity : the total charge and 2S + 1; by default those that the frames state
+    workers : how many local processes, by default one a core; 1 computes in this process
+    client : a ``distributed.Client`` that computes the points in their place
+    retry : whether to try again the points that failed in earlier runs
+    """
+    if workers is not None and (workers < 1 or client is not None):
+        raise DataError("give workers, which must be at least 1, or a client, but not both")
+    if isinstance(calculator, Potential) and client is None:
+        workers = workers or 1  # It would finish before a process has started.
+    calculator = _as_calculator(calculator, forces)
+    images = _images(frames, calculator, charge, multiplicity)
+
+    store, settings = LabelStore(path), _settings(images[0], calculator, forces)
+    keys = store.request(settings, np.array([atoms.positions for atoms in images]))
+    run = partial(_run, calculator, forces, workers=workers, client=client)
+    points = store.points()
+
+    if not getattr(calculator, "todict", dict)() or _OPAQUE in json.dumps(settings):
+        # Its parameters do not tell which calculator this is, so one of its energies must.
+        for positions, outcome in [p for p in points.values() if p.outcome.energy is not None][:1]:
+            probe = images[0].copy()
+            probe.positions = positions
+            _require_same(outcome, dict(run({"probe": probe}))["probe"], store)
+
+    jobs = {
+        key: atoms
+        for key, atoms in zip(keys, images, strict=True)
+        if points[key].outcome.energy is None and (retry or not points[key].outcome.error)
+    }
+    log.info("%s: %d of %d frames to label", store.path, len(jobs), len(images))
+    with closing(run(jobs)) as results:
+        for key, outcome in progress(results, "labelling", total=len(jobs), unit="frame"):
+            store.record(settings, key, outcome or Outcome(error="its worker died again and again"))
+    _report_failures(store, keys)
+    return store.dataset(keys)
+
+
+def _as_calculator(calculator: Any, forces: bool) -> Any:
+    if isinstance(calculator, str):
+        return PySCF(calculator)
+    if isinstance(calculator, Potential):
+        return calculator.calculator()
+    if not hasattr(calculator, "get_potential_energy") or isinstance(calculator, type | Atoms):
+        raise DataError(f"expected an ASE calculator, a potential or a level, not {calculator!r}")
+    if forces and "forces" not in getattr(calculator, "implemented_properties", ["forces"]):
+        raise DataError(f"{type(calculator).__name__} gives no forces: pass forces=False")
+    return calculator
+
+
+def _images(
+    frames: Any, calculator: Any, charge: int | None, multiplicity: int | None
+) -> list[Atoms]:
+    """Return bare geometries in one order of elements, each stating the charge and spin."""
+    given = [frames] if isinstance(frames, Atoms) or not np.iterable(frames) else list(frames)
+    if not given or not all(isinstance(atoms, Atoms) for atoms in given):
+        raise DataError("the frames to label must be Atoms, a list of one or more, or a Dataset")
+    numbers, positions, *_ = as_frames(given, None)
+    check_positions(numbers, positions)
+    charge = stated(given, "charge") if charge is None else charge
+    multiplicity = stated(given, "multiplicity") if multiplicity is None else multiplicity
+    images = [in_state(Atoms(numbers, x), charge, multiplicity, calculator) for x in positions]
+    check_state(images[0], images[0].info["charge"], images[0].info["multiplicity"])
+    return images
+
+
+def _settings(atoms: Atoms, calculator: Any, forces: bool) -> Settings:
+    """Return all that is known to decide a label, as it comes back from JSON."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, np.ndarray | np.generic):
+            return value.tolist()
+        return str(value) if isinstance(value, Path) else _OPAQUE
+
+    settings = dict(getattr(calculator, "parameters", None) or {}) | {
+        "calculator": type(calculator).__name__,
+        "atoms": "".join(atoms.symbols),
+        "charge": atoms.info["charge"],
+        "multiplicity": atoms.info["multiplicity"],
+        "forces": bool(forces),
+    }
+    return json.loads(json.dumps(settings, default=plain), parse_constant=str)
+
+
+def _run(
+    calculator: Any, forces: bool, jobs: dict[str, Atoms], workers: int | None, client: Any
+) -> Results:
+    cores = thread_count()
+    count = min(workers or cores, len(jobs))
+    if jobs and (client is not None or count > 1):
+        try:
+            work = partial(compute_apart, copy.deepcopy(calculator), forces)
+        except Exception as error:
+            fault = f"{type(calculator).__name__} cannot be copied to a worker ({error})"
+            if client is not None or workers is not None:
+                raise DataError(f"{fault}: pass an unused one, or workers=1") from error
+            log.warning("%s, so it runs in this process", fault)
+        else:
+            if client is not None:
+                return on_cluster(work, jobs, client)
+            return on_cores(work, jobs, count, threads=max(cores // count, 1))
+    return ((key, compute(calculator, forces, atoms)) for key, atoms in jobs.items())
+
+
+def _require_same(stored: Outcome, again: Any, store: LabelStore) -> None:
+    energy = again and again.energy
+    if energy is None or abs(energy - stored.energy) > SAME_ENERGY:
+        found = f"gives {energy:.6f}" if energy is not None else f"fails ({again and again.error})"
+        raise DataError(
+            f"{store.path} was started with other settings: its first energy is "
+            f"{stored.energy:.6f} eV, where this calculator {found}. Give another path."
+        )
+
+
+def _report_failures(store: LabelStore, keys: list[str]) -> None:
+    points = store.points()
+    errors = {i: error for i, key in enumerate(keys) if (error := points[key].outcome.error)}
+    if not errors:
+        return
+    first = next(iter(errors))
+    cause = f"Frame {first}: {errors[first]}"
+    if len(errors) == len(keys):
+        raise DataError(f"no frame of {len(keys)} could be labelled. {cause}")
+    frames = ", ".join(map(str, list(errors)[:20])) + ", …" * (len(errors) > 20)
+    warnings.warn(
+        f"{len(errors)} of {len(keys)} frames failed and are left out ({frames}). {cause}",
+        stacklevel=3,
+    )

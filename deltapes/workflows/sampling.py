@@ -1,0 +1,96 @@
+"""Geometries to label: displacements along the normal modes, and turns about single bonds."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from ase import Atoms
+
+from deltapes.analysis.stationary import minimize
+from deltapes.analysis.vibrations import HBAR, NormalModes, normal_modes
+from deltapes.arrays import Array
+from deltapes.errors import DataError
+from deltapes.molecule.bonds import stretches
+from deltapes.molecule.molecule import Molecule
+from deltapes.molecule.rotors import Rotor, find_rotors
+from deltapes.units import WAVENUMBER
+from deltapes.workflows.state import stated
+
+#: Softer modes are displaced as if they had this frequency (cm⁻¹), or they would have no bound.
+SOFTEST = 200.0
+#: A turn may not bring two atoms closer than this, in sums of their covalent radii.
+CONTACT = 1.7
+
+
+def sample_modes(
+    model: Any,
+    count: int,
+    max_energy: float,
+    *,
+    atoms: Atoms | None = None,
+    torsions: float = 0.5,
+    seed: int = 0,
+) -> list[Atoms]:
+    """Return geometries ``x₀ + √(2E) Σ uᵢ·modeᵢ / ωᵢ`` about a minimum.
+
+    The harmonic energy E is uniform up to ``max_energy``, and u is a random unit vector.
+    With the same seed, a larger count begins with the same frames.
+
+    Parameters
+    ----------
+    model : a potential or an ASE calculator, or the ``NormalModes`` of any stationary point
+    max_energy : eV; anharmonicity and the torsions come on top of it
+    atoms : where the search for the minimum starts; a calculator needs them
+    torsions : the share of the frames whose single bonds are also turned to random angles
+    """
+    if count < 1 or not 0 <= max_energy < np.inf or not 0 <= torsions <= 1:
+        raise DataError(
+            "count must be at least 1, max_energy at least 0 and torsions from 0 to 1, "
+            f"not {count}, {max_energy} and {torsions}"
+        )
+    modes = model if isinstance(model, NormalModes) else normal_modes(model, minimize(model, atoms))
+    centre = modes.atoms
+    rotors = find_rotors(Molecule.from_atoms(centre))
+    angular = np.maximum(abs(modes.frequencies), SOFTEST) * WAVENUMBER / HBAR
+    bends, twists = _without_twists(centre, modes.modes, rotors)
+    state = {name: stated([centre], name) for name in ("charge", "multiplicity")}
+    info = {name: value for name, value in state.items() if value is not None}
+
+    frames = []
+    for rng in np.random.default_rng(seed).spawn(count):
+        direction = rng.normal(size=len(angular))
+        direction /= np.linalg.norm(direction)
+        amplitudes = np.sqrt(2 * rng.uniform(0, max_energy)) * direction / angular
+        positions = centre.positions + np.tensordot(amplitudes, bends, 1)
+        for rotor, degrees in zip(rotors, amplitudes @ twists, strict=True):
+            positions = rotor.turn(positions, degrees)
+        if rng.random() < torsions:
+            positions = _turned(centre.numbers, positions, rotors, rng)
+        frames.append(Atoms(centre.numbers, positions, info=info))
+    return frames
+
+
+def _without_twists(atoms: Atoms, modes: Array, rotors: Sequence[Rotor]) -> tuple[Array, Array]:
+    """Split each mode into its turns of the rotors (modes, rotors), in degrees, and the rest.
+
+    Along a straight line, a torsion would stretch the bonds of the group that it turns.
+    """
+    x, step, axes = atoms.positions, 1e-3, np.eye(3)[:, None]
+    turns = [(rotor.turn(x, step) - rotor.turn(x, -step)) / (2 * step) for rotor in rotors]
+    motions = np.array([*turns, *(axes + 0 * x), *np.cross(axes, x - x.mean(axis=0))])
+    roots = np.sqrt(atoms.get_masses())[:, None]
+    columns, targets = ((each * roots).reshape(len(each), -1).T for each in (motions, modes))
+    shares = np.linalg.lstsq(columns, targets, rcond=1e-6)[0].T
+    return modes - np.tensordot(shares, motions, 1), shares[:, : len(rotors)]
+
+
+def _turned(
+    numbers: Array, positions: Array, rotors: Sequence[Rotor], rng: np.random.Generator
+) -> Array:
+    """Turn each rotor to a random angle among those at which no atoms collide."""
+    for rotor in rotors:
+        trials = rotor.turn(positions, np.append(rng.uniform(0, 360, 20), 0.0))
+        stretch = stretches(numbers, trials)
+        clear = (stretch > np.minimum(stretch[-1], CONTACT) - 1e-6).all(axis=1)
+        positions = trials[np.argmax(clear)]
+    return positions

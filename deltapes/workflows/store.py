@@ -1,0 +1,176 @@
+"""The file that keeps each point of a labelling run from the moment it is finished.
+
+It is an SQLite database, so a write is whole or absent however the run ends. It holds the
+settings as JSON, and a row for each geometry: waiting, labelled, or failed with its error.
+"""
+
+import hashlib
+import json
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from deltapes.arrays import Array
+from deltapes.data.dataset import Dataset
+from deltapes.errors import DataError
+from deltapes.report import Report
+
+APPLICATION = int.from_bytes(b"dpes")
+VERSION = 1
+_SCHEMA = f"""
+    BEGIN IMMEDIATE;
+    PRAGMA application_id = {APPLICATION};
+    PRAGMA user_version = {VERSION};
+    CREATE TABLE IF NOT EXISTS settings (json TEXT NOT NULL);
+    CREATE TABLE IF NOT EXISTS points (
+        number INTEGER PRIMARY KEY, key TEXT UNIQUE NOT NULL, positions BLOB NOT NULL,
+        energy REAL, forces BLOB, error TEXT
+    );
+    COMMIT;
+"""
+
+Settings = dict[str, Any]
+
+
+class Outcome(NamedTuple):
+    """What became of a geometry: its labels, or an error, or as yet neither."""
+
+    energy: float | None = None
+    forces: Array | None = None
+    error: str | None = None
+
+
+class Point(NamedTuple):
+    """A geometry (atoms, 3) and what became of it."""
+
+    positions: Array
+    outcome: Outcome
+
+
+class LabelStore(Report):
+    """The file that ``label`` writes. It may be read while a run goes on."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser()
+
+    @property
+    def settings(self) -> Settings:
+        """The atoms, the electronic state, the calculator and its parameters."""
+        with self._transaction() as database:
+            return _settings(database)
+
+    def points(self) -> dict[str, Point]:
+        """Return every point under its key, in the order in which they were asked for."""
+        query = "SELECT key, positions, energy, forces, error FROM points ORDER BY number"
+        with self._transaction() as database:
+            return {
+                key: Point(_vectors(positions), Outcome(energy, forces and _vectors(forces), error))
+                for key, positions, energy, forces, error in database.execute(query)
+            }
+
+    def failures(self) -> list[tuple[Array, str]]:
+        """Return the positions and the error of each point that failed."""
+        return [(x, outcome.error) for x, outcome in self.points().values() if outcome.error]
+
+    def dataset(self, keys: Sequence[str] | None = None) -> Dataset:
+        """Return the labelled frames: all of them, or those among ``keys``."""
+        points, settings = self.points(), self.settings
+        chosen = points.values() if keys is None else [points[key] for key in keys]
+        labelled = [point for point in chosen if point.outcome.energy is not None]
+        if not labelled:
+            raise DataError(f"{self.path} holds no labels yet")
+        positions, outcomes = zip(*labelled, strict=True)
+        energies, forces, _ = zip(*outcomes, strict=True)
+        facts = {name: settings.get(name) for name in ("charge", "multiplicity", "level")}
+        forces = forces if settings["forces"] else None  # type: ignore[assignment]
+        return Dataset(
+            settings["atoms"], positions, energies, forces, **facts, source=self.path.name
+        )
+
+    def request(self, settings: Settings, positions: Array) -> list[str]:
+        """Add the geometries (frames, atoms, 3) that are new, and return the keys of all.
+
+        Until it holds a label, a store starts afresh, so that a mistyped setting does not stick.
+        """
+        if not self.path.parent.is_dir():
+            raise DataError(f"cannot write {self.path}: there is no folder {self.path.parent}")
+        keys = list(map(_key, positions))
+        with self._transaction(write=True) as database:
+            if not database.execute("SELECT 1 FROM points WHERE energy NOTNULL").fetchone():
+                database.execute("DELETE FROM points")
+                database.execute("DELETE FROM settings")
+                database.execute("INSERT INTO settings VALUES (?)", [json.dumps(settings)])
+            self._require(settings, _settings(database))
+            rows = zip(keys, map(_blob, positions), strict=True)
+            database.executemany("INSERT OR IGNORE INTO points (key, positions) VALUES (?,?)", rows)
+        return keys
+
+    def record(self, settings: Settings, key: str, outcome: Outcome) -> None:
+        """Put an outcome on disk. A label that is there already stays."""
+        energy, forces, error = outcome
+        row = energy, None if forces is None else _blob(forces), error, key
+        with self._transaction(write=True) as database:
+            self._require(settings, _settings(database))
+            database.execute(
+                "UPDATE points SET energy=?, forces=?, error=? WHERE key=? AND energy ISNULL", row
+            )
+
+    def __str__(self) -> str:
+        outcomes = [point.outcome for point in self.points().values()]
+        labelled = sum(outcome.energy is not None for outcome in outcomes)
+        errors = [outcome.error for outcome in outcomes if outcome.error]
+        waiting = len(outcomes) - labelled - len(errors)
+        head = f"{self.path}: {labelled:,} labelled, {len(errors):,} failed, {waiting:,} waiting"
+        causes = (f"  {errors.count(error):,} × {error}" for error in dict.fromkeys(errors))
+        return "\n".join([head, *causes])
+
+    def _require(self, ours: Settings, stored: Settings) -> None:
+        changes = [
+            f"{name} was {stored.get(name)!r} and is now {ours.get(name)!r}"
+            for name in stored | ours
+            if stored.get(name) != ours.get(name)
+        ]
+        if changes:
+            raise DataError(
+                f"{self.path} was started with other settings: {'; '.join(changes)}. "
+                "Go back to those, or give another path."
+            )
+
+    @contextmanager
+    def _transaction(self, write: bool = False) -> Iterator[sqlite3.Connection]:
+        if not write and not self.path.exists():
+            raise DataError(f"{self.path}: there is no such file")
+        try:
+            with closing(sqlite3.connect(self.path, timeout=60)) as database, database:
+                if write and not database.execute("SELECT 1 FROM sqlite_master").fetchone():
+                    database.executescript(_SCHEMA)
+                database.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+                if database.execute("PRAGMA application_id").fetchone()[0] != APPLICATION:
+                    raise sqlite3.DatabaseError("it is another kind of database")
+                if database.execute("PRAGMA user_version").fetchone()[0] > VERSION:
+                    raise sqlite3.DatabaseError("a newer deltapes wrote it")
+                yield database
+        except sqlite3.DatabaseError as error:
+            raise DataError(f"cannot use {self.path} as a store of labels: {error}") from None
+
+
+def _settings(database: sqlite3.Connection) -> Settings:
+    row = database.execute("SELECT json FROM settings").fetchone()
+    return json.loads(row[0]) if row else {}
+
+
+def _key(positions: Array) -> str:
+    """Name a geometry, to the 1e-8 Å that survive a trip through an xyz file."""
+    return hashlib.sha256(np.rint(positions * 1e8).astype("<i8").tobytes()).hexdigest()
+
+
+def _blob(vectors: Array) -> bytes:
+    return np.asarray(vectors, "<f8").tobytes()
+
+
+def _vectors(blob: bytes) -> Array:
+    return np.frombuffer(blob, "<f8").reshape(-1, 3)

@@ -1,0 +1,124 @@
+import copy
+
+import numpy as np
+import pytest
+from ase import Atoms
+from ase.build import molecule
+from ase.calculators.calculator import SCFError
+
+import deltapes as dp
+from deltapes.units import HARTREE
+from deltapes.workflows import LabelStore, PySCF
+
+pytest.importorskip("pyscf")
+
+
+def bent(name):
+    atoms = molecule(name)
+    atoms.rattle(0.06, seed=1)
+    return atoms
+
+
+@pytest.mark.parametrize("name", ["H2O", "NH2"])
+@pytest.mark.parametrize(
+    ("level", "options"),
+    [
+        ("HF/STO-3G", {}),
+        ("HF/STO-3G", {"density_fit": True}),
+        ("PBE0/STO-3G", {"grid": 0}),
+        ("M06/STO-3G", {"grid": (20, 50), "density_fit": True}),
+        ("MP2/6-31G", {}),
+        ("CCSD/STO-3G", {}),
+        ("CCSD(T)/6-31G", {}),
+        ("CCSD(T)/STO-3G", {"frozen_core": False}),
+    ],
+)
+def test_forces_are_the_slope_of_the_energy(name, level, options):
+    atoms, calculator = bent(name), PySCF(level, **options)
+    move = np.random.default_rng(0).normal(size=(3, 3))
+    move /= np.linalg.norm(move)
+    up, down, step = atoms.copy(), atoms.copy(), 2e-3
+    up.positions += step * move
+    down.positions -= step * move
+    slope = (calculator.get_potential_energy(up) - calculator.get_potential_energy(down)) / 2 / step
+    assert np.vdot(calculator.get_forces(atoms), move) == pytest.approx(-slope, abs=2e-4)
+
+
+@pytest.mark.parametrize(
+    ("method", "energy"),
+    [
+        ("HF", -74.942079928),
+        ("MP2", -74.991229564),
+        ("CCSD", -75.012760017),
+        ("CCSD(T)", -75.012859894),
+    ],
+)
+def test_water_has_the_energies_of_crawfords_programming_projects(method, energy):
+    water = Atoms("OH2", [(0, 0, 0), (1.1, 0, 0), (0, 1.1, 0)])
+    water.set_angle(1, 0, 2, 104)
+    calculator = PySCF(f"{method}/STO-3G", frozen_core=False)
+    assert calculator.get_potential_energy(water) / HARTREE == pytest.approx(energy, abs=1e-6)
+
+
+def test_the_core_is_frozen_by_default():
+    frozen, full = PySCF("MP2/6-31G"), PySCF("MP2/6-31G", frozen_core=False)
+    assert frozen.get_potential_energy(bent("H2O")) - full.get_potential_energy(bent("H2O")) > 0.01
+
+
+def test_one_electron_has_no_correlation():
+    ion = Atoms("H2", [(0, 0, 0), (0, 0, 1.2)], info={"charge": 1})
+    exact, cluster = PySCF("HF/6-31G"), PySCF("CCSD(T)/6-31G")
+    assert cluster.get_forces(ion) == pytest.approx(exact.get_forces(ion))
+    assert cluster.get_potential_energy(ion) == pytest.approx(exact.get_potential_energy(ion))
+
+
+def test_a_basis_brings_its_core_potential():
+    hydrogen_iodide = Atoms("HI", [(0, 0, 0), (0, 0, 1.61)])
+    # With all 54 electrons it would be near -6,900 hartree.
+    assert -298 < PySCF("HF/def2-SVP").get_potential_energy(hydrogen_iodide) / HARTREE < -297
+
+
+def test_a_change_of_charge_or_parameter_is_noticed():
+    water, calculator = bent("H2O"), PySCF("HF/STO-3G")
+    neutral = calculator.get_potential_energy(water)
+    water.info["charge"] = 1
+    ion = calculator.get_potential_energy(water)
+    assert ion == pytest.approx(PySCF("HF/STO-3G", charge=1).get_potential_energy(bent("H2O")))
+    assert ion > neutral + 5
+    calculator.set(level="HF/6-31G")
+    assert copy.deepcopy(calculator).get_potential_energy(water) < ion - 10
+    assert calculator.get_potential_energy(water) < ion - 10
+
+
+def test_unconverged_points_are_left_out_and_can_be_retried(tmp_path):
+    easy, hard = (Atoms("LiH", [(0, 0, 0), (0, 0, length)]) for length in (1.5, 5.0))
+    path, hasty = tmp_path / "labels", PySCF("CCSD/6-31G", max_cycles=12)
+    with pytest.raises(SCFError, match="did not converge"):
+        hasty.get_potential_energy(hard)
+    with pytest.warns(UserWarning, match="did not converge"):
+        assert len(dp.label([easy, hard], hasty, path, forces=False, workers=1)) == 1
+    data = dp.label([easy, hard], "CCSD/6-31G", path, forces=False, workers=1, retry=True)
+    assert (len(data), data.level, LabelStore(path).failures()) == (2, "CCSD/6-31G", [])
+
+
+def test_workers_agree_with_this_process(tmp_path):
+    frames = [bent("H2O"), molecule("H2O")]
+    here = dp.label(frames, "MP2/STO-3G", tmp_path / "here", charge=1, workers=1)
+    there = dp.label(frames, "MP2/STO-3G", tmp_path / "there", charge=1, workers=2)
+    assert (there.charge, there.multiplicity) == (1, 2)
+    np.testing.assert_allclose(there.forces, here.forces, atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("level", "options", "message"),
+    [
+        ("B3LYP", {}, "method/basis"),
+        ("B3LPY/STO-3G", {}, "unknown method"),
+        ("MP2/STO-3G", {"density_fit": True}, "density_fit"),
+        ("HF/STO-3G", {"multiplicity": 2}, "cannot have multiplicity 2"),
+        ("HF/no-such-basis", {}, "no-such-basis"),
+    ],
+)
+def test_bad_settings_are_named(tmp_path, level, options, message):
+    with pytest.raises(dp.DataError, match=message):
+        dp.label(bent("H2O"), PySCF(level, **options), tmp_path / "water")
