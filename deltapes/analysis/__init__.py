@@ -8,13 +8,21 @@ _HOMES = {
     "ConvergenceError": "stationary",
     "NormalModes": "vibrations",
     "frequencies": "vibrations",
+    "gradient_errors": "gradients",
+    "learning_curve": "learning",
     "minimize": "stationary",
     "normal_modes": "vibrations",
     "saddle": "stationary",
+    "torsion_scan": "scans",
+    "vibrational_levels": "levels",
 }
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
+    from deltapes.analysis.gradients import gradient_errors as gradient_errors
+    from deltapes.analysis.learning import learning_curve as learning_curve
+    from deltapes.analysis.levels import vibrational_levels as vibrational_levels
+    from deltapes.analysis.scans import torsion_scan as torsion_scan
     from deltapes.analysis.stationary import ConvergenceError as ConvergenceError
     from deltapes.analysis.stationary import minimize as minimize
     from deltapes.analysis.stationary import saddle as saddle

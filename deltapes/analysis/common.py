@@ -37,7 +37,7 @@ def resolve(model: Any, atoms: Atoms | None) -> tuple[Potential, Atoms]:
 
 
 def for_search(potential: Potential, atoms: Atoms) -> Potential:
-    """Return the potential matched to these atoms once and for all, and silent on trial steps."""
+    """Return the potential matched to these atoms once and for all."""
     orders = as_frames(atoms, potential.molecule).orders
     return Reordered(potential.surface, np.arange(len(atoms)) if orders is None else orders[0])
 

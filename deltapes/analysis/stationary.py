@@ -1,5 +1,6 @@
 """Minima and first-order saddles."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from ase.optimize import BFGS, FIRE
 
 from deltapes.analysis.common import for_search, internal_modes, resolve
 from deltapes.arrays import Array
-from deltapes.errors import DataError
+from deltapes.errors import DataError, ExtrapolationWarning
 from deltapes.potential import Potential
 
 #: A curvature (eV/Å²) above minus this is flat. For a hydrogen atom it is 16i cm⁻¹.
@@ -20,8 +21,8 @@ FLAT = 1e-3
 STEP = 0.1
 
 
-class ConvergenceError(RuntimeError):
-    """A search did not find what it sought."""
+class ConvergenceError(DataError):
+    """What a search sought cannot be reached from the geometry and the settings given."""
 
 
 def minimize(
@@ -73,7 +74,7 @@ def saddle(
             return _found(potential, atoms)
         # Symmetry holds the search on a minimum or on a higher saddle.
         climb.mode = modes[0]
-        atoms.positions += STEP * modes[min(order, 1)]
+        atoms.positions += STEP * modes[1 if order else 0]
     raise ConvergenceError(f"no saddle found: the search ends with {order} imaginary modes")
 
 
@@ -118,16 +119,22 @@ def _top_of_band(surface: Potential, start: Atoms, end: Atoms) -> tuple[Array, A
     band.interpolate("idpp")
     for image in images:
         image.calc = surface.calculator()
-    FIRE(band, logfile=None, maxstep=STEP).run(fmax=0.05, steps=200)
+    _run(FIRE(band, logfile=None, maxstep=STEP), fmax=0.05, steps=200)
     top = 1 + int(np.argmax([image.get_potential_energy() for image in images[1:-1]]))
     direction = images[top + 1].positions - images[top - 1].positions
     return images[top].positions, direction / np.linalg.norm(direction)
 
 
+def _run(optimizer: BFGS | FIRE, fmax: float, steps: int) -> bool:
+    """Return whether it converged. Its way may leave the data; only where it ends matters."""
+    with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
+        return bool(optimizer.run(fmax=fmax, steps=steps))
+
+
 def _converge(optimizer: BFGS, atoms: Atoms, fmax: float, steps: int, sought: str) -> None:
     if not (fmax > 0 and steps > 0):
         raise DataError(f"fmax and steps must be above 0, not {fmax!r} and {steps!r}")
-    if not optimizer.run(fmax=fmax, steps=steps):
+    if not _run(optimizer, fmax, steps):
         force = np.linalg.norm(atoms.get_forces(), axis=1).max()
         raise ConvergenceError(
             f"no {sought} found in {steps} steps: the largest force is still {force:.2g} eV/Å, "

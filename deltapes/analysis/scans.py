@@ -1,0 +1,134 @@
+"""Torsion scans."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from ase import Atoms
+from ase.constraints import FixInternals
+from numpy.typing import ArrayLike
+from scipy.interpolate import CubicSpline
+
+from deltapes.analysis.common import resolve
+from deltapes.analysis.plots import finish, new_figure
+from deltapes.analysis.stationary import ConvergenceError, minimize
+from deltapes.arrays import Array
+from deltapes.baselines.force_field.topology import path_name
+from deltapes.errors import DataError
+from deltapes.molecule.molecule import Molecule
+from deltapes.molecule.rotors import Rotor, find_rotors
+from deltapes.potential import Potential
+from deltapes.report import Report, table
+from deltapes.units import WAVENUMBER
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class TorsionScan(Report):
+    """The energy as a group turns.
+
+    Attributes
+    ----------
+    angles : (points,), degrees added to the rotor's dihedral
+    energies : (points,), eV above the lowest point
+    images : the geometries
+    """
+
+    rotor: Rotor
+    relaxed: bool
+    angles: Array
+    energies: Array
+    images: list[Atoms]
+
+    @property
+    def barrier(self) -> float:
+        """The highest less the lowest energy of a spline through the points, eV."""
+        spline = CubicSpline(self.angles, self.energies)
+        turning = spline.derivative().roots(extrapolate=False)
+        return float(np.ptp(spline(np.append(self.angles, turning[np.isfinite(turning)]))))
+
+    @property
+    def _title(self) -> str:
+        name = path_name(self.images[0].numbers, self.rotor.dihedral)
+        return f"{'Relaxed' if self.relaxed else 'Rigid'} scan of {name}"
+
+    def __str__(self) -> str:
+        rows = (
+            [
+                f"{angle:g}",
+                f"{self.rotor.angle(atoms.positions).round(1) % 360:.1f}",
+                f"{energy:,.1f}",
+            ]
+            for angle, atoms, energy in zip(
+                self.angles, self.images, self.energies / WAVENUMBER, strict=True
+            )
+        )
+        title = f"{self._title}: barrier {self.barrier / WAVENUMBER:,.0f} cm⁻¹"
+        return f"{title}\n{table(['turn', 'dihedral', 'cm⁻¹'], rows)}"
+
+    def plot(self, path: str | Path | None = None) -> "Figure":
+        """Draw the energy against the turn, and save the figure if given a path."""
+        figure, axes = new_figure()
+        axes.plot(self.angles, self.energies / WAVENUMBER, marker="o", markersize=3)
+        axes.set(xlabel="turn (degrees)", ylabel="energy (cm⁻¹)", title=self._title)
+        return finish(figure, path)
+
+
+def torsion_scan(
+    model: Any,
+    atoms: Atoms | None = None,
+    bond: tuple[int, int] | str | None = None,
+    angles: ArrayLike | None = None,
+    *,
+    relax: bool = False,
+) -> TorsionScan:
+    """Turn the smaller side of a bond, from the given atoms or else from the minimum.
+
+    Parameters
+    ----------
+    bond : two indices, or elements such as ``"C-O"``; not needed if there is one rotor
+    angles : ascending turns in degrees, by default a full circle in steps of 10
+    relax : whether to minimise all else at each dihedral
+    """
+    potential, atoms = resolve(model, minimize(model) if atoms is None else atoms)
+    rotor = _rotor(Molecule.from_atoms(atoms), bond)
+    angles = np.linspace(0, 360, 37) if angles is None else np.asarray(angles, dtype=float)
+    if angles.ndim != 1 or len(angles) < 2 or not (np.diff(angles) > 0).all():
+        raise DataError(f"angles must be two or more ascending turns in degrees, not {angles}")
+    images = []
+    for dihedral in rotor.angle(atoms.positions) + angles:
+        atoms = atoms.copy()
+        atoms.positions = rotor.turn(atoms.positions, dihedral - rotor.angle(atoms.positions))
+        images.append(atoms := _relaxed(potential, atoms, rotor) if relax else atoms)
+    energies = potential.energy(images)
+    return TorsionScan(rotor, relax, angles, energies - energies.min(), images)
+
+
+def _rotor(molecule: Molecule, bond: tuple[int, int] | str | None) -> Rotor:
+    if bond is not None and not isinstance(bond, str):
+        return Rotor.about(molecule, *bond)
+    names = {path_name(molecule.numbers, rotor.bond): rotor for rotor in find_rotors(molecule)}
+    fitting = [
+        rotor
+        for name, rotor in names.items()
+        if bond is None
+        or sorted(bond.split("-")) == sorted(atom.rstrip("0123456789") for atom in name.split("-"))
+    ]
+    if len(fitting) != 1:
+        choices = ", ".join(f"{rotor.bond} for {name}" for name, rotor in names.items())
+        raise DataError(f"bond={bond!r} must pick one rotor, and there are: {choices or 'none'}")
+    return fitting[0]
+
+
+def _relaxed(potential: Potential, atoms: Atoms, rotor: Rotor) -> Atoms:
+    own, dihedral = atoms.constraints, float(rotor.angle(atoms.positions))
+    atoms.constraints = [*own, FixInternals(dihedrals_deg=[[dihedral, list(rotor.dihedral)]])]
+    try:
+        atoms = minimize(potential, atoms, fmax=1e-3)
+    except ConvergenceError as error:
+        raise ConvergenceError(f"at a dihedral of {dihedral:.1f}°, {error}") from None
+    atoms.constraints = own
+    return atoms

@@ -1,0 +1,70 @@
+"""``deltapes frequencies``."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+import deltapes as dp
+from deltapes.cli.common import check_output, open_model
+
+
+def frequencies(
+    model: str,
+    geometry: str | None = None,
+    /,
+    *,
+    search: Literal["minimum", "saddle", "none"] = "minimum",
+    mass: list[str] | None = None,
+    output: Annotated[Path | None, Parameter(alias="-o")] = None,
+    length_unit: str | None = None,
+    overwrite: bool = False,
+) -> None:
+    """Find a minimum or a saddle, and print its harmonic frequencies.
+
+    Parameters
+    ----------
+    model
+        A model file, or a shipped model.
+    geometry
+        A file with one geometry to start from. The default is the model's own.
+    search
+        What to seek from there; none takes the geometry as it is.
+    mass
+        An isotope, by element or by atom index from 0: H=2.014 or 8=2.014. May be repeated.
+    output
+        An XYZ file for the geometry that was found.
+    length_unit
+        The unit of the positions, where the file does not say.
+    overwrite
+        Replace the output if it exists.
+    """
+    from deltapes.files import atomic_write
+
+    check_output(output, overwrite)
+    potential, atoms, masses = open_model(model), None, dict(map(_isotope, mass or []))
+    if geometry is not None:
+        atoms, *others = dp.read_geometries(geometry, length_unit=length_unit)
+        if others:
+            raise dp.DataError(f"{geometry} holds {len(others) + 1:,} geometries: give one")
+    elif search != "minimum":
+        raise dp.DataError(f"--search {search} needs a geometry")
+    if search == "minimum":
+        atoms = dp.analysis.minimize(potential, atoms)
+    elif search == "saddle" and atoms is not None:
+        atoms = dp.analysis.saddle(potential, atoms)
+    modes = dp.analysis.normal_modes(potential, atoms, masses)
+    print(
+        f"{modes.atoms.get_chemical_formula()} at {potential.energy(modes.atoms):.6f} eV\n{modes}"
+    )
+    if output is not None:
+        with atomic_write(output) as draft:
+            modes.atoms.write(draft, format="extxyz")
+
+
+def _isotope(text: str) -> tuple[str | int, float]:
+    atom, _, value = text.partition("=")
+    try:
+        return int(atom) if atom.isdecimal() else atom, float(value)
+    except ValueError:
+        raise dp.DataError(f"--mass takes H=2.014 or 8=2.014, not {text!r}") from None
