@@ -9,12 +9,16 @@ from ase.calculators.calculator import BaseCalculator
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
+from deltapes.arrays import Array
 from deltapes.baselines.calculator import as_potential
 from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError
 from deltapes.fitters.checks import check_levels, check_same_frames
 from deltapes.fitters.fitter import Fitter
+from deltapes.fitters.pip.estimator import PIP
 from deltapes.frames import in_order
+from deltapes.guard.building import bound
+from deltapes.guard.limits import Limits
 from deltapes.model import Model
 from deltapes.potential import Potential, Sum
 
@@ -76,13 +80,30 @@ class DeltaModel(Model):
         if check and (low is not None or getattr(baseline, "follows_its_labels", False)):
             check_levels(data[task.ordinary], cheap[task.ordinary])
 
-        correction.fit_task(replace(task, target=_difference(data, cheap)))
-        limits = baseline.limits or correction.limits
-        surface = Sum(bare.terms + correction.bare_terms, task.molecule, limits)
-        self._finish(surface, data, task.ordinary)
+        difference = _difference(data, cheap)
+        correction.fit_task(replace(task, target=difference), as_correction=True)
+        terms = bare.terms + correction.bare_terms
+        if self.guard:
+            # A baseline that is sound by itself keeps its own range. Only the correction levels off.
+            sound = baseline.guarded_on(data.numbers, task.covered)
+            is_fitted = isinstance(baseline, Model)
+            if sound is not None and (is_fitted or difference.energies.std() < data.energies.std()):
+                terms = (*_terms_of(sound), *correction.surface.terms)
+            else:
+                terms = (bound(Sum(terms), task.molecule, task.covered),)
+        limits = Limits.widest([baseline.limits, correction.limits])
+        self._finish(Sum(terms, task.molecule, limits), data, task.ordinary)
+        self.used_low_ = low is not None
         self.baseline_ = copy.copy(baseline) if isinstance(baseline, Model) else baseline
         self.correction_ = correction
         return self
+
+    def compute_uncertainty(self, positions: Array) -> Array:
+        deviations = self.correction_.compute_uncertainty(positions)
+        # Without low=, the correction's held-out errors already hold the baseline's.
+        if self.used_low_ and isinstance(self.baseline_, PIP | DeltaModel):
+            return np.hypot(deviations, self.baseline_.compute_uncertainty(positions))
+        return deviations
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the settings, but none of the baseline's: no fit here would apply them."""
@@ -111,6 +132,10 @@ def _state(baseline: Potential, data: Dataset) -> tuple[int | None, int | None]:
         if None not in (ours, theirs) and ours != theirs:
             raise DataError(f"{data.source} has {name} {ours}, but the baseline has {theirs}")
     return data.charge, data.multiplicity
+
+
+def _terms_of(potential: Potential) -> tuple[Potential, ...]:
+    return potential.terms if isinstance(potential, Sum) else (potential,)
 
 
 def _labels_of(baseline: Potential, data: Dataset) -> Dataset:

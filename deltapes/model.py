@@ -13,8 +13,10 @@ from sklearn.exceptions import NotFittedError
 from deltapes.analysis.errors import Errors
 from deltapes.arrays import Array, Indices, Mask
 from deltapes.data.dataset import Dataset
-from deltapes.frames import Geometries
+from deltapes.errors import DataError
+from deltapes.frames import Geometries, as_frames
 from deltapes.guard.limits import Limits
+from deltapes.molecule.geometry import check_positions
 from deltapes.molecule.molecule import Molecule
 from deltapes.potential import Potential, Sum
 
@@ -81,6 +83,9 @@ class Model(Potential, BaseEstimator):
     def bare_terms(self) -> tuple[Potential, ...]:
         return self.surface.bare_terms
 
+    def guarded_on(self, numbers: Indices, positions: Array) -> Potential | None:
+        return self.surface.guarded_on(numbers, positions)
+
     def compute(self, numbers: Indices, positions: Array) -> tuple[Array, Array]:
         return self.surface.compute(numbers, positions)
 
@@ -93,6 +98,17 @@ class Model(Potential, BaseEstimator):
     def predict(self, x: Geometries) -> Any:
         """Return the energies, eV."""
         return self.energy(x)
+
+    def uncertainty(self, x: Geometries) -> Any:
+        """Return the standard deviation (eV) to expect of the energy's error."""
+        frames = as_frames(x, self.molecule)
+        check_positions(frames.numbers, frames.positions)
+        deviations = self.compute_uncertainty(frames.positions)
+        return float(deviations[0]) if frames.single else deviations
+
+    def compute_uncertainty(self, positions: Array) -> Array:
+        """Return the deviations (frames,) of positions in the model's order, unchecked."""
+        raise DataError(f"{self!r} has no uncertainty: a PIP has, alone or as a correction")
 
     def score(self, data: Dataset, y: None = None) -> float:
         """Return minus the RMSE of the energies in eV, so that higher is better."""

@@ -1,6 +1,8 @@
 """The one interface: a potential gives the energy and the forces of geometries."""
 
+import warnings
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,9 +12,9 @@ import numpy as np
 
 from deltapes.arrays import Array, Indices
 from deltapes.data.dataset import Dataset
-from deltapes.errors import DataError
+from deltapes.errors import DataError, ExtrapolationWarning
 from deltapes.frames import Frames, Geometries, as_frames
-from deltapes.guard.limits import Limits, no_limits
+from deltapes.guard.limits import Limits, no_limits, tally
 from deltapes.jit import in_parallel
 from deltapes.molecule.matching import match, restore
 from deltapes.molecule.molecule import Molecule
@@ -23,6 +25,22 @@ if TYPE_CHECKING:
 
 #: Threads share a batch in parts of at least this many frames.
 GRAIN = 256
+
+
+def warn_of(fault: str) -> None:
+    message = f"{fault}. The result is not a prediction."
+    warnings.warn(message, ExtrapolationWarning, stacklevel=4)
+
+
+class WarnOnce:
+    """Passes on the first fault of a simulation, and none of the thousands that may follow."""
+
+    heard = False
+
+    def __call__(self, fault: str) -> None:
+        if not self.heard:
+            warn_of(fault)
+        self.heard = True
 
 
 class Potential(ABC):
@@ -59,23 +77,25 @@ class Potential(ABC):
     def energy(self, x: Geometries) -> Any:
         """Return the energy of one geometry, or an array for many."""
         surface = self.surface
-        frames = surface.checked(as_frames(x, surface.molecule))
-        energies = surface.compute_energy(frames.numbers, frames.positions)
+        frames = as_frames(x, surface.molecule)
+        energies = surface.watch(surface.compute_energy, frames)
         return float(energies[0]) if frames.single else energies
 
     def energy_and_forces(self, x: Geometries) -> tuple[Any, Array]:
         """Return the energy and forces (atoms, 3) of one geometry, or arrays for many."""
         surface = self.surface
-        frames = surface.checked(as_frames(x, surface.molecule))
-        energies, forces = surface.compute(frames.numbers, frames.positions)
+        frames = as_frames(x, surface.molecule)
+        energies, forces = surface.watch(surface.compute, frames)
         forces = frames.restore(forces)
         return (float(energies[0]), forces[0]) if frames.single else (energies, forces)
 
     def hessian(self, x: Geometries) -> Array:
         """Return the second derivatives (3N, 3N) of one geometry, or an array for many."""
         surface = self.surface
-        frames = surface.checked(as_frames(x, surface.molecule))
-        hessians = [surface.compute_hessian(frames.numbers, each) for each in frames.positions]
+        frames = as_frames(x, surface.molecule)
+        hessians = surface.watch(
+            lambda numbers, many: [surface.compute_hessian(numbers, each) for each in many], frames
+        )
         if frames.orders is not None:
             hessians = list(map(_restore_hessian, hessians, frames.orders))
         return hessians[0] if frames.single else np.array(hessians)
@@ -123,10 +143,20 @@ class Potential(ABC):
         """Return the potential without any tail that variables of this range (Å) cannot cancel."""
         return self
 
-    def checked(self, frames: Frames) -> Frames:
-        """Refuse frames that are not geometries, and warn of those far from the data."""
-        (self.limits or no_limits(len(frames.numbers))).check(frames)
-        return frames
+    def guarded_on(self, numbers: Indices, positions: Array) -> "Potential | None":
+        """Return the potential with its guards widened to these frames; None if it needs one."""
+        return self
+
+    def watch(
+        self, compute: Callable[[Indices, Array], Any], frames: Frames, warn: Callable = warn_of
+    ) -> Any:
+        """Compute, refusing frames that are no geometries and warning of those far from the data."""
+        fault = (self.limits or no_limits(len(frames.numbers))).fault(frames)
+        before = tally.count
+        result = compute(frames.numbers, frames.positions)
+        if fault or tally.count != before:
+            warn(fault or "a geometry is so far from the training data that the guard acts")
+        return result
 
     def accumulate(
         self, numbers: Indices, positions: Array, energies: Array, forces: Array | None
@@ -144,6 +174,8 @@ class Term(Potential):
     """A built-in potential. It writes ``accumulate``, so that a sum needs no spare arrays."""
 
     thread_safe = True
+    #: Whether the term is a sound surface everywhere, so that it needs no guard.
+    bounded = False
 
     @abstractmethod
     def accumulate(
@@ -172,6 +204,9 @@ class Term(Potential):
 
         in_parallel(work, len(positions), GRAIN)
         return energies
+
+    def guarded_on(self, numbers: Indices, positions: Array) -> Potential | None:
+        return self if self.bounded else None
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the compiled tables: another process builds its own."""
@@ -215,6 +250,10 @@ class Sum(Term):
     def with_state(self, charge: int | None, multiplicity: int | None) -> "Sum":
         return replace(self, terms=tuple(t.with_state(charge, multiplicity) for t in self.terms))
 
+    def guarded_on(self, numbers: Indices, positions: Array) -> "Sum | None":
+        terms = tuple(filter(None, (term.guarded_on(numbers, positions) for term in self.terms)))
+        return replace(self, terms=terms) if len(terms) == len(self.terms) else None
+
     def screened(self, reach: float) -> "Sum":
         return replace(self, terms=tuple(term.screened(reach) for term in self.terms))
 
@@ -241,6 +280,10 @@ class Reordered(Potential):
     @property
     def bare_terms(self) -> tuple[Potential, ...]:
         return tuple(Reordered(term, self.order) for term in self.potential.bare_terms)
+
+    def guarded_on(self, numbers: Indices, positions: Array) -> "Reordered | None":
+        inner = self.potential.guarded_on(numbers[self.order], positions[:, self.order])
+        return inner and replace(self, potential=inner)
 
 
 def _in_order(surface: Potential, molecule: Molecule | None) -> Potential:

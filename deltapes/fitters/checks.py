@@ -10,8 +10,9 @@ from deltapes import units
 from deltapes.arrays import Array
 from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError
+from deltapes.fitters.least_squares import NormalEquations
 from deltapes.fitters.pip.basis import pair_basis
-from deltapes.fitters.pip.polynomial import fit_polynomial
+from deltapes.fitters.pip.polynomial import Polynomial, linear_problem
 from deltapes.fitters.pip.variables import Variables
 from deltapes.molecule.geometry import distances
 from deltapes.molecule.molecule import Molecule
@@ -30,7 +31,9 @@ def check_forces(data: Dataset, molecule: Molecule) -> None:
     ones = np.ones(len(data))
     variables = Variables.from_frames(molecule, data.positions, ones, 2 * units.BOHR)
     basis = pair_basis(molecule.pair_classes, 8 if len(data.numbers) == 2 else 3)
-    pairs, _ = fit_polynomial(basis, variables, data, 0 * ones, ones, ridge=1e-9)
+    equations = NormalEquations(linear_problem(basis, variables, data, 0.0, 0 * ones, ones))
+    equations.add(np.arange(len(data)))
+    pairs = Polynomial(basis, variables, equations.solve(ridge=1e-9)[0], 0.0)
     energies, forces = pairs.compute(data.numbers, data.positions)
     if np.sum((forces - data.forces) ** 2) > 0.3 * np.sum(data.forces**2):
         return

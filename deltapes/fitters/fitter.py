@@ -14,6 +14,7 @@ from deltapes.errors import DataError
 from deltapes.fitters.checks import check_forces
 from deltapes.fitters.weights import damping, frame_weights
 from deltapes.frames import in_order
+from deltapes.guard.building import bound, clamp
 from deltapes.guard.limits import Limits
 from deltapes.model import Model
 from deltapes.molecule.molecule import Molecule
@@ -37,6 +38,12 @@ class Task:
     target: Dataset
     weights: Array
     ordinary: Mask
+
+    @property
+    def covered(self) -> Array:
+        """The positions of the frames that weigh enough for the fit to be trusted there."""
+        typical = np.median(self.weights[self.weights > 0])
+        return self.target.positions[self.weights > 1e-6 * typical]
 
 
 class Fitter(Model):
@@ -86,11 +93,12 @@ class Fitter(Model):
             check_forces(data[(damped == 1) & (weights > 0)], molecule)
         return Task(molecule, data, weights, damped == 1)
 
-    def fit_task(self, task: Task) -> Self:
-        """Fit to prepared frames."""
+    def fit_task(self, task: Task, *, as_correction: bool = False) -> Self:
+        """Fit to prepared frames, and guard the result."""
         term = self._fit_term(task)
-        felt = task.weights > 1e-6 * np.median(task.weights[task.weights > 0])
-        limits = Limits.from_frames(task.molecule, task.target.positions[felt])
+        if self.guard:
+            term = (clamp if as_correction else bound)(term, task.molecule, task.covered)
+        limits = Limits.from_frames(task.molecule, task.covered)
         self._finish(Sum((term,), task.molecule, limits), task.target, task.ordinary)
         return self
 

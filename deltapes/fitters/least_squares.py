@@ -15,12 +15,6 @@ from deltapes.errors import DataError
 from deltapes.progress import progress
 
 BLOCK_BYTES = 256 * 2**20
-RIDGES = 10.0 ** np.arange(-15, 2)
-FOLDS = 10
-#: No more folds are held out once this many frames have been.
-ENOUGH = 500
-#: With more terms than this, one fold is held out, and the search walks downhill.
-MANY_TERMS = 2500
 
 
 @dataclass(frozen=True)
@@ -32,11 +26,13 @@ class Problem:
     rows : gives the weighted rows of some frames: A transposed (terms, rows), and b
     row_counts : (frames,), how many rows each frame has, at most
     penalties : (terms,)
+    energies : gives the same for the frames' energies alone, without their weights
     """
 
     rows: Callable[[Indices], tuple[Array, Array]]
     row_counts: Indices
     penalties: Array
+    energies: Callable[[Indices], tuple[Array, Array]]
 
     def blocks(self, frames: Indices) -> Iterator[tuple[int, Array, Array]]:
         """Yield the number of frames and the rows of blocks that each fit in a fixed memory."""
@@ -71,24 +67,34 @@ class NormalEquations:
                 self.moments += sign * blas.dgemv(1.0, a.T, b, trans=1)
                 bar.update(count)
 
-    def solve(self, ridge: float) -> Array:
-        """Return the coefficients, by Cholesky or, if that fails, by its rank-revealing form."""
+    def solve(self, ridge: float, draws: int = 0) -> Array:
+        """Return (1 + draws, terms): the coefficients, then random draws of their covariance."""
         diagonal = self.gram.diagonal().copy()
         scale = np.divide(1, np.sqrt(abs(diagonal)), out=0 * diagonal, where=diagonal > 0)
-        shifted, right = 1 + ridge * self.problem.penalties, scale * self.moments
         try:
-            self._mirror(scale, shifted)
-            if ridge > 0 and lapack.dpotrf(self.gram, clean=0, overwrite_a=1)[1] == 0:
-                return scale * lapack.dpotrs(self.gram, right)[0]
-            self._mirror(scale, shifted)
-            _, pivots, rank, _ = lapack.dpstrf(self.gram, tol=1e-14, overwrite_a=1)
-            # An identity in place of the dependent columns leaves their coefficients at zero.
-            for column in range(rank, len(scale)):
-                self.gram[:column, column], self.gram[column, column] = 0, 1
-            kept = np.where(np.arange(len(scale)) < rank, right[pivots - 1], 0)
-            return scale * lapack.dpotrs(self.gram, kept)[0][np.argsort(pivots)]
+            order, rank = self._factorise(scale, ridge)
+            right = lapack.dtrtrs(self.gram, (scale * self.moments)[order], trans=1)[0]
+            noise = np.random.default_rng(0).normal(size=(len(scale), draws))
+            rights = np.column_stack([right, noise])
+            rights[rank:] = 0
+            return scale * lapack.dtrtrs(self.gram, rights)[0][np.argsort(order)].T
         finally:
             np.fill_diagonal(self.gram, diagonal)
+
+    def _factorise(self, scale: Array, ridge: float) -> tuple[Indices, int]:
+        """Factorise by Cholesky or, failing that, by its rank-revealing form.
+
+        Return the order of the columns, and how many of them are independent.
+        """
+        diagonal = (scale > 0) + ridge * self.problem.penalties
+        self._mirror(scale, np.where(scale > 0, diagonal, 1))
+        if ridge > 0 and lapack.dpotrf(self.gram, clean=0, overwrite_a=1)[1] == 0:
+            return np.arange(len(scale)), len(scale)
+        self._mirror(scale, diagonal)
+        _, pivots, rank, _ = lapack.dpstrf(self.gram, tol=1e-14, overwrite_a=1)
+        for column in range(rank, len(scale)):
+            self.gram[:column, column], self.gram[column, column] = 0, 1
+        return pivots - 1, rank
 
     def _mirror(self, scale: Array, diagonal: Array) -> None:
         """Copy the lower triangle, scaled to a unit diagonal, into the upper."""
@@ -98,16 +104,6 @@ class NormalEquations:
             above = np.arange(end)[:, None] < np.arange(start, end)
             np.copyto(self.gram[:end, band], scaled, where=above)
         np.fill_diagonal(self.gram, diagonal)
-
-
-def solve(problem: Problem, ridge: float | str) -> tuple[Array, float]:
-    """Return the coefficients and the ridge; ``"auto"`` chooses it on held-out frames."""
-    equations = NormalEquations(problem)
-    if isinstance(ridge, str):
-        ridge = _choose_ridge(equations)
-    else:
-        equations.add(np.arange(len(problem.row_counts)))
-    return equations.solve(ridge), ridge
 
 
 def require_memory(terms: int) -> None:
@@ -121,48 +117,3 @@ def require_memory(terms: int) -> None:
             f"a fit of {terms:,} terms or more needs {needed / 1e9:,.1f} GB of memory, and "
             f"{free / 1e9:.1f} GB is free: lower the degree"
         )
-
-
-def _choose_ridge(equations: NormalEquations) -> float:
-    """Return the ridge that predicts held-out frames best, and leave all frames added."""
-    problem = equations.problem
-    shuffled = np.random.default_rng(0).permutation(len(problem.row_counts))
-    folds = np.array_split(shuffled, min(FOLDS, len(shuffled)))
-    equations.add(shuffled[len(folds[0]) :])
-
-    def losses(fold: Indices, ridges: Array) -> Array:
-        return problem.losses(fold, [equations.solve(ridge) for ridge in ridges])
-
-    if len(problem.penalties) > MANY_TERMS:
-        best = _descend(lambda step: losses(folds[0], RIDGES[[step]])[0], len(RIDGES))
-        equations.add(folds[0])
-        return float(RIDGES[best])
-    ridges, totals = RIDGES, np.zeros(len(RIDGES))
-    for number, fold in enumerate(progress(folds[: -(-ENOUGH // len(folds[0]))], "ridge")):
-        if number > 0:
-            equations.add(fold, sign=-1.0)
-        # By the geometric mean, one frame at the edge of the data cannot outvote the rest.
-        totals += np.log(losses(fold, ridges) + 1e-300)
-        equations.add(fold)
-        if number == 1 and len(problem.penalties) > MANY_TERMS // 5:
-            near = np.abs(np.arange(len(ridges)) - np.nanargmin(totals)) <= 2
-            ridges, totals = ridges[near], totals[near]
-    return float(ridges[np.nanargmin(totals)])
-
-
-def _descend(loss: Callable[[int], float], steps: int) -> int:
-    """Return the step at which a walk downhill from the middle stops gaining."""
-    best = steps // 2
-    with progress(None, "ridge") as bar:
-        lowest = loss(best)
-        for direction in (-1, 1):
-            start = best
-            while 0 <= best + direction < steps:
-                value = loss(best + direction)
-                bar.update()
-                if not value < 0.999 * lowest:
-                    break
-                best, lowest = best + direction, value
-            if best != start:
-                break
-    return best

@@ -1,15 +1,14 @@
 """The range of distances that the training data cover."""
 
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, cached_property
+from types import SimpleNamespace
 from typing import Self
 
 import numpy as np
 
 from deltapes.arrays import Array, Indices
-from deltapes.errors import ExtrapolationWarning
 from deltapes.frames import Frames
 from deltapes.jit import kernel
 from deltapes.molecule.elements import atom_name
@@ -21,6 +20,9 @@ from deltapes.molecule.geometry import (
     pair_permutation,
 )
 from deltapes.molecule.molecule import Molecule
+
+#: Counts the frames on which any guard has acted, so that a caller can tell whether one did.
+tally = SimpleNamespace(count=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,10 +50,14 @@ class Limits:
     @classmethod
     def common(cls, many: Iterable[Self | None]) -> Self | None:
         """Return what lies within all of several limits."""
-        if not (given := [limits for limits in many if limits is not None]):
-            return None
-        shortest, longest = zip(*((each.shortest, each.longest) for each in given), strict=True)
-        return cls(np.max(shortest, axis=0), np.min(longest, axis=0))
+        ends = np.array([(each.shortest, each.longest) for each in many if each is not None])
+        return cls(ends[:, 0].max(axis=0), ends[:, 1].min(axis=0)) if len(ends) else None
+
+    @classmethod
+    def widest(cls, many: Iterable[Self | None]) -> Self:
+        """Return what lies within any of several limits."""
+        ends = np.array([(each.shortest, each.longest) for each in many if each is not None])
+        return cls(ends[:, 0].min(axis=0), ends[:, 1].max(axis=0))
 
     def restored(self, order: Indices) -> Self:
         """Return the limits of frames whose ``positions[order]`` these limits describe."""
@@ -62,10 +68,10 @@ class Limits:
     def squares(self) -> Array:
         return np.column_stack([self.shortest, self.longest]) ** 2
 
-    def check(self, frames: Frames) -> None:
-        """Raise on NaN or atoms in one place, and warn of the first frame outside the limits."""
+    def fault(self, frames: Frames) -> str | None:
+        """Describe the first frame outside the limits. Raise on NaN or atoms in one place."""
         if (frame := first_outside(frames.positions, self.squares)) < 0:
-            return
+            return None
         check_positions(frames.numbers, frames.positions)
         lengths = distances(frames.positions[frame])
         pair = np.argmax(np.maximum(self.shortest / lengths, lengths / self.longest))
@@ -77,12 +83,8 @@ class Limits:
             fault = f"closer than {self.shortest[pair]:.2f} Å"
         else:
             fault = f"more than {self.longest[pair]:.2f} Å apart"
-        warnings.warn(
-            f"{'' if frames.single else f'frame {frame}: '}atoms {first} and {second} are {fault}, "
-            "far outside the training data. The result is not a prediction.",
-            ExtrapolationWarning,
-            stacklevel=4,
-        )
+        where = "" if frames.single else f"frame {frame}: "
+        return f"{where}atoms {first} and {second} are {fault}, far outside the training data"
 
 
 @cache

@@ -10,7 +10,7 @@ from deltapes.arrays import Array, Indices
 from deltapes.errors import DataError
 from deltapes.frames import Frames, as_frames
 from deltapes.molecule.following import Follower
-from deltapes.potential import Potential
+from deltapes.potential import Potential, WarnOnce
 
 
 class PotentialCalculator(Calculator):
@@ -27,6 +27,7 @@ class PotentialCalculator(Calculator):
         self._system: tuple[Any, ...] = ()
         self._positions = b""
         self._follower: Follower | None = None
+        self._warn = WarnOnce()
         super().__init__()
 
     def _get_name(self) -> str:
@@ -57,8 +58,8 @@ class PotentialCalculator(Calculator):
     ) -> None:
         self.results = {}
         surface = self.potential.surface
-        frames = surface.checked(self._frames(self._given_or_last(atoms)))
-        energies, forces = surface.compute(frames.numbers, frames.positions)
+        frames = self._frames(self._given_or_last(atoms))
+        energies, forces = surface.watch(surface.compute, frames, self._warn)
         energy = float(energies[0])
         self.results = {
             "energy": energy,
@@ -79,7 +80,7 @@ class PotentialCalculator(Calculator):
             frames = as_frames(atoms, molecule)
             order = None if frames.orders is None else frames.orders[0]
             self._follower = molecule and Follower(molecule, order)
-            self.atoms, self._system = atoms.copy(), system
+            self.atoms, self._system, self._warn = atoms.copy(), system, WarnOnce()
         self._positions = positions.tobytes()
         self.atoms.arrays["positions"] = positions = positions.copy()
         if self._follower is None:

@@ -30,6 +30,12 @@ def design_matrix(
     return out
 
 
+def term_values(program: Program, products: Indices, positions: Array) -> Array:
+    """Return each term's value, as (terms, frames)."""
+    none = np.empty((len(positions), 0, *positions.shape[1:]))
+    return design_matrix(program, products, positions, none, np.ones(len(positions)))[:, :, 0]
+
+
 @kernel
 def _fill_design(
     program: Program,

@@ -2,11 +2,15 @@
 
 import math
 
+import numpy as np
+
+from deltapes.arrays import Array
 from deltapes.errors import DataError
 from deltapes.fitters.fitter import Fitter, Task, require
+from deltapes.fitters.held_out import solve
 from deltapes.fitters.least_squares import require_memory
 from deltapes.fitters.pip.basis import full_basis
-from deltapes.fitters.pip.polynomial import Polynomial, fit_polynomial
+from deltapes.fitters.pip.polynomial import Polynomial, linear_problem
 from deltapes.fitters.pip.variables import Variables
 from deltapes.molecule.molecule import Molecule
 from deltapes.molecule.symmetry import Symmetry, order
@@ -33,6 +37,7 @@ class PIP(Fitter):
     Attributes
     ----------
     n_terms_, ridge_ : the size of the basis, and the ridge that was used
+    polynomial_, committee_ : the bare fit, and what gives its uncertainty
     """
 
     def __init__(
@@ -72,11 +77,19 @@ class PIP(Fitter):
         require_memory(monomials // order(molecule.symmetry))
         basis = full_basis(molecule.pair_symmetry, self.degree)
         variables = Variables.from_frames(molecule, data.positions, weights, self.morse_range)
-        polynomial, self.ridge_ = fit_polynomial(
-            basis, variables, data, weights, self.force_weight * weights, self.ridge
+        offset = float(np.median(data.energies))
+        problem = linear_problem(
+            basis, variables, data, offset, weights, self.force_weight * weights
         )
+        coefficients, self.ridge_, self.committee_ = solve(problem, self.ridge, task.ordinary[used])
         self.n_terms_ = len(basis)
-        return polynomial
+        self.polynomial_ = Polynomial(basis, variables, coefficients, offset)
+        return self.polynomial_
+
+    def compute_uncertainty(self, positions: Array) -> Array:
+        blocks = np.array_split(positions, len(positions) // 512 + 1)
+        values = map(self.polynomial_.term_values, blocks)
+        return np.concatenate([self.committee_.deviations(each) for each in values])
 
     def morse_reach(self, molecule: Molecule) -> float:
         return self.morse_range

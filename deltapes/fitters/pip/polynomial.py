@@ -11,7 +11,7 @@ from deltapes.data.dataset import Dataset
 from deltapes.fitters import least_squares
 from deltapes.fitters.pip import kernels
 from deltapes.fitters.pip.basis import Basis
-from deltapes.fitters.pip.derivatives import design_matrix, hessian_parts
+from deltapes.fitters.pip.derivatives import design_matrix, hessian_parts, term_values
 from deltapes.fitters.pip.program import Form, Program, bilinear_form, compile_basis
 from deltapes.fitters.pip.variables import Variables
 from deltapes.jit import bind
@@ -56,23 +56,13 @@ class Polynomial(Term):
         half = jacobian.T @ weighted
         return half + half.T + pair_hessian(positions, variables.pairs, slopes, rate * slopes)
 
+    def term_values(self, positions: Array) -> Array:
+        """Return the value of each term on each frame, (terms, frames)."""
+        program, _, products = self._tables
+        return term_values(program, products, positions)
+
     def __repr__(self) -> str:
         return f"<polynomial of {len(self.basis):,} terms>"
-
-
-def fit_polynomial(
-    basis: Basis,
-    variables: Variables,
-    data: Dataset,
-    energy_weights: Array,
-    force_weights: Array,
-    ridge: float | str,
-) -> tuple[Polynomial, float]:
-    """Return the least-squares polynomial and its ridge. Forces count per bohr."""
-    offset = float(np.median(data.energies))
-    problem = linear_problem(basis, variables, data, offset, energy_weights, force_weights)
-    coefficients, ridge = least_squares.solve(problem, ridge)
-    return Polynomial(basis, variables, coefficients, offset), ridge
 
 
 def linear_problem(
@@ -103,7 +93,11 @@ def linear_problem(
         design = design_matrix(program, products, positions, directions, energy_scales[frames])
         return design.reshape(len(basis), -1), targets.ravel()
 
+    def energies(frames: Indices) -> tuple[Array, Array]:
+        values = term_values(program, products, data.positions[frames])
+        return values, data.energies[frames] - offset
+
     degrees = basis.degrees
     penalties = np.where(degrees > 0, 10.0 ** (degrees - degrees.max()), 0)
     row_counts = np.where(force_scales > 0, 3 * len(data.numbers) - 4, 1)
-    return least_squares.Problem(rows, row_counts, penalties)
+    return least_squares.Problem(rows, row_counts, penalties, energies)

@@ -1,0 +1,91 @@
+"""Building a guard from a bare surface and the frames that it was fitted to."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import minimize
+
+from deltapes.arrays import Array, Indices
+from deltapes.baselines.coulomb import COULOMB, Coulomb
+from deltapes.guard.bonded import bonded_reference
+from deltapes.guard.bowls import bowl_reference
+from deltapes.guard.guarded import MARGIN, TAIL, Guarded
+from deltapes.guard.limits import Limits, first_outside
+from deltapes.guard.reference import Reference
+from deltapes.molecule.bonds import is_connected
+from deltapes.molecule.geometry import atom_pairs
+from deltapes.molecule.molecule import Molecule
+from deltapes.potential import Potential
+from deltapes.units import WAVENUMBER
+
+
+def clamp(bare: Potential, molecule: Molecule, positions: Array) -> Guarded:
+    """Return a correction that levels off beyond the values that it takes on its data."""
+    energies = bare.compute_energy(molecule.numbers, positions)
+    zero = float(np.median(energies))
+    return Guarded(bare, Reference(), zero, *_window(energies - zero, 0.5), TAIL, start=1.0)
+
+
+def bound(bare: Potential, molecule: Molecule, positions: Array) -> Guarded:
+    """Return a whole surface that is bounded below, and is itself on its data and its minima."""
+    limits = Limits.from_frames(molecule, positions)
+    energies = bare.compute_energy(molecule.numbers, positions)
+    minima = _minima(bare, molecule.numbers, positions, energies, limits)
+    if minima:
+        positions = np.concatenate([positions, minima])
+        energies = np.append(energies, bare.compute_energy(molecule.numbers, np.array(minima)))
+    if _keeps_its_bonds(molecule):
+        reference, zero = bonded_reference(molecule, positions, energies)
+        references = reference.energies(positions)
+        low, high = _window(energies - zero - references, 0.1)
+        low_tail, start = TAIL, max(references.max(), MARGIN) * (1.5 + 20 / len(positions))
+    else:
+        zero = float(energies.min())
+        reference = bowl_reference(molecule, positions, energies - zero)
+        low, high = _window(energies - zero, 0.1)
+        low_tail, start = TAIL, 0.45 * reference.height
+        if minima:
+            # U is flat around the lowest frames, so the clamp itself must stop at the minimum.
+            low, low_tail = -10 * WAVENUMBER, 30 * WAVENUMBER
+    if any(isinstance(term, Coulomb) for term in bare.bare_terms):
+        strengths = COULOMB * molecule.numbers[atom_pairs(len(molecule.numbers))].prod(axis=1)
+        reference = replace(reference, cores=np.column_stack([strengths, limits.shortest]))
+    return Guarded(bare, reference, zero, low, high, low_tail, start)
+
+
+def _window(values: Array, slack: float) -> tuple[float, float]:
+    """Return the range of some values, with room for those that other frames will have."""
+    lowest, middle, highest = np.percentile(values, [0, 50, 100])
+    room = slack + 20 / len(values)
+    return lowest - MARGIN - room * (middle - lowest), highest + MARGIN + room * (highest - middle)
+
+
+def _minima(
+    bare: Potential, numbers: Indices, positions: Array, energies: Array, limits: Limits
+) -> list[Array]:
+    """Relax the lowest frames: hot data lie far above the minima, which the guard must not move.
+
+    A search that leaves the training range, or falls implausibly far, has found a hole.
+    """
+    lowest = energies.min()
+
+    def energy_and_gradient(x: Array) -> tuple[float, Array]:
+        energy, forces = bare.compute(numbers, x.reshape(1, -1, 3))
+        return energy[0] - lowest, -forces.ravel()
+
+    minima = []
+    for start in positions[np.argsort(energies)[:3]]:
+        box = np.add.outer(start.ravel(), [-1.0, 1.0])
+        options = {"maxfun": 400, "gtol": 1e-3}
+        end = minimize(energy_and_gradient, start.ravel(), jac=True, bounds=box, options=options)
+        found = end.x.reshape(-1, 3)
+        plausible = end.fun > -3 * (np.median(energies) - lowest)
+        if plausible and first_outside(found[None], limits.squares) < 0:
+            minima.append(found)
+    return minima
+
+
+def _keeps_its_bonds(molecule: Molecule) -> bool:
+    graph = molecule.graphs[0]
+    invariant = (graph[molecule.pair_symmetry] == graph).all()
+    return len(graph) == 1 or (len(molecule.graphs) == 1 and invariant and is_connected(graph))
