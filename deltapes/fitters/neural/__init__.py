@@ -1,0 +1,1 @@
+"""Small neural networks on distances or on invariant polynomials."""
