@@ -16,9 +16,10 @@ from deltapes.arrays import Array, Indices
 from deltapes.data.dataset import Dataset
 from deltapes.delta import DeltaModel
 from deltapes.errors import DataError, ExtrapolationWarning
-from deltapes.fitters.fitter import Fitter, require
+from deltapes.fitters.fitter import Fitter
 from deltapes.progress import progress
 from deltapes.report import Report, table
+from deltapes.settings import require
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

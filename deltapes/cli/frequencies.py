@@ -6,7 +6,8 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 import deltapes as dp
-from deltapes.cli.common import check_output, open_model
+from deltapes.cli.common import check_output, isotopes, open_geometry, open_model
+from deltapes.files import atomic_write
 
 
 def frequencies(
@@ -39,19 +40,14 @@ def frequencies(
     overwrite
         Replace the output if it exists.
     """
-    from deltapes.files import atomic_write
-
     check_output(output, overwrite)
-    potential, atoms, masses = open_model(model), None, dict(map(_isotope, mass or []))
-    if geometry is not None:
-        atoms, *others = dp.read_geometries(geometry, length_unit=length_unit)
-        if others:
-            raise dp.DataError(f"{geometry} holds {len(others) + 1:,} geometries: give one")
-    elif search != "minimum":
-        raise dp.DataError(f"--search {search} needs a geometry")
+    potential, masses = open_model(model), isotopes(mass)
+    atoms = open_geometry(geometry, length_unit)
     if search == "minimum":
         atoms = dp.analysis.minimize(potential, atoms)
-    elif search == "saddle" and atoms is not None:
+    elif atoms is None:
+        raise dp.DataError(f"--search {search} needs a geometry")
+    elif search == "saddle":
         atoms = dp.analysis.saddle(potential, atoms)
     modes = dp.analysis.normal_modes(potential, atoms, masses)
     print(
@@ -60,11 +56,3 @@ def frequencies(
     if output is not None:
         with atomic_write(output) as draft:
             modes.atoms.write(draft, format="extxyz")
-
-
-def _isotope(text: str) -> tuple[str | int, float]:
-    atom, _, value = text.partition("=")
-    try:
-        return int(atom) if atom.isdecimal() else atom, float(value)
-    except ValueError:
-        raise dp.DataError(f"--mass takes H=2.014 or 8=2.014, not {text!r}") from None

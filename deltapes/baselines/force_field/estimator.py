@@ -12,11 +12,12 @@ from deltapes.baselines.force_field.parameters import CONVENTIONS, Layout, Param
 from deltapes.baselines.force_field.terms import BondedTerms
 from deltapes.baselines.force_field.topology import symmetry_types
 from deltapes.errors import DataError
-from deltapes.fitters.fitter import Fitter, Task, require
+from deltapes.fitters.fitter import Fitter, Task
 from deltapes.frames import in_order
 from deltapes.molecule.molecule import Molecule
 from deltapes.molecule.symmetry import automorphisms
 from deltapes.potential import Sum
+from deltapes.settings import require
 
 
 class ForceField(Fitter):
