@@ -84,7 +84,7 @@ class DeltaModel(Model):
         correction.fit_task(replace(task, target=difference), as_correction=True)
         terms = bare.terms + correction.bare_terms
         if self.guard:
-            # A baseline that is sound by itself keeps its own range. Only the correction levels off.
+            # A baseline that is sound by itself keeps its range; only the correction levels off.
             sound = baseline.guarded_on(data.numbers, task.covered)
             is_fitted = isinstance(baseline, Model)
             if sound is not None and (is_fitted or difference.energies.std() < data.energies.std()):

@@ -150,7 +150,7 @@ class Potential(ABC):
     def watch(
         self, compute: Callable[[Indices, Array], Any], frames: Frames, warn: Callable = warn_of
     ) -> Any:
-        """Compute, refusing frames that are no geometries and warning of those far from the data."""
+        """Compute, but refuse what is no geometry, and warn of what is far from the data."""
         fault = (self.limits or no_limits(len(frames.numbers))).fault(frames)
         before = tally.count
         result = compute(frames.numbers, frames.positions)

@@ -3,6 +3,9 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from surfaces import labelled
+
+import deltapes as dp
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -14,3 +17,17 @@ def public_data():
     if not os.environ.get("DELTAPES_DATA"):
         pytest.skip("needs the public data: set DELTAPES_DATA")
     return Path(os.environ["DELTAPES_DATA"])
+
+
+@pytest.fixture(scope="session")
+def ethanol():
+    """The shipped CCSD(T) surface. Tests do not change it."""
+    return dp.pretrained("ethanol-ccsdt")
+
+
+@pytest.fixture(scope="session")
+def methanol():
+    """A Δ-model of made-up methanol, with the high-level frames that it has not seen."""
+    low = dp.PIP(3).fit(labelled("CH3OH", 150, spread=0.06))
+    train, test = labelled("CH3OH", 140, seed=1, stiffness=1.1, offset=-4210.0).split(100)
+    return dp.DeltaModel(low, dp.PIP(2)).fit(train), test

@@ -10,9 +10,10 @@ from cyclopts import App, Parameter
 
 from deltapes.errors import DataError
 
-COMMANDS = ["demo", "fit", "evaluate", "predict", "info"]
+COMMANDS = ["demo", "fit", "evaluate", "predict", "info", "frequencies", "md", "dmc", "label"]
 OPTIONS = (
-    r"\w+_(?:unit|key|terms|labels)|gradients|symbols|energies|forces|charge|multiplicity|level|low"
+    r"\w+_(?:unit|key|terms|labels)|gradients|symbols|energies|forces|charge|multiplicity|level"
+    r"|low|workers|retry|density_fit"
 )
 
 

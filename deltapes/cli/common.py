@@ -81,3 +81,22 @@ def check_output(path: Path | None, overwrite: bool) -> None:
         raise FileExistsError(f"{path} exists: choose another name, or pass --overwrite")
     if not os.access(path.parent, os.W_OK) or path.is_dir():
         raise PermissionError(f"cannot write {path}: it is not a file in a writable folder")
+
+
+def open_geometry(path: str | None, length_unit: str | None = None) -> Any:
+    """Return the one geometry in a file, or None without a file."""
+    if path is None:
+        return None
+    atoms, *others = dp.read_geometries(path, length_unit=length_unit)
+    if others:
+        raise dp.DataError(f"{path} holds {len(others) + 1:,} geometries: give one")
+    return atoms
+
+
+def isotopes(options: list[str] | None) -> dict[str | int, float]:
+    """Return the masses that options such as ``H=2.014`` and ``8=2.014`` give."""
+    parts = [option.partition("=") for option in options or []]
+    try:
+        return {int(atom) if atom.isdecimal() else atom: float(mass) for atom, _, mass in parts}
+    except ValueError:
+        raise dp.DataError(f"--mass takes H=2.014 or 8=2.014, not {options}") from None

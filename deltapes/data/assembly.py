@@ -30,6 +30,12 @@ def geometry(frame: Frame, options: labels.Options) -> Array:
     return labels.positions(frame, options)
 
 
+def state(frame: Frame) -> dict[str, int]:
+    """Return what one frame says of its charge and multiplicity."""
+    facts = {name: _fact([frame], name) for name in ("charge", "multiplicity")}
+    return {name: value for name, value in facts.items() if value is not None}
+
+
 def assemble(frames: list[Frame], options: labels.Options, **given: Any) -> dict[str, Any]:
     """Return the arguments of ``Dataset``; a fact that is ``given`` replaces the frames' own."""
     _check_formulas(frames)

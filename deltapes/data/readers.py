@@ -10,7 +10,7 @@ import numpy as np
 from ase import Atoms
 
 from deltapes.data import formats, label_files
-from deltapes.data.assembly import assemble, geometry
+from deltapes.data.assembly import assemble, geometry, state
 from deltapes.data.dataset import Dataset
 from deltapes.data.frame import Units, located
 from deltapes.data.labels import Options
@@ -84,13 +84,14 @@ def read_geometries(
     """Read the geometries alone, each with its atoms in the file's order.
 
     The arguments are those of ``read``. The frames need no labels, and need not be one molecule.
+    A charge or multiplicity that the file states is in each one's ``info``.
     """
     options = Options(Units(length=length_unit))
     images = []
     for file in _expand(path):
         for frame in formats.read_frames(file, symbols):
             with located(frame.place):
-                images.append(Atoms(frame.numbers, geometry(frame, options)))
+                images.append(Atoms(frame.numbers, geometry(frame, options), info=state(frame)))
                 if not np.isfinite(images[-1].positions).all():
                     raise DataError("a coordinate is not a finite number")
     return images

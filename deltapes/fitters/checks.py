@@ -21,23 +21,17 @@ SKIP = "If the labels are right, pass check_labels=False."
 
 
 def check_forces(data: Dataset, molecule: Molecule) -> None:
-    """Fit pair potentials to the forces alone, and regress the energies on them."""
+    """Regress the energies on those that the forces alone imply."""
     data = data[data.has_forces]
     data = data[:: len(data) // 200 + 1]
     if len(data) < 6 or data.forces is None:
         return
     if not data.forces.any() and np.ptp(data.energies) > 1e-6:
         raise DataError(f"all forces in {data.source} are zero: use data.without_forces(). {SKIP}")
-    ones = np.ones(len(data))
-    variables = Variables.from_frames(molecule, data.positions, ones, 2 * units.BOHR)
-    basis = pair_basis(molecule.pair_classes, 8 if len(data.numbers) == 2 else 3)
-    equations = NormalEquations(linear_problem(basis, variables, data, 0.0, 0 * ones, ones))
-    equations.add(np.arange(len(data)))
-    pairs = Polynomial(basis, variables, equations.solve(ridge=1e-9)[0], 0.0)
-    energies, forces = pairs.compute(data.numbers, data.positions)
-    if np.sum((forces - data.forces) ** 2) > 0.3 * np.sum(data.forces**2):
-        return
-    slope = _wrong_slope(energies, data.energies, tolerance=1.35)
+    if len(data.numbers) == 2:
+        slope = _slope_along_curve(data, data.forces)
+    else:
+        slope = _slope_of_pair_fit(data, data.forces, molecule)
     if slope is None:
         return
     if slope < 0:
@@ -91,6 +85,36 @@ def check_same_frames(high: Dataset, low: object) -> None:
             f"low= must label the same geometries, in the same order: frame {frame} of "
             f"{low.source} differs from that of {high.source} by {gaps[frame].max():.2g} Å"
         )
+
+
+def _slope_of_pair_fit(data: Dataset, forces: Array, molecule: Molecule) -> float | None:
+    """Fit pair potentials to the forces, which any molecule can afford."""
+    ones = np.ones(len(data))
+    variables = Variables.from_frames(molecule, data.positions, ones, 2 * units.BOHR)
+    basis = pair_basis(molecule.pair_classes, 3)
+    equations = NormalEquations(linear_problem(basis, variables, data, 0.0, 0 * ones, ones))
+    equations.add(np.arange(len(data)))
+    pairs = Polynomial(basis, variables, equations.solve(ridge=1e-9)[0], 0.0)
+    energies, fitted = pairs.compute(data.numbers, data.positions)
+    if np.sum((fitted - forces) ** 2) > 0.3 * np.sum(forces**2):
+        return None
+    return _wrong_slope(energies, data.energies, tolerance=1.35)
+
+
+def _slope_along_curve(data: Dataset, forces: Array) -> float | None:
+    """Integrate a diatomic's force between neighbours that are close enough for the trapezoid."""
+    order = np.argsort(distances(data.positions)[:, 0])
+    bond = (data.positions[:, 0] - data.positions[:, 1])[order]
+    r = np.linalg.norm(bond, axis=1)
+    slopes = -np.sum(forces[order, 0] * bond, axis=1) / r
+    means = (slopes[1:] + slopes[:-1]) / 2
+    close = (np.abs(np.diff(slopes)) < 0.7 * np.abs(means)) & (np.diff(r) > 1e-4)
+    if close.sum() < 4:
+        return None
+    ratios = np.diff(data.energies[order])[close] / (means * np.diff(r))[close]
+    low, middle, high = np.percentile(ratios, [25, 50, 75])
+    agree = high - low < 0.2 * abs(middle)
+    return float(middle) if agree and not 1 / 1.35 < middle < 1.35 else None
 
 
 def _wrong_slope(x: Array, y: Array, tolerance: float) -> float | None:

@@ -2,8 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from numbers import Integral, Real
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,6 +20,7 @@ from deltapes.molecule.molecule import Molecule
 from deltapes.molecule.symmetry import Symmetry
 from deltapes.potential import Potential, Sum
 from deltapes.progress import log
+from deltapes.settings import require as require
 
 
 @dataclass(frozen=True)
@@ -101,13 +101,3 @@ class Fitter(Model):
         limits = Limits.from_frames(task.molecule, task.covered)
         self._finish(Sum((term,), task.molecule, limits), task.target, task.ordinary)
         return self
-
-
-def require(
-    name: str, value: Any, least: float, *, whole: bool = False, above: bool = False
-) -> None:
-    """Raise unless a setting is a finite number of at least ``least``, or ``above`` it."""
-    is_number = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
-    if not (is_number and least <= value < np.inf and not (above and value == least)):
-        kind, bound = "a whole number" if whole else "a number", "above" if above else "of at least"
-        raise DataError(f"{name} must be {kind} {bound} {least:g}, not {value!r}")

@@ -6,11 +6,11 @@ import numpy as np
 from scipy.optimize import minimize
 
 from deltapes.arrays import Array, Indices
-from deltapes.baselines.coulomb import COULOMB, Coulomb
+from deltapes.baselines.coulomb import COULOMB
 from deltapes.guard.bonded import bonded_reference
 from deltapes.guard.bowls import bowl_reference
 from deltapes.guard.guarded import MARGIN, TAIL, Guarded
-from deltapes.guard.limits import Limits, first_outside
+from deltapes.guard.limits import Limits
 from deltapes.guard.reference import Reference
 from deltapes.molecule.bonds import is_connected
 from deltapes.molecule.geometry import atom_pairs
@@ -47,9 +47,8 @@ def bound(bare: Potential, molecule: Molecule, positions: Array) -> Guarded:
         if minima:
             # U is flat around the lowest frames, so the clamp itself must stop at the minimum.
             low, low_tail = -10 * WAVENUMBER, 30 * WAVENUMBER
-    if any(isinstance(term, Coulomb) for term in bare.bare_terms):
-        strengths = COULOMB * molecule.numbers[atom_pairs(len(molecule.numbers))].prod(axis=1)
-        reference = replace(reference, cores=np.column_stack([strengths, limits.shortest]))
+    strengths = COULOMB * molecule.numbers[atom_pairs(len(molecule.numbers))].prod(axis=1)
+    reference = replace(reference, cores=np.column_stack([strengths, limits.shortest]))
     return Guarded(bare, reference, zero, low, high, low_tail, start)
 
 
@@ -67,22 +66,28 @@ def _minima(
 
     A search that leaves the training range, or falls implausibly far, has found a hole.
     """
-    lowest = energies.min()
+    ends = np.array(
+        [relax(bare, numbers, x, reach=1.0) for x in positions[np.argsort(energies)[:3]]]
+    )
+    drops = energies.min() - bare.compute_energy(numbers, ends)
+    plausible = drops < 3 * (np.median(energies) - energies.min())
+    return [end for end in ends[plausible] if limits.hold(end)]
+
+
+def relax(surface: Potential, numbers: Indices, start: Array, reach: float = 20.0) -> Array:
+    """Return where a quick descent ends, converged or not, within ``reach`` (Å) of its start."""
+    (zero,) = surface.compute_energy(numbers, start[None])
 
     def energy_and_gradient(x: Array) -> tuple[float, Array]:
-        energy, forces = bare.compute(numbers, x.reshape(1, -1, 3))
-        return energy[0] - lowest, -forces.ravel()
+        energy, forces = surface.compute(numbers, x.reshape(1, -1, 3))
+        return energy[0] - zero, -forces.ravel()
 
-    minima = []
-    for start in positions[np.argsort(energies)[:3]]:
-        box = np.add.outer(start.ravel(), [-1.0, 1.0])
-        options = {"maxfun": 400, "gtol": 1e-3}
-        end = minimize(energy_and_gradient, start.ravel(), jac=True, bounds=box, options=options)
-        found = end.x.reshape(-1, 3)
-        plausible = end.fun > -3 * (np.median(energies) - lowest)
-        if plausible and first_outside(found[None], limits.squares) < 0:
-            minima.append(found)
-    return minima
+    box, options = (
+        np.add.outer(start.ravel(), [-reach, reach]),
+        {"maxfun": 1000, "gtol": 1e-3, "ftol": 0},
+    )
+    end = minimize(energy_and_gradient, start.ravel(), jac=True, bounds=box, options=options)
+    return end.x.reshape(-1, 3)
 
 
 def _keeps_its_bonds(molecule: Molecule) -> bool:

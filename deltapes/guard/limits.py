@@ -68,11 +68,16 @@ class Limits:
     def squares(self) -> Array:
         return np.column_stack([self.shortest, self.longest]) ** 2
 
+    def hold(self, positions: Array) -> bool:
+        """Return whether one geometry lies within the limits."""
+        return first_outside(positions[None], self.squares) < 0
+
     def fault(self, frames: Frames) -> str | None:
         """Describe the first frame outside the limits. Raise on NaN or atoms in one place."""
         if (frame := first_outside(frames.positions, self.squares)) < 0:
             return None
-        check_positions(frames.numbers, frames.positions)
+        if first_outside(frames.positions, no_limits(len(frames.numbers)).squares) >= 0:
+            check_positions(frames.numbers, frames.positions)
         lengths = distances(frames.positions[frame])
         pair = np.argmax(np.maximum(self.shortest / lengths, lengths / self.longest))
         order = np.arange(len(frames.numbers)) if frames.orders is None else frames.orders[frame]

@@ -2,10 +2,11 @@
 
 Where the bonds stay as they are, U is Morse bonds and ``k (cos θ - cos θe)²`` angles. Where they
 change, U is the lowest of some bowls, each under a cluster of frames, and levels off far from all.
-Either may have a Coulomb core, inside the shortest training distances.
+Both have the Coulomb repulsion of the nuclei as a core, inside the shortest training distances.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from functools import partial
 from typing import Any
@@ -19,8 +20,8 @@ from deltapes.jit import kernel
 SOFTNESS = 0.02
 
 
-def _empty(*shape: int, dtype: type = float) -> Any:
-    return field(default_factory=partial(np.empty, (0, *shape), dtype))
+def _none(width: int, dtype: type = float) -> Callable[[], Any]:
+    return partial(np.empty, (0, width), dtype)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,14 +38,14 @@ class Reference:
     cores : (pairs, 2), the strength c and the reach R of ``c (1 - r / R)³ / r``
     """
 
-    bonds: Indices = _empty(2, dtype=np.int64)
-    morse: Array = _empty(3)
-    angles: Indices = _empty(3, dtype=np.int64)
-    bends: Array = _empty(2)
-    metric: Array = _empty(0)
-    bowls: Array = _empty(0)
+    bonds: Indices = field(default_factory=_none(2, np.int64))
+    morse: Array = field(default_factory=_none(3))
+    angles: Indices = field(default_factory=_none(3, np.int64))
+    bends: Array = field(default_factory=_none(2))
+    metric: Array = field(default_factory=_none(0))
+    bowls: Array = field(default_factory=_none(0))
     height: float = 0.0
-    cores: Array = _empty(2)
+    cores: Array = field(default_factory=_none(2))
 
     @property
     def tables(self) -> tuple[Any, ...]:
@@ -97,11 +98,13 @@ def _cores(cores: Array, x: Array, frame: int, forces: Any) -> float:
     energy, p = 0.0, 0
     for i in range(x.shape[1]):
         for j in range(i + 1, x.shape[1]):
-            r = math.sqrt(_dot(x, frame, i, j, i))
-            gap = max(1 - r / cores[p, 1], 0.0)
-            energy += cores[p, 0] * gap**3 / r
-            slope = -cores[p, 0] * gap**2 / r * (3 / cores[p, 1] + gap / r)
-            _pull(forces, x, frame, i, j, i, slope / r)
+            square = _dot(x, frame, i, j, i)
+            if square < cores[p, 1] ** 2:
+                r = math.sqrt(square)
+                gap = 1 - r / cores[p, 1]
+                energy += cores[p, 0] * gap**3 / r
+                slope = -cores[p, 0] * gap**2 / r * (3 / cores[p, 1] + gap / r)
+                _pull(forces, x, frame, i, j, i, slope / r)
             p += 1
     return energy
 

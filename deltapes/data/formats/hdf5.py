@@ -22,7 +22,7 @@ def read(path: Path) -> list[Frame]:
     try:
         with h5py.File(path, "r") as file:
             facts = dict(file.attrs)
-            _check_format(str(facts.pop("format", None)), facts.pop("version", 0))
+            _check_format(np.bytes_(facts.pop("format", "")).decode(), facts.pop("version", 0))
             arrays = {name: array[()] for name, array in file.items()}
     except (OSError, KeyError, RuntimeError) as error:
         raise DataError(f"the file is damaged, or is not HDF5 ({error})") from None

@@ -6,7 +6,7 @@ import numpy as np
 
 from deltapes.arrays import Array
 from deltapes.errors import DataError
-from deltapes.fitters.fitter import Fitter, Task, require
+from deltapes.fitters.fitter import Fitter, Task
 from deltapes.fitters.held_out import solve
 from deltapes.fitters.least_squares import require_memory
 from deltapes.fitters.pip.basis import full_basis
@@ -14,6 +14,7 @@ from deltapes.fitters.pip.polynomial import Polynomial, linear_problem
 from deltapes.fitters.pip.variables import Variables
 from deltapes.molecule.molecule import Molecule
 from deltapes.molecule.symmetry import Symmetry, order
+from deltapes.settings import require
 from deltapes.units import BOHR
 
 

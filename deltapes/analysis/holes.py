@@ -1,0 +1,133 @@
+"""Where a bare surface plunges below its minimum, and what its guard makes of those places."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from ase import Atoms
+
+from deltapes.analysis.common import resolve
+from deltapes.arrays import Array, Indices
+from deltapes.frames import as_frames
+from deltapes.guard.building import relax
+from deltapes.molecule.elements import atom_name
+from deltapes.molecule.geometry import atom_pairs, distances
+from deltapes.potential import Potential, Sum
+from deltapes.progress import progress
+from deltapes.report import Report, table
+from deltapes.settings import require
+from deltapes.units import WAVENUMBER
+
+#: A geometry this far below the minimum is in a hole.
+DEPTH = 50 * WAVENUMBER
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Holes(Report):
+    """The result of a hole search. It prints in cm⁻¹; its energies are eV above the minimum.
+
+    Attributes
+    ----------
+    searches : for each kind of search, the bare and the model's own energies of its geometries
+    geometries : the holes that lie closest to the minimum, up to 100. Label and fit them to
+        mend the bare surface. Each has its ``depth`` and its most ``distorted`` pair in ``info``
+    """
+
+    searches: dict[str, tuple[Array, Array]]
+    geometries: list[Atoms]
+
+    @property
+    def lowest(self) -> float:
+        """The lowest energy that the model gave, guard and all."""
+        return min(float(own.min()) for _, own in self.searches.values())
+
+    def __str__(self) -> str:
+        header = ["cm⁻¹ above the minimum", "tried", "bare: in holes", "lowest", "model: lowest"]
+        rows = [
+            (
+                name,
+                f"{len(own):,}",
+                f"{np.mean(bare < -DEPTH):.2%}",
+                f"{bare.min() / WAVENUMBER:.3g}",
+                round(own.min() / WAVENUMBER),
+            )
+            for name, (bare, own) in self.searches.items()
+        ]
+        lines = [
+            f"  {atoms.info['distorted']}: {atoms.info['depth'] / WAVENUMBER:.3g} cm⁻¹ deep"
+            for atoms in self.geometries[:5]
+        ]
+        heading = "The nearest holes of the bare surface:" if lines else "No hole was found."
+        return "\n".join([table(header, rows), heading, *lines])
+
+
+def find_holes(
+    model: Any,
+    atoms: Atoms | None = None,
+    *,
+    samples: int = 20_000,
+    minimisations: int = 30,
+    spreads: tuple[float, ...] = (0.4, 0.8, 2.0),
+    seed: int = 0,
+) -> Holes:
+    """Search for holes around a geometry, by default the model's own.
+
+    Atoms are moved at random by each of the ``spreads`` (Å rms), ``samples`` times. Each atom is
+    moved along the line to each other, from 0.2 to 10 Å. Some of the random geometries, the lowest
+    among them, are then minimised. The minimum is the lowest end of a minimisation that lies within
+    the training range and that no guard has changed.
+    """
+    require("samples", samples, 1, whole=True)
+    require("minimisations", minimisations, 0, whole=True)
+    potential, atoms = resolve(model, atoms)
+    surface, frames = potential.surface, as_frames(atoms, potential.molecule)
+    bare, numbers, rng = Sum(surface.bare_terms), frames.numbers, np.random.default_rng(seed)
+    home = relax(surface, numbers, frames.positions[0])
+    found = {
+        f"moved by {spread:g} Å": home + rng.normal(0, spread / 3**0.5, (samples, *home.shape))
+        for spread in spreads
+    }
+    moved = np.concatenate(list(found.values()))
+    lowest = np.argsort(surface.compute_energy(numbers, moved))[: minimisations // 5]
+    starts = moved[[*lowest, *rng.integers(len(moved), size=minimisations - len(lowest))]]
+    found["pair scans"] = _pair_scans(home)
+    ends = [relax(surface, numbers, start) for start in progress(starts, "minimising")]
+    found["minimised"] = np.array([home, *ends])
+
+    zero = _minimum(surface, bare, numbers, found["minimised"])
+    searches = {
+        name: (bare.compute_energy(numbers, x) - zero, surface.compute_energy(numbers, x) - zero)
+        for name, x in found.items()
+    }
+    heights = np.concatenate([bare_heights for bare_heights, _ in searches.values()])
+    holes = np.concatenate(list(found.values()))[heights < -DEPTH]
+    strains = np.abs(np.log(distances(holes) / distances(home)))
+    order = np.arange(len(atoms)) if frames.orders is None else frames.orders[0]
+    geometries = []
+    for hole in np.argsort(np.linalg.norm(strains, axis=1))[:100]:
+        pair = strains[hole].argmax()
+        names = "–".join(atom_name(numbers[i], order[i]) for i in atom_pairs(len(order))[pair])
+        info = {
+            "depth": -heights[heights < -DEPTH][hole],
+            "distorted": f"{names} at {distances(holes[hole])[pair]:.2f} Å",
+        }
+        geometries.append(Atoms(atoms.numbers, holes[hole, np.argsort(order)], info=info))
+    return Holes(searches, geometries)
+
+
+def _pair_scans(positions: Array) -> Array:
+    lengths = np.geomspace(0.2, 10, 60)[:, None]
+    scans = []
+    for fixed, moved in np.argwhere(~np.eye(len(positions), dtype=bool)):
+        line = positions[moved] - positions[fixed]
+        scan = np.repeat(positions[None], len(lengths), axis=0)
+        scan[:, moved] = positions[fixed] + lengths * line / np.linalg.norm(line)
+        scans.append(scan)
+    return np.concatenate(scans)
+
+
+def _minimum(surface: Potential, bare: Potential, numbers: Indices, ends: Array) -> float:
+    energies = surface.compute_energy(numbers, ends)
+    real = np.abs(bare.compute_energy(numbers, ends) - energies) < 1e-9
+    real &= [surface.limits is not None and surface.limits.hold(end) for end in ends]
+    return float(energies[real].min(initial=energies[0]))

@@ -1,0 +1,99 @@
+"""What diffusion Monte Carlo finds."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from ase import Atoms
+
+from deltapes.analysis.plots import finish, new_figure
+from deltapes.arrays import Array
+from deltapes.report import Report, table
+from deltapes.units import WAVENUMBER
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GroundState(Report):
+    """The vibrational ground state. It prints in cm⁻¹; its attributes are in eV and Å.
+
+    Attributes
+    ----------
+    minimum : the geometry that energies are measured from, with the masses that were used
+    energies : (steps,), each step's estimate of the zero-point energy
+    snapshots : (snapshots, walkers, atoms, 3), after equilibration. They sample ψ, not ψ²
+    guarded_share : the share of walkers whose energy a guard changed
+    deepest : the lowest energy that any walker had
+    """
+
+    minimum: Atoms
+    energies: Array
+    equilibration: int
+    timestep_au: float
+    snapshots: Array
+    guarded_share: float
+    deepest: float
+
+    @property
+    def zero_point_energy(self) -> float:
+        return float(self.energies[self.equilibration :].mean())
+
+    @property
+    def error(self) -> float:
+        """The standard error. It leaves out the bias of the time step and the population."""
+        return standard_error(self.energies[self.equilibration :])[0]
+
+    @property
+    def converged(self) -> bool:
+        """Whether the run spans enough correlation times for its error bar to be trusted."""
+        return standard_error(self.energies[self.equilibration :])[1] >= 25
+
+    def walkers(self, snapshot: int = -1) -> list[Atoms]:
+        """Return the walkers of one snapshot."""
+        numbers, masses = self.minimum.numbers, self.minimum.get_masses()
+        return [Atoms(numbers, each, masses=masses) for each in self.snapshots[snapshot]]
+
+    def plot(self, path: str | Path | None = None) -> "Figure":
+        """Draw each step's estimate and their running mean, and save the figure if given a path."""
+        figure, axes = new_figure()
+        times = self.timestep_au * np.arange(1, len(self.energies) + 1)
+        energies, used = self.energies / WAVENUMBER, slice(self.equilibration, None)
+        running = np.cumsum(energies[used]) / np.arange(1, len(energies[used]) + 1)
+        axes.plot(times, energies, color="0.7", linewidth=0.5, label="each step")
+        axes.plot(times[used], running, color="C0", label=f"running mean: {self._result()}")
+        axes.set_ylim(running[-1] + np.array([-6, 6]) * energies[used].std())
+        axes.set(xlabel="imaginary time (a.u.)", ylabel="zero-point energy (cm⁻¹)")
+        axes.legend(frameon=False)
+        return finish(figure, path)
+
+    def _result(self) -> str:
+        return f"{self.zero_point_energy / WAVENUMBER:,.1f} ± {self.error / WAVENUMBER:.1f}"
+
+    def __str__(self) -> str:
+        rows = [
+            ("walkers", f"{self.snapshots.shape[1]:,}"),
+            (f"steps of {self.timestep_au:g} a.u.", f"{len(self.energies):,}"),
+            ("steps left out", f"{self.equilibration:,}"),
+            ("lowest walker, cm⁻¹", self.deepest / WAVENUMBER),
+            ("walkers that the guard touched", f"{self.guarded_share:.3%}"),
+        ]
+        text = table(("zero-point energy, cm⁻¹", self._result()), rows)
+        return text if self.converged else f"{text}\nToo few steps to trust the error bar."
+
+
+def standard_error(series: Array) -> tuple[float, float]:
+    """Return the standard error of a correlated series' mean, and its effective length.
+
+    The autocovariance is summed in pairs for as long as they are positive (Geyer, 1992).
+    """
+    count, deviations = len(series), series - series.mean()
+    covariance = np.fft.irfft(np.abs(np.fft.rfft(deviations, 2 * count)) ** 2)[:count] / count
+    pairs = covariance[: count // 2 * 2].reshape(-1, 2).sum(axis=1)
+    used = int(np.argmax(np.append(pairs, 0) <= 0))
+    variance = max(2 * pairs[:used].sum() - covariance[0], covariance[0])
+    # Subtracting the series' own mean lowers each of the covariances that were summed.
+    variance /= max(1 - 4 * used / count, 0.25)
+    return float(np.sqrt(variance / count)), count * covariance[0] / (variance + 1e-300)

@@ -1,0 +1,138 @@
+"""Diffusion Monte Carlo, without a guiding function.
+
+Walkers diffuse with variance ``ħ dτ / m``, gain the weight ``exp(-dτ (V + V′) / 2ħ)``, and are
+resampled to the same number. Their mean weight decays at the ground state's energy, with an
+error of second order in dτ and of first order in 1 / walkers.
+"""
+
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ase import Atoms, units
+
+from deltapes.analysis.common import resolve
+from deltapes.analysis.stationary import minimize
+from deltapes.analysis.vibrations import masses_of
+from deltapes.arrays import Array, Indices
+from deltapes.errors import DataError
+from deltapes.frames import as_frames
+from deltapes.potential import Sum, WarnOnce
+from deltapes.progress import progress
+from deltapes.settings import require
+from deltapes.simulation.ground_state import GroundState
+from deltapes.simulation.walk import Walk
+from deltapes.units import BOHR, HARTREE
+
+ELECTRON_MASS = units._me / units._amu
+CHECKPOINT_SECONDS = 30
+#: The share of walkers that a guard touches is counted at every so many steps.
+CENSUS_INTERVAL = 50
+
+
+def diffusion_monte_carlo(
+    model: Any,
+    atoms: Atoms | None = None,
+    *,
+    walkers: int = 5000,
+    steps: int = 5000,
+    timestep_au: float = 10.0,
+    equilibration: int | None = None,
+    masses: Any = None,
+    snapshot_interval: int = 1000,
+    checkpoint: str | Path | None = None,
+    seed: int = 0,
+) -> GroundState:
+    """Return the vibrational ground state, with its zero-point energy and error bar.
+
+    Parameters
+    ----------
+    model : a potential or an ASE calculator
+    atoms : the walkers start at the minimum downhill of these, and the zero-point energy is
+        measured from it. The default is the model's own rough geometry
+    timestep_au : the step in imaginary time, ħ / hartree
+    equilibration : how many of the steps to leave out; by default a fifth
+    masses : isotopes in u, as for ``analysis.normal_modes``: ``{"H": 2.014}``
+    snapshot_interval : how many steps lie between the populations that are kept
+    checkpoint : a file that is updated every half minute. The same call goes on from it, and
+        may ask for more steps
+    """
+    require("walkers", walkers, 2, whole=True)
+    require("steps", steps, 20, whole=True)
+    require("timestep_au", timestep_au, 0, above=True)
+    require("snapshot_interval", snapshot_interval, 1, whole=True)
+    equilibration = steps // 5 if equilibration is None else equilibration
+    require("equilibration", equilibration, 0, whole=True)
+    require("steps - equilibration", steps - equilibration, 16)
+    potential, atoms = resolve(model, atoms)
+    start = minimize(potential, atoms)
+    start.set_masses(masses_of(start, masses))
+    surface, frames = potential.surface, as_frames(start, potential.molecule)
+    order = np.arange(len(start)) if frames.orders is None else frames.orders[0]
+    numbers, bare, warn = frames.numbers, Sum(surface.bare_terms), WarnOnce()
+    (lowest,) = surface.compute_energy(numbers, frames.positions)
+
+    def heights_of(x: Array) -> Array:
+        return surface.watch(surface.compute_energy, frames._replace(positions=x), warn) - lowest
+
+    settings = {
+        "walkers": walkers,
+        "timestep_au": timestep_au,
+        "masses": start.get_masses()[order].tolist(),
+        "snapshot_interval": snapshot_interval,
+        "seed": seed,
+    }
+    walk = Walk.begin(
+        np.repeat(frames.positions, walkers, axis=0), settings, checkpoint, heights_of
+    )
+    widths = (
+        BOHR * np.sqrt(timestep_au * ELECTRON_MASS / start.get_masses()[order, None]) * np.ones(3)
+    )
+    rate, saved = timestep_au / HARTREE, time.monotonic()
+
+    for step in progress(range(len(walk.energies) + 1, steps + 1), "Monte Carlo"):
+        moved = walk.rng.standard_normal(walk.positions.shape)
+        moved *= widths
+        moved += walk.positions
+        heights = heights_of(moved)
+        means = (heights + walk.heights) / 2
+        weights = np.exp(-rate * (means - means.min()))
+        energy = means.min() - np.log(weights.mean()) / rate
+        if not energy > 0:
+            raise DataError(
+                f"the walkers fell below the minimum at step {step}. The surface has a hole, or a "
+                "far deeper well than the one they started in: see analysis.find_holes"
+            )
+        survivors = _resample(weights, walk.rng)
+        walk.positions, walk.heights = moved.take(survivors, axis=0), heights[survivors]
+        walk.energies.append(energy)
+        walk.deepest = min(walk.deepest, heights.min())
+        if step % CENSUS_INTERVAL == 0:
+            changes = bare.compute_energy(numbers, moved) - lowest - heights
+            walk.touched.append(np.mean(np.abs(changes) > 1e-9))
+        if step % snapshot_interval == 0:
+            walk.snapshots.append(walk.positions)
+        if checkpoint and (step == steps or time.monotonic() - saved > CHECKPOINT_SECONDS):
+            walk.save(checkpoint)
+            saved = time.monotonic()
+
+    snapshots = walk.snapshots[equilibration // snapshot_interval : steps // snapshot_interval]
+    touched = walk.touched[equilibration // CENSUS_INTERVAL : steps // CENSUS_INTERVAL]
+    return GroundState(
+        minimum=start,
+        energies=np.array(walk.energies[:steps]),
+        equilibration=equilibration,
+        timestep_au=timestep_au,
+        snapshots=np.array(snapshots or [walk.positions])[:, :, np.argsort(order)],
+        guarded_share=float(np.mean(touched or [0])),
+        deepest=float(walk.deepest),
+    )
+
+
+def _resample(weights: Array, rng: np.random.Generator) -> Indices:
+    """Return as many walkers, each in proportion to its weight, by one evenly spaced comb."""
+    ends = np.cumsum(weights)
+    teeth = np.floor(ends * (len(ends) / ends[-1]) + rng.random()).astype(int)
+    teeth[-1] = len(ends)
+    return np.repeat(np.arange(len(ends)), np.diff(np.minimum(teeth, len(ends)), prepend=0))

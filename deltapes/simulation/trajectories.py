@@ -1,0 +1,103 @@
+"""What batched dynamics returns."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from ase import Atoms, units
+from ase.calculators.singlepoint import SinglePointCalculator
+
+from deltapes.arrays import Array, Mask
+from deltapes.errors import DataError
+from deltapes.files import atomic_write
+from deltapes.molecule import bonds
+from deltapes.report import Report, table
+
+#: A bond that is stretched to this many times its covalent length has broken.
+BROKEN = 1.8
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Trajectories(Report):
+    """The saved steps of a run, each trajectory with its atoms in the order of its start.
+
+    Attributes
+    ----------
+    starts : the ``Atoms`` that each trajectory began with
+    times_fs : (saved,)
+    positions, velocities, forces : (trajectories, saved, atoms, 3), in ASE's units
+    potential_energies, kinetic_energies : (trajectories, saved)
+    """
+
+    starts: list[Atoms]
+    times_fs: Array
+    positions: Array
+    velocities: Array
+    forces: Array
+    potential_energies: Array
+    kinetic_energies: Array
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    @property
+    def total_energies(self) -> Array:
+        return self.potential_energies + self.kinetic_energies
+
+    @property
+    def intact(self) -> Mask:
+        """For each trajectory, whether no saved step broke a bond or let two atoms collapse."""
+        verdicts = []
+        for start, positions in zip(self.starts, self.positions, strict=True):
+            stretch = bonds.stretches(start.numbers, positions)
+            broken = stretch[:, stretch[0] < bonds.BONDED] > BROKEN
+            verdicts.append(not broken.any() and stretch.min() > 0.5)
+        return np.array(verdicts)
+
+    def images(self, trajectory: int = 0) -> list[Atoms]:
+        """Return one trajectory's saved steps, with their velocities, energies and forces."""
+        images = [self.starts[trajectory].copy() for _ in self.times_fs]
+        for step, atoms in enumerate(images):
+            atoms.positions = self.positions[trajectory, step]
+            atoms.set_velocities(self.velocities[trajectory, step])
+            atoms.info["time_fs"] = float(self.times_fs[step])
+            energy, forces = (
+                self.potential_energies[trajectory, step],
+                self.forces[trajectory, step],
+            )
+            atoms.calc = SinglePointCalculator(atoms, energy=energy, forces=forces)
+        return images
+
+    def write(self, path: str | Path) -> list[Path]:
+        """Write ASE trajectories, ``md.traj`` or ``md-0.traj`` and on, and return their paths."""
+        import ase.io
+
+        paths = trajectory_paths(Path(path), len(self))
+        for trajectory, each in enumerate(paths):
+            with atomic_write(each) as draft:
+                ase.io.write(draft, self.images(trajectory))
+        return paths
+
+    def __str__(self) -> str:
+        later = self.kinetic_energies[:, len(self.times_fs) // 2 :]
+        rows = [
+            ("length, fs", float(self.times_fs[-1])),
+            ("intact", int(self.intact.sum())),
+            (
+                "temperature of the second half, K",
+                later.mean() / (1.5 * len(self.starts[0]) * units.kB),
+            ),
+            (
+                "largest change of total energy, meV",
+                1e3 * np.ptp(self.total_energies, axis=1).max(),
+            ),
+        ]
+        return table(("trajectories", len(self)), rows)
+
+
+def trajectory_paths(path: Path, count: int) -> list[Path]:
+    """Return the files that so many trajectories are written to."""
+    if path.suffix not in (".traj", ".xyz", ".extxyz"):
+        raise DataError(f"{path}: write trajectories as .traj or .xyz")
+    names = [f"{path.stem}-{number:0{len(str(count - 1))}d}" for number in range(count)]
+    return [path] if count == 1 else list(map(path.with_stem, names))

@@ -1,0 +1,81 @@
+import ase.io
+import numpy as np
+import pytest
+from surfaces import labelled
+
+import deltapes as dp
+from deltapes.cli import main
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    labelled(frames=100, spread=0.07).write("low.xyz")
+    labelled(frames=100, spread=0.07, stiffness=1.1, offset=-4210.0).write("high.npz")
+
+    def run(line, status=0):
+        assert main(line.split()) == status
+        printed = capsys.readouterr()
+        return printed.err if status else printed.out
+
+    return run
+
+
+def test_fit_evaluate_predict_and_info(run, tmp_path):
+    assert "2 permutations" in run("fit low.xyz -o low.h5 --degree 5")
+    printed = run("fit high.npz --baseline low.h5 --low low.xyz --degree 4 --test 0.2 -o high.h5")
+    assert "Held-out" in printed
+    model, data = dp.load("high.h5"), dp.read("high.npz")
+    assert str(model.evaluate(data)) in run("evaluate high.h5 high.npz --plot errors.png")
+    assert (tmp_path / "errors.png").exists()
+    printed = np.loadtxt(run("predict high.h5 low.xyz").splitlines())
+    np.testing.assert_allclose(printed[:, 1], data.energies, rtol=0, atol=2e-3)
+    run("predict high.h5 low.xyz -o out.xyz")
+    np.testing.assert_allclose(dp.read("out.xyz").forces, model.energy_and_forces(data)[1])
+    assert "80 frames of high.npz" in run("info high.h5")
+    assert "100 frames of H2O" in run("info low.xyz")
+    assert "14,752 terms" in run("info ethanol-b3lyp")
+    assert "h3o-ccsdt" in run("info")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("fit missing.xyz -o a.h5", "missing.xyz"),
+        ("fit low.xyz -o high.npz", "--overwrite"),
+        ("fit low.xyz -o nowhere/a.h5", "cannot write"),
+        ("fit low.xyz -o a.h5 --degree 0", "degree must"),
+        ("fit low.xyz -o a.h5 --gradients", "--no-check-labels"),
+        ("fit low.xyz -o a.h5 --low low.xyz", "--baseline"),
+        ("fit bare.npz -o a.h5", "--energy-unit"),
+        ("evaluate low.xyz low.xyz", "not a model file"),
+        ("evaluate missing.h5 low.xyz", "missing.h5"),
+        ("predict ethanol-ccsdt low.xyz", "C2H6O"),
+        ("evaluate ethanol-ccsdt low.xyz --unit furlong", "furlong"),
+        ("md ethanol-ccsdt -o md.pdf", ".traj"),
+        ("dmc ethanol-ccsdt --mass D", "--mass"),
+    ],
+)
+def test_a_users_error_is_one_message(run, line, message):
+    data = labelled()
+    np.savez("bare.npz", z=data.numbers, R=data.positions, E=data.energies)
+    printed = run(line, status=1)
+    assert printed.startswith("error: ")
+    assert message in printed
+    assert printed.count("\n") == 1
+
+
+def test_demo(run):
+    rows = {line.split()[0]: line.split() for line in run("demo out").splitlines() if line}
+    assert float(rows["model"][2]) < float(rows["baseline,"][4]) / 10
+    assert len(ase.io.read("out/hydronium.traj", ":")) == 251
+    assert dp.load("out/hydronium.h5").provenance_.charge == 1
+
+
+@pytest.mark.filterwarnings("ignore::deltapes.ExtrapolationWarning")
+def test_md_and_dmc(run):
+    assert "md-0.traj to md-2.traj" in run("md ethanol-ccsdt --steps 40 --trajectories 3")
+    assert len(ase.io.read("md-2.traj", ":")) == 3
+    line = "dmc ethanol-ccsdt --walkers 40 --steps 50 --mass H=2.014 --checkpoint c.h5"
+    assert run(f"{line} --snapshot walkers.xyz --plot dmc.png") == run(line)
+    assert ase.io.read("walkers.xyz", ":")[39].get_masses()[-1] == 2.014

@@ -1,0 +1,171 @@
+import numpy as np
+import pytest
+from ase import Atoms
+from ase.build import molecule
+from ase.calculators.calculator import Calculator
+from ase.calculators.emt import EMT
+from sklearn import clone
+from sklearn.model_selection import GridSearchCV, cross_val_score, learning_curve
+from surfaces import Springs, labelled
+
+import deltapes as dp
+from deltapes import PIP, DeltaModel
+
+
+@pytest.fixture(scope="module")
+def levels():
+    low = labelled(frames=100, spread=0.07)
+    return PIP(5).fit(low), low[:40], labelled(frames=100, spread=0.07, stiffness=1.1)[:40]
+
+
+def test_the_model_is_its_baseline_plus_its_correction(methanol):
+    model, test = methanol
+    parts = model.baseline.energy(test) + model.correction_.compute_energy(
+        test.numbers, test.positions
+    )
+    np.testing.assert_allclose(model.energy(test), parts, rtol=0, atol=1e-9)
+    report = model.evaluate(test)
+    assert report.rmse < report.baseline.rmse / 5
+    assert not hasattr(model.correction, "surface_")
+
+
+def test_a_fit_leaves_the_baseline_alone_and_does_not_follow_its_refit():
+    data, high = labelled(), labelled(stiffness=1.1)
+    baseline = PIP(3).fit(data)
+    before = baseline.energy(data)
+    model = DeltaModel(baseline, PIP(2)).fit(high)
+    np.testing.assert_array_equal(baseline.energy(data), before)
+    report = model.evaluate(high)
+    baseline.fit(labelled(stiffness=2))
+    assert str(model.evaluate(high)) == str(report)
+
+
+def test_offsets_of_the_levels_change_no_error(tmp_path):
+    errors = []
+    for low, high in [(0.0, 0.0), (-4200.0, -4210.0)]:
+        baseline = PIP(4).fit(labelled(offset=low, spread=0.06))
+        train, test = labelled(seed=1, stiffness=1.1, offset=high).split()
+        DeltaModel(baseline, PIP(2)).fit(train).save(tmp_path / "model.h5")
+        errors.append(dp.load(tmp_path / "model.h5").evaluate(test).rmse)
+    assert errors[0] == pytest.approx(errors[1], rel=1e-5)
+
+
+def test_with_low_the_target_is_high_minus_low(levels):
+    _, low, high = levels
+    crude = PIP(2).fit(low)
+    model = DeltaModel(crude, PIP(5, ridge=1e-9)).fit(high, low=low)
+    difference = model.energy(high) - crude.energy(high)
+    np.testing.assert_allclose(difference, high.energies - low.energies, atol=2e-4)
+    other_zero = DeltaModel(crude, PIP(5)).fit(high, low=low.replace(energies=low.energies + 4200))
+    assert other_zero.evaluate(high).rmse < 1.2 * model.evaluate(high).rmse
+
+
+def test_low_must_label_the_same_frames(levels):
+    baseline, low, high = levels
+    with pytest.raises(dp.DataError, match="has 40 frames .* has 39"):
+        DeltaModel(baseline, PIP(2)).fit(high, low=low[:39])
+    with pytest.raises(dp.DataError, match="frame 2 of"):
+        DeltaModel(baseline, PIP(2)).fit(high, low=low[[0, 1, 3, 2, *range(4, 40)]])
+
+
+def test_a_correction_inherits_the_molecule_and_matches_its_frames(methanol):
+    model, test = methanol
+    order = [4, 2, 0, 5, 1, 3]
+    shuffled = dp.Dataset(
+        test.numbers[order], test.positions[:, order], test.energies, test.forces[:, order]
+    )
+    one, other = (DeltaModel(model.baseline, PIP(2)).fit(data[:25]) for data in (test, shuffled))
+    assert other.molecule is model.molecule
+    np.testing.assert_allclose(other.energy(test), one.energy(test), rtol=0, atol=1e-8)
+
+
+def test_nesting_climbs_a_ladder_of_levels(levels):
+    baseline, _, high = levels
+    top = labelled(frames=100, spread=0.07, stiffness=1.12, offset=-4300.0)
+    model = DeltaModel(DeltaModel(baseline, PIP(4)).fit(high), PIP(3)).fit(top[:15])
+    report = model.evaluate(top[15:40])
+    assert report.rmse < report.baseline.rmse / 10
+    assert str(model).count("DeltaModel(") >= 2
+
+
+def test_bad_parts_say_what_to_do(levels):
+    baseline, _, high = levels
+    with pytest.raises(ValueError, match="call its fit"):
+        DeltaModel(PIP(3), PIP(2)).fit(high)
+    with pytest.raises(ValueError, match="call its fit"):
+        DeltaModel(baseline, PIP(2)).energy(high)
+    with pytest.raises(dp.DataError, match="potential or an ASE calculator"):
+        DeltaModel("dft.h5", PIP(2)).fit(high)
+    with pytest.raises(dp.DataError, match="must be a fitter"):
+        DeltaModel(baseline, dp.Coulomb()).fit(high)
+    with pytest.raises(dp.DataError, match="never refits"):
+        DeltaModel(baseline, PIP(2)).set_params(baseline__degree=3)
+
+
+@pytest.mark.filterwarnings("ignore::deltapes.ExtrapolationWarning")
+def test_scikit_learn(levels):
+    baseline, low, high = levels
+    model = DeltaModel(baseline, PIP(1))
+    copy = clone(model.fit(high))
+    assert copy.baseline is baseline
+    assert not hasattr(copy, "surface_")
+    grid = {"correction__degree": [1, 4]}
+    for each, options in [(model, {}), (model, {"low": low}), (DeltaModel(model, PIP(1)), {})]:
+        search = GridSearchCV(each, grid, cv=3, error_score="raise").fit(high, **options)
+        assert search.best_params_ == {"correction__degree": 4}
+    nested = cross_val_score(GridSearchCV(model, grid, cv=2), high, cv=2, params={"low": low})
+    assert (nested > -2e-3).all()
+    _, _, scores = learning_curve(
+        PIP(3), high, None, train_sizes=[4, 30], cv=4, error_score="raise"
+    )
+    assert scores[1].mean() > scores[0].mean()
+
+
+def test_it_prints_in_a_notebook(methanol):
+    model, _ = methanol
+    bundle = model._repr_mimebundle_()
+    assert "CH4O, 24 permutations of (H2 H3 H4 H5)" in bundle["text/plain"]
+    assert bundle["text/html"].startswith("<pre>DeltaModel(")
+    assert "not fitted" in PIP(2)._repr_mimebundle_()["text/plain"]
+
+
+def test_an_ase_calculator_is_a_baseline():
+    data = labelled(frames=40)
+    emt = np.array([EMT().get_potential_energy(atoms) for atoms in data])
+    high = data.without_forces().replace(energies=emt + 0.01 * (data.energies + 4200) - 50)
+    model = DeltaModel(EMT(), PIP(3)).fit(high[:30])
+    assert model.evaluate(high[30:]).rmse < 2
+
+
+class Charged(Calculator):
+    """Springs that stiffen with the charge and the spin, and fail on a short bond."""
+
+    implemented_properties = ("energy", "forces")
+
+    def calculate(self, atoms, properties, system_changes):
+        super().calculate(atoms)
+        if atoms.get_distance(0, 1) < 0.6:
+            raise RuntimeError("SCF not converged")
+        state = atoms.get_initial_charges().sum() + atoms.get_initial_magnetic_moments().sum()
+        energy, forces = Springs(molecule("H2O"), 1 + state).energy_and_forces(atoms.positions)
+        self.results = {"energy": energy, "forces": forces}
+
+
+def test_charge_and_spin_reach_the_calculator(tmp_path):
+    data = labelled(frames=12, stiffness=3).replace(charge=1, multiplicity=2)
+    model = DeltaModel(Charged(), PIP(1)).fit(data)
+    assert model.evaluate(data).baseline.rmse < 1e-6
+    with pytest.warns(UserWarning, match="Charged"):
+        model.save(tmp_path / "cation.h5")
+    assert dp.load(tmp_path / "cation.h5", baseline=Charged()).evaluate(data).rmse < 1e-6
+    with pytest.raises(dp.DataError, match="calculator is set to 0"):
+        DeltaModel(Charged(charge=0), PIP(1)).fit(data)
+
+
+def test_failed_frames_and_an_unknown_charge_are_named():
+    data = labelled(frames=12)
+    data.positions[[3, 8]] *= 0.5
+    with pytest.raises(dp.DataError, match=r"2 of 12 frames \(3, 8\): SCF not converged"):
+        DeltaModel(Charged(), PIP(1)).fit(data)
+    with pytest.raises(dp.DataError, match="charge="):
+        DeltaModel(EMT(), PIP(1)).fit(labelled(Atoms("OH", [(0, 0, 0), (1, 0, 0)])))
