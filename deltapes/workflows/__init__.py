@@ -1,8 +1,5 @@
 """From a molecule to its data: sampling geometries, and labelling them."""
 
-from deltapes.workflows.labelling import label
-from deltapes.workflows.pyscf import PySCF
-from deltapes.workflows.sampling import sample_modes
-from deltapes.workflows.store import LabelStore
+import lazy_loader
 
-__all__ = ["LabelStore", "PySCF", "label", "sample_modes"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

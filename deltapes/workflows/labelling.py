@@ -19,6 +19,7 @@ from deltapes.jit import thread_count
 from deltapes.molecule.geometry import check_positions
 from deltapes.potential import Potential
 from deltapes.progress import log, progress
+from deltapes.settings import require
 from deltapes.workflows.point import compute, compute_apart
 from deltapes.workflows.pyscf import PySCF
 from deltapes.workflows.state import check_state, stated
@@ -56,8 +57,10 @@ def label(
     client : a ``distributed.Client`` that computes the points in their place
     retry : whether to try again the points that failed in earlier runs
     """
-    if workers is not None and (workers < 1 or client is not None):
-        raise DataError("give workers, which must be at least 1, or a client, but not both")
+    if workers is not None:
+        require("workers", workers, 1, whole=True)
+        if client is not None:
+            raise DataError("give workers or a client, not both")
     if isinstance(calculator, Potential) and client is None:
         workers = workers or 1  # It would finish before a process has started.
     calculator = _as_calculator(calculator, forces)

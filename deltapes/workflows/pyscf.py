@@ -14,6 +14,7 @@ from ase.calculators.calculator import Calculator, SCFError, all_changes
 from deltapes.arrays import Array
 from deltapes.baselines.calculator import in_state
 from deltapes.errors import DataError
+from deltapes.settings import require
 from deltapes.units import BOHR, HARTREE
 from deltapes.workflows.state import check_state, stated
 
@@ -56,6 +57,10 @@ class PySCF(Calculator):
     ) -> None:
         if find_spec("pyscf") is None:
             raise ImportError("this needs PySCF: pip install 'deltapes[pyscf]'")
+        require("tolerance", tolerance, 0, above=True)
+        require("max_cycles", max_cycles, 1, whole=True)
+        if np.shape(grid) != (2,) and grid not in range(10):
+            raise DataError(f"grid must be a level from 0 to 9, or (radial, angular), not {grid!r}")
         # No parameter, since it changes no label: a store may be retried with more cycles.
         self.max_cycles = max_cycles
         self._solution: Solution | None = None

@@ -13,6 +13,7 @@ from deltapes.errors import DataError
 from deltapes.molecule.bonds import stretches
 from deltapes.molecule.molecule import Molecule
 from deltapes.molecule.rotors import Rotor, find_rotors
+from deltapes.settings import require
 from deltapes.units import WAVENUMBER
 from deltapes.workflows.state import stated
 
@@ -43,11 +44,10 @@ def sample_modes(
     atoms : where the search for the minimum starts; a calculator needs them
     torsions : the share of the frames whose single bonds are also turned to random angles
     """
-    if count < 1 or not 0 <= max_energy < np.inf or not 0 <= torsions <= 1:
-        raise DataError(
-            "count must be at least 1, max_energy at least 0 and torsions from 0 to 1, "
-            f"not {count}, {max_energy} and {torsions}"
-        )
+    require("count", count, 1, whole=True)
+    require("max_energy", max_energy, 0)
+    if not 0 <= torsions <= 1:
+        raise DataError(f"torsions is a share, from 0 to 1, not {torsions!r}")
     modes = model if isinstance(model, NormalModes) else normal_modes(model, minimize(model, atoms))
     centre = modes.atoms
     rotors = find_rotors(Molecule.from_atoms(centre))

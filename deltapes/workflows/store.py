@@ -101,9 +101,11 @@ class LabelStore(Report):
         keys = list(map(_key, positions))
         with self._transaction(write=True) as database:
             if not database.execute("SELECT 1 FROM points WHERE energy NOTNULL").fetchone():
-                database.execute("DELETE FROM points")
-                database.execute("DELETE FROM settings")
-                database.execute("INSERT INTO settings VALUES (?)", [json.dumps(settings)])
+                database.execute("UPDATE points SET error = NULL")
+                if settings != _settings(database):
+                    database.execute("DELETE FROM points")
+                    database.execute("DELETE FROM settings")
+                    database.execute("INSERT INTO settings VALUES (?)", [json.dumps(settings)])
             self._require(settings, _settings(database))
             rows = zip(keys, map(_blob, positions), strict=True)
             database.executemany("INSERT OR IGNORE INTO points (key, positions) VALUES (?,?)", rows)

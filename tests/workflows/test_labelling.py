@@ -45,6 +45,17 @@ def test_a_store_grows_round_after_round_and_computes_nothing_twice(run, tmp_pat
     assert_right(LabelStore(tmp_path / "labels").dataset(), [0.8, 0.9, 1.2])
 
 
+def test_a_second_run_keeps_the_points_that_the_first_waits_for(run, tmp_path):
+    class Interrupted(Spring):
+        def calculate(self, *arguments):
+            run(1.4)
+            super().calculate(*arguments)
+
+    Interrupted.__name__ = "Spring"
+    assert_right(dp.label(dimers(0.8), Interrupted(tmp_path), tmp_path / "labels"), [0.8])
+    assert_right(LabelStore(tmp_path / "labels").dataset(), [0.8, 1.4])
+
+
 def test_a_killed_script_resumes_and_needs_no_main_guard(tmp_path):
     (tmp_path / "script.py").write_text(f"""
 import sys

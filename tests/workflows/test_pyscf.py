@@ -116,6 +116,7 @@ def test_workers_agree_with_this_process(tmp_path):
         ("B3LPY/STO-3G", {}, "unknown method"),
         ("MP2/STO-3G", {"density_fit": True}, "density_fit"),
         ("HF/STO-3G", {"multiplicity": 2}, "cannot have multiplicity 2"),
+        ("PBE/STO-3G", {"grid": 12}, "grid must be"),
         ("HF/no-such-basis", {}, "no-such-basis"),
     ],
 )
