@@ -4,6 +4,7 @@ from .baselines.force_field.estimator import ForceField
 from .data import Dataset, datasets, read, read_geometries
 from .delta import DeltaModel
 from .errors import DataError, ExtrapolationWarning
+from .fitters.groups.estimator import GroupPIP
 from .fitters.neural.estimator import NeuralNet
 from .fitters.pip.estimator import PIP
 from .molecule.molecule import Molecule
@@ -21,6 +22,7 @@ __all__ = [
     "DeltaModel",
     "ExtrapolationWarning",
     "ForceField",
+    "GroupPIP",
     "Molecule",
     "NeuralNet",
     "Potential",

@@ -283,7 +283,7 @@ class Reordered(Potential):
 
     def guarded_on(self, numbers: Indices, positions: Array) -> "Reordered | None":
         inner = self.potential.guarded_on(numbers[self.order], positions[:, self.order])
-        return inner and replace(self, potential=inner)
+        return None if inner is None else replace(self, potential=inner)
 
 
 def _in_order(surface: Potential, molecule: Molecule | None) -> Potential:

@@ -62,7 +62,7 @@ def test_with_low_the_target_is_high_minus_low(levels):
 
 def test_low_must_label_the_same_frames(levels):
     baseline, low, high = levels
-    with pytest.raises(dp.DataError, match="has 40 frames .* has 39"):
+    with pytest.raises(dp.DataError, match=r"has 40 frames .* has 39"):
         DeltaModel(baseline, PIP(2)).fit(high, low=low[:39])
     with pytest.raises(dp.DataError, match="frame 2 of"):
         DeltaModel(baseline, PIP(2)).fit(high, low=low[[0, 1, 3, 2, *range(4, 40)]])

@@ -83,7 +83,7 @@ def find_holes(
     surface, frames = potential.surface, as_frames(atoms, potential.molecule)
     bare, numbers, rng = Sum(surface.bare_terms), frames.numbers, np.random.default_rng(seed)
     home = relax(surface, numbers, frames.positions[0])
-    found = {
+    found: dict[str, Array] = {
         f"moved by {spread:g} Å": home + rng.normal(0, spread / 3**0.5, (samples, *home.shape))
         for spread in spreads
     }

@@ -47,7 +47,7 @@ def solve(problem: Problem, ridge: float | str, ordinary: Mask) -> tuple[Array, 
         best = _cross_validate(equations, folds[: -(-ENOUGH // len(folds[0]))], ridges, losses)
     solution = equations.solve(best, committee_size(terms))
     # Under a weak ridge, members are huge and cancel on the data, past single precision.
-    members = solution[1:].astype(np.float32 if best > 1e-10 else np.float64)
+    members: Array = solution[1:].astype("float32" if best > 1e-10 else "float64")
     spreads, errors = np.hstack(held_out[best])
     return solution[0].copy(), float(best), Committee.calibrated(members, spreads, errors)
 

@@ -32,6 +32,8 @@ TYPES = {
     "DeltaModel": "delta",
     "Errors": "analysis.errors",
     "ForceField": "baselines.force_field.estimator",
+    "GroupPIP": "fitters.groups.estimator",
+    "GroupSurface": "fitters.groups.surface",
     "Guarded": "guard.guarded",
     "Limits": "guard.limits",
     "Molecule": "molecule.molecule",

@@ -67,7 +67,7 @@ def test_an_interrupted_run_goes_on_exactly(tmp_path, monkeypatch):
     np.testing.assert_array_equal(resumed.energies, whole.energies)
     np.testing.assert_array_equal(resumed.snapshots, whole.snapshots)
     assert resumed.snapshots.shape == (3, 50, 2, 3)
-    with pytest.raises(dp.DataError, match="timestep_au 10.0, not 5"):
+    with pytest.raises(dp.DataError, match=r"timestep_au 10\.0, not 5"):
         diffusion_monte_carlo(Bond(True), timestep_au=5, **options)
     with pytest.raises(dp.DataError, match="another surface"):
         diffusion_monte_carlo(Bond(True, depth=5), **options)

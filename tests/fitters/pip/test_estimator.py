@@ -51,7 +51,7 @@ def test_frames_without_forces_count_by_their_energies():
 
 def test_linear_frames_and_more_terms_than_rows():
     line = np.zeros((15, 3, 3))
-    line[:, 1:, 2] = [1.17, -1.17] + np.random.default_rng(0).normal(0, 0.04, (15, 2))
+    line[:, 1:, 2] = np.random.default_rng(0).normal([1.17, -1.17], 0.04, (15, 2))
     springs = Springs(Atoms("CO2", line.mean(axis=0)))
     data = dp.Dataset("CO2", line, *springs.compute(None, line))
     for ridge in (0, "auto"):
