@@ -1,8 +1,9 @@
 """Second-order optimisers. Each yields its weights and their loss, step after step.
 
-Both lower ``L + decay·|w|²``, where ``decay = L / (labels · prior²)``. That is the most probable
-fit if the weights are of size ``prior`` and the labels' noise is what the fit leaves. The penalty
-keeps the network smooth where labels are few or noisy, and vanishes where they can be met.
+Both lower ``L + decay·|w|²``, where ``decay = L / (labels · (prior² + mean w²))``. That is the most
+probable fit if the labels' noise is what the fit leaves, and the weights are of size ``prior``, or
+as large as the fit needs them. The penalty smooths a fit to a few noisy labels, and vanishes where
+the labels can be met.
 """
 
 from collections import deque
@@ -35,7 +36,7 @@ def levenberg_marquardt(loss: Loss, weights: Array, prior: float) -> Steps:
         value, gradient = loss.with_gradient(weights)
         yield weights, value
         residuals, gram = loss.residuals.copy(), loss.curvature(weights)
-        decay = value / (loss.count * prior**2)
+        decay = value / (loss.count * (prior**2 + np.mean(weights**2)))
         objective = value + decay * weights @ weights
         damping = max(damping / 3, 1e-16 * gram.diagonal().max())
         while True:
@@ -59,13 +60,13 @@ def levenberg_marquardt(loss: Loss, weights: Array, prior: float) -> Steps:
 
 
 def lbfgs(loss: Loss, weights: Array, prior: float) -> Steps:
-    """Take quasi-Newton steps on ``log L + |w|² / (labels · prior²)``, halved until they gain."""
-    penalty = 1 / (loss.count * prior**2)
+    """Take quasi-Newton steps on ``log L + weights / labels · log(prior² + mean w²)``."""
 
     def evaluate(point: Array) -> tuple[float, float, Array]:
         value, half = loss.with_gradient(point)
-        value += 1e-300
-        return value, np.log(value) + penalty * point @ point, 2 * (half / value + penalty * point)
+        value, size = value + 1e-300, prior**2 + point @ point / len(point)
+        objective = np.log(value) + len(point) / loss.count * np.log(size)
+        return value, objective, 2 * (half / value + point / (loss.count * size))
 
     past: deque[tuple[Array, Array]] = deque(maxlen=MEMORY)
     value, objective, gradient = evaluate(weights)

@@ -50,7 +50,7 @@ class NeuralNet(Fitter):
         gives at most 150 terms
     steps : the most steps; by default 500, 10,000 and 20,000 for the three optimisers
     validation : the share of frames that tells ``"lm"`` and ``"lbfgs"`` when to stop
-    prior : the size of weight that those two expect. Less makes a smoother network
+    prior : the size of weight that those two expect. Less smooths a fit to noisy labels
     learning_rate : Adam's first, which falls to a hundredth along a cosine
     symmetry, energy_weighting, guard, check_labels : as for ``PIP``
 
@@ -74,7 +74,7 @@ class NeuralNet(Fitter):
         morse_range: float = 2 * BOHR,
         steps: int | None = None,
         validation: float = 0.1,
-        prior: float = 1.0,
+        prior: float = 10.0,
         learning_rate: float = 1e-3,
         symmetry: Symmetry = "auto",
         energy_weighting: float | None = None,
