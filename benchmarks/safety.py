@@ -1,4 +1,4 @@
-"""Holes, the guard and the uncertainty on the public sets: ``python benchmarks/safety.py [NAME …]``.
+"""Holes, the guard and the uncertainty: ``python benchmarks/safety.py [NAME …]``.
 
 ``rmd17`` fits degree 4 to hot frames, which takes minutes, and runs dynamics on that fit.
 """
@@ -11,7 +11,6 @@ from yardstick import show
 
 import deltapes as dp
 from deltapes import PIP, DeltaModel
-from deltapes.potential import Sum
 from deltapes.units import BOHR, WAVENUMBER
 
 DEGREES = {"methane": 6, "hydronium": 7, "h2co-hcoh": 7, "n-methylacetamide": 2}
@@ -32,7 +31,7 @@ def model_and_test(name):
 
 
 def guard_rows(model, test):
-    bare = Sum(model.bare_terms, model.molecule)
+    bare = model.bare
     holes = dp.analysis.find_holes(model, samples=100_000, minimisations=500)
     lowest = min(heights.min() for heights, _ in holes.searches.values())
     unchanged = np.abs(model.energy(test) - bare.energy(test)) < 1e-9

@@ -9,6 +9,7 @@ from .fitters.neural.estimator import NeuralNet
 from .fitters.pip.estimator import PIP
 from .molecule.molecule import Molecule
 from .potential import Potential
+from .storage.exporting import export
 from .storage.files import load
 from .storage.shipped import pretrained
 from .workflows.labelling import label
@@ -28,6 +29,7 @@ __all__ = [
     "Potential",
     "analysis",
     "datasets",
+    "export",
     "label",
     "load",
     "pretrained",

@@ -120,6 +120,11 @@ class Potential(ABC):
 
         save(self, path, note)
 
+    @property
+    def bare(self) -> "Sum":
+        """The same surface without any guard."""
+        return Sum(self.bare_terms, self.molecule, self.limits)
+
     def __add__(self, other: object) -> "Sum":
         return Sum.of(self, other) if isinstance(other, Potential) else NotImplemented
 

@@ -12,7 +12,7 @@ from deltapes.frames import as_frames
 from deltapes.guard.building import relax
 from deltapes.molecule.elements import atom_name
 from deltapes.molecule.geometry import atom_pairs, distances
-from deltapes.potential import Potential, Sum
+from deltapes.potential import Potential
 from deltapes.progress import progress
 from deltapes.report import Report, table
 from deltapes.settings import require
@@ -81,7 +81,7 @@ def find_holes(
     require("minimisations", minimisations, 0, whole=True)
     potential, atoms = resolve(model, atoms)
     surface, frames = potential.surface, as_frames(atoms, potential.molecule)
-    bare, numbers, rng = Sum(surface.bare_terms), frames.numbers, np.random.default_rng(seed)
+    bare, numbers, rng = surface.bare, frames.numbers, np.random.default_rng(seed)
     home = relax(surface, numbers, frames.positions[0])
     found: dict[str, Array] = {
         f"moved by {spread:g} Å": home + rng.normal(0, spread / 3**0.5, (samples, *home.shape))

@@ -10,7 +10,18 @@ from cyclopts import App, Parameter
 
 from deltapes.errors import DataError
 
-COMMANDS = ["demo", "fit", "evaluate", "predict", "info", "frequencies", "md", "dmc", "label"]
+COMMANDS = [
+    "demo",
+    "fit",
+    "evaluate",
+    "predict",
+    "info",
+    "frequencies",
+    "md",
+    "dmc",
+    "label",
+    "export",
+]
 OPTIONS = (
     r"\w+_(?:unit|key|terms|labels)|gradients|symbols|energies|forces|charge|multiplicity|level"
     r"|low|workers|retry|density_fit"

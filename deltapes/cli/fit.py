@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
@@ -20,7 +20,8 @@ def fit(
     low: str | None = None,
     test: float = 0.0,
     symmetry: str = "auto",
-    morse_range: float | None = None,
+    max_terms: int | None = None,
+    morse_range: Literal["auto"] | float | None = None,
     force_weight: float = 1.0,
     ridge: float | None = None,
     energy_weighting: float | None = None,
@@ -48,8 +49,10 @@ def fit(
         The fraction of frames to hold out and report errors on.
     symmetry
         "auto", "full", or block sizes such as "4 1".
+    max_terms
+        Keep only so many terms, those that matter most.
     morse_range
-        In Å; by default 2 bohr.
+        In Å, or "auto"; by default 2 bohr.
     force_weight
         At 1, energies and forces count equally in atomic units.
     ridge
@@ -74,6 +77,7 @@ def fit(
     model: Any = dp.PIP(
         (2 if baseline else 3) if degree is None else degree,
         symmetry=symmetry,
+        max_terms=max_terms,
         force_weight=force_weight,
         energy_weighting=energy_weighting,
         guard=guard,

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
@@ -18,15 +19,32 @@ ENOUGH = 500
 MANY_TERMS = 2500
 
 
-def solve(problem: Problem, ridge: float | str, ordinary: Mask) -> tuple[Array, float, Committee]:
+def folds(frames: int) -> list[Indices]:
+    """Return the frames in random parts, the same every time."""
+    return np.array_split(np.random.default_rng(0).permutation(frames), min(FOLDS, frames))
+
+
+def best_ridge(equations: NormalEquations, test: Indices) -> tuple[float, float]:
+    """Return the ridge that best predicts frames that the equations lack, and its loss."""
+
+    @cache
+    def loss(step: int) -> float:
+        return equations.problem.losses(test, list(equations.solve(RIDGES[step])))[0]
+
+    best = _descend(loss, len(RIDGES))
+    return float(RIDGES[best]), loss(best)
+
+
+def solve(
+    problem: Problem, ridge: float | str, ordinary: Mask, *, one_fold: bool = False
+) -> tuple[Array, float, Committee]:
     """Return the coefficients fitted to all frames, the ridge, and the committee.
 
     ``ridge="auto"`` takes the one that predicts held-out frames best. The committee is calibrated
-    on those of them that are ``ordinary``.
+    on those of them that are ``ordinary``. With ``one_fold``, only the first fold is held out.
     """
     equations, terms = NormalEquations(problem), len(problem.penalties)
-    shuffled = np.random.default_rng(0).permutation(len(problem.row_counts))
-    folds = np.array_split(shuffled, min(FOLDS, len(shuffled)))
+    parts = folds(len(problem.row_counts))
     held_out: dict[float, list[Array]] = defaultdict(list)
 
     def losses(fold: Indices, ridges: Array) -> Array:
@@ -39,12 +57,12 @@ def solve(problem: Problem, ridge: float | str, ordinary: Mask) -> tuple[Array, 
         return problem.losses(fold, [solution[0] for solution in solutions])
 
     ridges = RIDGES if isinstance(ridge, str) else np.array([float(ridge)])
-    equations.add(shuffled[len(folds[0]) :])
-    if terms > MANY_TERMS:
-        best = ridges[_descend(lambda step: losses(folds[0], ridges[[step]])[0], len(ridges))]
-        equations.add(folds[0])
+    equations.add(np.concatenate(parts[1:]))
+    if one_fold or terms > MANY_TERMS:
+        best = ridges[_descend(lambda step: losses(parts[0], ridges[[step]])[0], len(ridges))]
+        equations.add(parts[0])
     else:
-        best = _cross_validate(equations, folds[: -(-ENOUGH // len(folds[0]))], ridges, losses)
+        best = _cross_validate(equations, parts[: -(-ENOUGH // len(parts[0]))], ridges, losses)
     solution = equations.solve(best, committee_size(terms))
     # Under a weak ridge, members are huge and cancel on the data, past single precision.
     members: Array = solution[1:].astype("float32" if best > 1e-10 else "float64")
@@ -54,13 +72,13 @@ def solve(problem: Problem, ridge: float | str, ordinary: Mask) -> tuple[Array, 
 
 def _cross_validate(
     equations: NormalEquations,
-    folds: list[Indices],
+    parts: list[Indices],
     ridges: Array,
     losses: Callable[[Indices, Array], Array],
 ) -> float:
     """Hold out each fold in turn; the first is out already, and all are in at the end."""
     totals = np.zeros(len(ridges))
-    for number, fold in enumerate(progress(folds, "ridge")):
+    for number, fold in enumerate(progress(parts, "ridge")):
         if number > 0:
             equations.add(fold, sign=-1.0)
         # By the geometric mean, one frame at the edge of the data cannot outvote the rest.

@@ -4,6 +4,7 @@ Minimises ``|A c - b|² + ridge · Σ penalty[i] · |A[:, i]|² · c[i]²`` by t
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,13 +35,13 @@ class Problem:
     penalties: Array
     energies: Callable[[Indices], tuple[Array, Array]]
 
-    def blocks(self, frames: Indices) -> Iterator[tuple[int, Array, Array]]:
-        """Yield the number of frames and the rows of blocks that each fit in a fixed memory."""
+    def blocks(self, frames: Indices) -> Iterator[tuple[Indices, Array, Array]]:
+        """Yield the frames and the rows of blocks that each fit in a fixed memory."""
         for count in np.unique(self.row_counts[frames]):
             alike = frames[self.row_counts[frames] == count]
             size = np.clip(BLOCK_BYTES // (8 * len(self.penalties) * count), 1, 2048)
             for block in np.split(alike, range(size, len(alike), size)):
-                yield len(block), *self.rows(block)
+                yield block, *self.rows(block)
 
     def losses(self, frames: Indices, candidates: list[Array]) -> Array:
         """Return the sum of squares that each set of coefficients leaves on some frames."""
@@ -62,22 +63,39 @@ class NormalEquations:
     def add(self, frames: Indices, sign: float = 1.0) -> None:
         """Add the rows of some frames, or with ``sign=-1`` take them out again."""
         with progress(None, "fitting", total=len(frames), unit="frame") as bar:
-            for count, a, b in self.problem.blocks(frames):
+            for block, a, b in self.problem.blocks(frames):
                 blas.dsyrk(sign, a.T, beta=1.0, c=self.gram, trans=1, lower=1, overwrite_c=1)
                 self.moments += sign * blas.dgemv(1.0, a.T, b, trans=1)
-                bar.update(count)
+                bar.update(len(block))
 
     def solve(self, ridge: float, draws: int = 0) -> Array:
         """Return (1 + draws, terms): the coefficients, then random draws of their covariance."""
-        diagonal = self.gram.diagonal().copy()
-        scale = np.divide(1, np.sqrt(abs(diagonal)), out=0 * diagonal, where=diagonal > 0)
-        try:
-            order, rank = self._factorise(scale, ridge)
+        with self._factor(ridge) as (scale, order, rank):
             right = lapack.dtrtrs(self.gram, (scale * self.moments)[order], trans=1)[0]
             noise = np.random.default_rng(0).normal(size=(len(scale), draws))
             rights = np.column_stack([right, noise])
             rights[rank:] = 0
             return scale * lapack.dtrtrs(self.gram, rights)[0][np.argsort(order)].T
+
+    def inverse(self, ridge: float, rights: Array) -> tuple[Array, Array]:
+        """Return the inverse of the ridged matrix times some columns, and its diagonal."""
+        with self._factor(ridge) as (scale, order, rank):
+            scaled, diagonal = (scale[:, None] * rights)[order], np.zeros(len(scale))
+            scaled[rank:] = 0
+            solutions = lapack.dpotrs(self.gram, scaled)[0]
+            lapack.dtrtri(self.gram, overwrite_c=1)
+            for column in range(len(scale)):
+                diagonal[: column + 1] += self.gram[: column + 1, column] ** 2
+            back = np.argsort(order)
+            return scale[:, None] * solutions[back], scale**2 * diagonal[back]
+
+    @contextmanager
+    def _factor(self, ridge: float) -> Iterator[tuple[Array, Indices, int]]:
+        """Hold the factor of the scaled matrix in the upper triangle, and the diagonal aside."""
+        diagonal = self.gram.diagonal().copy()
+        scale = np.divide(1, np.sqrt(abs(diagonal)), out=0 * diagonal, where=diagonal > 0)
+        try:
+            yield scale, *self._factorise(scale, ridge)
         finally:
             np.fill_diagonal(self.gram, diagonal)
 
@@ -115,5 +133,5 @@ def require_memory(terms: int) -> None:
     if needed > free:
         raise DataError(
             f"a fit of {terms:,} terms or more needs {needed / 1e9:,.1f} GB of memory, and "
-            f"{free / 1e9:.1f} GB is free: lower the degree"
+            f"{free / 1e9:.1f} GB is free: lower the degree, or set max_terms="
         )

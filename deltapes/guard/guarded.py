@@ -36,7 +36,7 @@ class Guarded(Term):
     start : the U at which s starts to fall. It is zero at twice this
     """
 
-    bare: Potential
+    inner: Potential
     reference: Reference
     zero: float
     low: float
@@ -46,7 +46,7 @@ class Guarded(Term):
 
     @cached_property
     def thread_safe(self) -> bool:  # type: ignore[override]
-        return self.bare.thread_safe
+        return self.inner.thread_safe
 
     @cached_property
     def _apply(self) -> Callable[..., int]:
@@ -59,27 +59,27 @@ class Guarded(Term):
     ) -> None:
         own = np.zeros(len(positions))
         if forces is None:
-            self.bare.accumulate(numbers, positions, own, None)
+            self.inner.accumulate(numbers, positions, own, None)
             acted = self._apply(positions, own, NO_FORCES, energies, NO_FORCES)
         else:
             own_forces = np.zeros(positions.shape)
-            self.bare.accumulate(numbers, positions, own, own_forces)
+            self.inner.accumulate(numbers, positions, own, own_forces)
             acted = self._apply(positions, own, own_forces, energies, forces)
         if acted:
             tally.count += acted
 
     def compute_hessian(self, numbers: Indices, positions: Array) -> Array:
         if self.guarded_on(numbers, positions[None]) is self:
-            return self.bare.compute_hessian(numbers, positions)
+            return self.inner.compute_hessian(numbers, positions)
         return super().compute_hessian(numbers, positions)
 
     @property
     def bare_terms(self) -> tuple[Potential, ...]:
-        return self.bare.bare_terms
+        return self.inner.bare_terms
 
     def guarded_on(self, numbers: Indices, positions: Array) -> Self:
         references = self.reference.energies(positions)
-        residuals = self.bare.compute_energy(numbers, positions) - self.zero - references
+        residuals = self.inner.compute_energy(numbers, positions) - self.zero - references
         lowest, highest, largest = residuals.min(), residuals.max(), references.max()
         if self.low <= lowest and highest <= self.high and largest <= self.start:
             return self
@@ -91,7 +91,7 @@ class Guarded(Term):
         )
 
     def __repr__(self) -> str:
-        return f"guarded({self.bare!r})"
+        return f"guarded({self.inner!r})"
 
 
 @kernel

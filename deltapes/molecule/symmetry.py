@@ -92,6 +92,15 @@ def orbits(images: Indices) -> Indices:
     return connected_components(links, directed=False)[1]
 
 
+def elements(group: Indices) -> Indices:
+    """Return every element of a group, (elements, points)."""
+    found, count = np.arange(group.shape[1])[None], 0
+    while count < len(found):
+        count = len(found)
+        found = np.unique(np.vstack([found, *(found[:, each] for each in group)]), axis=0)
+    return found
+
+
 def order(group: Indices) -> int:
     """Return the number of elements of a group, by Knuth's form of Schreier–Sims."""
     identity: Indices = np.arange(group.shape[1])

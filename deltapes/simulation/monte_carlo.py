@@ -18,7 +18,7 @@ from deltapes.analysis.vibrations import masses_of
 from deltapes.arrays import Array, Indices
 from deltapes.errors import DataError
 from deltapes.frames import as_frames
-from deltapes.potential import Sum, WarnOnce
+from deltapes.potential import WarnOnce
 from deltapes.progress import progress
 from deltapes.settings import require
 from deltapes.simulation.ground_state import GroundState
@@ -70,7 +70,7 @@ def diffusion_monte_carlo(
     start.set_masses(masses_of(start, masses))
     surface, frames = potential.surface, as_frames(start, potential.molecule)
     order = np.arange(len(start)) if frames.orders is None else frames.orders[0]
-    numbers, bare, warn = frames.numbers, Sum(surface.bare_terms), WarnOnce()
+    numbers, bare, warn = frames.numbers, surface.bare, WarnOnce()
     (lowest,) = surface.compute_energy(numbers, frames.positions)
 
     def heights_of(x: Array) -> Array:

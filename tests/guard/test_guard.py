@@ -7,15 +7,10 @@ from surfaces import Springs, labelled
 import deltapes as dp
 from deltapes import PIP, DeltaModel
 from deltapes.analysis.holes import find_holes
-from deltapes.potential import Sum
 from deltapes.units import WAVENUMBER
 
 pytestmark = pytest.mark.filterwarnings("ignore::deltapes.ExtrapolationWarning")
 CLUSTER = Atoms("He2Ne2", [(1, 0, 0), (-1, 0, 0), (0, 1, 1.4), (0, -1, 1.4)])
-
-
-def bare(model):
-    return Sum(model.bare_terms, model.molecule)
 
 
 @pytest.fixture(
@@ -39,10 +34,10 @@ def fitted(request):
 
 def test_the_guard_is_the_bare_surface_on_the_data_and_at_the_minimum(fitted):
     model, test = fitted
-    assert np.mean(np.abs(model.energy(test) - bare(model).energy(test)) < 1e-10) >= 0.999
-    minimum = dp.analysis.minimize(bare(model))
-    assert model.energy(minimum) == pytest.approx(bare(model).energy(minimum), abs=1e-10)
-    np.testing.assert_allclose(model.hessian(minimum), bare(model).hessian(minimum), atol=1e-9)
+    assert np.mean(np.abs(model.energy(test) - model.bare.energy(test)) < 1e-10) >= 0.999
+    minimum = dp.analysis.minimize(model.bare)
+    assert model.energy(minimum) == pytest.approx(model.bare.energy(minimum), abs=1e-10)
+    np.testing.assert_allclose(model.hessian(minimum), model.bare.hessian(minimum), atol=1e-9)
 
 
 def test_the_bare_surface_has_holes_and_the_guarded_one_has_none(fitted):
@@ -51,7 +46,7 @@ def test_the_bare_surface_has_holes_and_the_guarded_one_has_none(fitted):
     assert holes.lowest > -50 * WAVENUMBER
     assert holes.geometries or isinstance(model.baseline, Springs)
     for atoms in holes.geometries[:3]:
-        assert bare(model).energy(atoms) < -4200 - 50 * WAVENUMBER
+        assert model.bare.energy(atoms) < -4200 - 50 * WAVENUMBER
         assert atoms.info["distorted"] in str(holes)
 
 
@@ -63,7 +58,7 @@ def test_the_guard_is_smooth_and_invariant_where_it_acts(fitted):
         + rng.normal(size=(400, 4, 3)) * np.linspace(0.05, 0.4, 400)[:, None, None]
     )
     energies, forces = model.energy_and_forces(x)
-    assert np.mean(np.abs(energies - bare(model).energy(x)) > 1e-6) > 0.05
+    assert np.mean(np.abs(energies - model.bare.energy(x)) > 1e-6) > 0.05
     move = rng.normal(0, 1e-6, x.shape)
     slopes = (model.energy(x + move) - model.energy(x - move)) / 2
     np.testing.assert_allclose(slopes, -(forces * move).sum(axis=(1, 2)), rtol=1e-3, atol=1e-9)
@@ -79,7 +74,7 @@ def test_guard_false_is_the_bare_fit():
         (PIP(4), PIP(4, guard=False)),
         (DeltaModel(dp.Coulomb(), PIP(4)), DeltaModel(dp.Coulomb(), PIP(4), guard=False)),
     ]:
-        expected = bare(guarded.fit(data)).energy(far)
+        expected = guarded.fit(data).bare.energy(far)
         np.testing.assert_allclose(unguarded.fit(data).energy(far), expected)
         assert np.abs(guarded.energy(far) - expected).max() > 0.1
 
@@ -103,9 +98,9 @@ def test_a_correction_keeps_its_baselines_range():
 def test_a_baselines_guard_widens_to_the_corrections_data():
     baseline = PIP(2).fit(labelled(spread=0.01))
     hot = labelled(frames=200, spread=0.12)
-    assert np.abs(baseline.energy(hot) - bare(baseline).energy(hot)).max() > 1e-3
+    assert np.abs(baseline.energy(hot) - baseline.bare.energy(hot)).max() > 1e-3
     model = DeltaModel(baseline, PIP(6)).fit(hot)
-    np.testing.assert_allclose(model.energy(hot), bare(model).energy(hot), rtol=0, atol=1e-9)
+    np.testing.assert_allclose(model.energy(hot), model.bare.energy(hot), rtol=0, atol=1e-9)
 
 
 def test_one_warning_for_a_whole_batch(ethanol):
@@ -117,7 +112,7 @@ def test_one_warning_for_a_whole_batch(ethanol):
 
 def test_the_guard_speaks_within_the_range_of_each_distance(ethanol):
     x = ethanol.molecule.positions + np.random.default_rng(0).normal(0, 0.17, (3000, 9, 3))
-    acts = np.abs(ethanol.energy(x) - bare(ethanol).energy(x)) > 1e-6
+    acts = np.abs(ethanol.energy(x) - ethanol.bare.energy(x)) > 1e-6
     inside = next(each for each in x[acts] if ethanol.limits.hold(each))
     with pytest.warns(dp.ExtrapolationWarning, match="the guard acts"):
         ethanol.energy(inside)

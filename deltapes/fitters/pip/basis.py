@@ -57,7 +57,7 @@ def full_basis(symmetry: Indices, degree: int) -> Basis:
     if (count := math.comb(variables + degree, degree)) > MOST_MONOMIALS:
         raise DataError(
             f"degree {degree} in {variables} distances has {count:,} monomials, more than the "
-            f"{MOST_MONOMIALS:,} that fit in memory and time: lower the degree"
+            f"{MOST_MONOMIALS:,} that fit in memory and time: lower the degree, or set max_terms="
         )
     factors: dict[Product, Product] = {(): ()}
     members: list[Product] = []
@@ -86,6 +86,17 @@ def pair_basis(classes: Indices, degree: int) -> Basis:
     monomials = table([(v,) * (power + 1) for v, power in powers], degree)
     orbit = np.array([power * (classes.max() + 1) + classes[v] for v, power in powers])
     return Basis(monomials, orbit, np.arange(-1, orbit.max() + 1)[:, None])
+
+
+def orbit_basis(leaders: list[Product], group: Indices) -> Basis:
+    """Return the constant, which is the first leader, and the orbit sums of the others.
+
+    ``group`` is (elements, variables): what every element does to the variables.
+    """
+    sums = [sorted(set(map(tuple, np.sort(group[:, each]).tolist()))) for each in leaders[1:]]
+    monomials = table([each for orbit in sums for each in orbit], max(map(len, leaders)))
+    orbit = np.repeat(np.arange(len(sums)), list(map(len, sums)))
+    return Basis(monomials, orbit, np.arange(-1, len(sums))[:, None])
 
 
 def table(rows: list[Product], width: int) -> Indices:

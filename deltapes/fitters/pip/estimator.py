@@ -1,19 +1,15 @@
 """The ``PIP`` fitter."""
 
-import math
-
 import numpy as np
 
 from deltapes.arrays import Array
 from deltapes.errors import DataError
 from deltapes.fitters.fitter import Fitter, Task
 from deltapes.fitters.held_out import solve
-from deltapes.fitters.least_squares import require_memory
-from deltapes.fitters.pip.basis import full_basis
-from deltapes.fitters.pip.polynomial import Polynomial, linear_problem
-from deltapes.fitters.pip.variables import Variables
+from deltapes.fitters.pip.polynomial import Polynomial
+from deltapes.fitters.pip.training import Training
 from deltapes.molecule.molecule import Molecule
-from deltapes.molecule.symmetry import Symmetry, order
+from deltapes.molecule.symmetry import Symmetry
 from deltapes.settings import require
 from deltapes.units import BOHR
 
@@ -26,18 +22,19 @@ class PIP(Fitter):
     degree : the highest total degree
     symmetry : ``"auto"``, ``"full"``, MSA's ``"4 1"``, blocks such as ``[(3, 4), (5, 6, 7)]``,
         or permutations that generate the group
-    morse_range : λ, Å
+    morse_range : λ, Å; ``"auto"`` chooses it on held-out frames
     force_weight : on the squared force errors. At 1, energies and forces count equally in atomic
         units, as in MSA; at 0 the forces are not used
     ridge : the penalty on the highest degree, relative to each term's own sum of squares.
         ``"auto"`` chooses it on held-out frames
+    max_terms : if the full basis has more terms than this, only those that matter most are used
     energy_weighting : E₀ of MSA's factor ``E₀ / (E₀ + E - lowest)`` on each frame's errors, eV
     guard : whether to bound the surface outside the training data
     check_labels : whether to look for wrong signs and units in the labels
 
     Attributes
     ----------
-    n_terms_, ridge_ : the size of the basis, and the ridge that was used
+    n_terms_, ridge_, morse_range_ : the size of the basis, and the settings that were used
     polynomial_, committee_ : the bare fit, and what gives its uncertainty
     """
 
@@ -45,10 +42,11 @@ class PIP(Fitter):
         self,
         degree: int,
         symmetry: Symmetry = "auto",
-        morse_range: float = 2 * BOHR,
+        morse_range: float | str = 2 * BOHR,
         force_weight: float = 1.0,
         ridge: float | str = "auto",
         *,
+        max_terms: int | None = None,
         energy_weighting: float | None = None,
         guard: bool = True,
         check_labels: bool = True,
@@ -58,34 +56,44 @@ class PIP(Fitter):
         self.morse_range = morse_range
         self.force_weight = force_weight
         self.ridge = ridge
+        self.max_terms = max_terms
         self.energy_weighting = energy_weighting
         self.guard = guard
         self.check_labels = check_labels
 
     def _fit_term(self, task: Task) -> Polynomial:
+        self._check_settings()
+        used = task.weights > 0
+        weights = task.weights[used]
+        training = Training(task.molecule, task.target[used], weights, self.force_weight * weights)
+        morse_range = self.morse_range
+        if isinstance(morse_range, str):
+            morse_range = training.best_morse_range(self.degree, self.max_terms)
+        basis, selected = training.basis(self.degree, self.max_terms, morse_range)
+        problem = training.problem(basis, morse_range)
+        coefficients, self.ridge_, self.committee_ = solve(
+            problem, self.ridge, task.ordinary[used], one_fold=selected
+        )
+        self.n_terms_ = len(basis)
+        variables = training.variables(morse_range)
+        self.polynomial_ = Polynomial(basis, variables, coefficients, training.offset)
+        return self.polynomial_
+
+    def _check_settings(self) -> None:
         require("degree", self.degree, 1, whole=True)
-        require("morse_range", self.morse_range, 0, above=True)
+        if self.degree > 40:
+            raise DataError(f"degree must be at most 40 in double precision, not {self.degree}")
         require("force_weight", self.force_weight, 0)
+        if self.morse_range != "auto":
+            require("morse_range, unless 'auto',", self.morse_range, 0, above=True)
         if self.ridge != "auto":
             require("ridge, unless 'auto',", self.ridge, 0)
-        if self.degree > 40:
-            raise DataError(
-                f"degree {self.degree} is past what double precision can fit: at most 40"
-            )
-        molecule, used = task.molecule, task.weights > 0
-        data, weights = task.target[used], task.weights[used]
-        monomials = math.comb(len(molecule.pair_classes) + self.degree, self.degree)
-        require_memory(monomials // order(molecule.symmetry))
-        basis = full_basis(molecule.pair_symmetry, self.degree)
-        variables = Variables.from_frames(molecule, data.positions, weights, self.morse_range)
-        offset = float(np.median(data.energies))
-        problem = linear_problem(
-            basis, variables, data, offset, weights, self.force_weight * weights
-        )
-        coefficients, self.ridge_, self.committee_ = solve(problem, self.ridge, task.ordinary[used])
-        self.n_terms_ = len(basis)
-        self.polynomial_ = Polynomial(basis, variables, coefficients, offset)
-        return self.polynomial_
+        if self.max_terms is not None:
+            require("max_terms", self.max_terms, 2, whole=True)
+
+    @property
+    def morse_range_(self) -> float:
+        return self.polynomial_.variables.morse_range
 
     def compute_uncertainty(self, positions: Array) -> Array:
         blocks = np.array_split(positions, len(positions) // 512 + 1)
@@ -93,7 +101,9 @@ class PIP(Fitter):
         return np.concatenate([self.committee_.deviations(each) for each in values])
 
     def morse_reach(self, molecule: Molecule) -> float:
-        return self.morse_range
+        self._check_settings()
+        return 2 * BOHR if isinstance(self.morse_range, str) else self.morse_range
 
     def _details(self) -> dict[str, object]:
-        return {"polynomial": f"{self.n_terms_:,} terms, ridge {self.ridge_:g}"}
+        facts = f"Morse range {self.morse_range_:.3g} Å, ridge {self.ridge_:.0e}"
+        return {"polynomial": f"{self.n_terms_:,} terms, {facts}"}

@@ -80,14 +80,12 @@ def linear_problem(
     """
     program, products = compile_basis(basis, variables)
     energy_scales = np.sqrt(energy_weights)
-    force_scales = BOHR * np.sqrt(force_weights) * data.has_forces
 
     def rows(frames: Indices) -> tuple[Array, Array]:
         positions = data.positions[frames]
         targets = (energy_scales[frames] * (data.energies[frames] - offset))[:, None]
-        directions = np.empty((len(frames), 0, *positions.shape[1:]))
-        if data.forces is not None and force_scales[frames].any():
-            directions = internal_directions(positions) * force_scales[frames, None, None, None]
+        directions = slope_directions(data[frames], force_weights[frames])
+        if data.forces is not None:
             slopes = -np.einsum("fdak,fak->fd", directions, np.nan_to_num(data.forces[frames]))
             targets = np.hstack([targets, slopes])
         design = design_matrix(program, products, positions, directions, energy_scales[frames])
@@ -99,5 +97,13 @@ def linear_problem(
 
     degrees = basis.degrees
     penalties = np.where(degrees > 0, 10.0 ** (degrees - degrees.max()), 0)
-    row_counts = np.where(force_scales > 0, 3 * len(data.numbers) - 4, 1)
+    row_counts = np.where(data.has_forces & (force_weights > 0), 3 * len(data.numbers) - 4, 1)
     return least_squares.Problem(rows, row_counts, penalties, energies)
+
+
+def slope_directions(data: Dataset, force_weights: Array) -> Array:
+    """Return the weighted directions (frames, directions, atoms, 3) of the force rows."""
+    scales = BOHR * np.sqrt(force_weights) * data.has_forces
+    if not scales.any():
+        return np.empty((len(data), 0, *data.shape[1:]))
+    return internal_directions(data.positions) * scales[:, None, None, None]

@@ -1,0 +1,47 @@
+"""Ethanol's zero-point energy by diffusion Monte Carlo: ``python zero_point.py FOLDER [--quick]``.
+
+The main run is checked against half the time step, a quarter of the walkers, and the same surface
+without its guard. All four take about a quarter of an hour on one core, and resume from ``FOLDER``.
+"""
+
+import sys
+import warnings
+from pathlib import Path
+
+import deltapes as dp
+from deltapes.report import table
+from deltapes.units import WAVENUMBER
+
+
+def main(folder: Path, walkers: int = 10_000, steps: int = 10_000) -> None:
+    # Among 10⁸ geometries some are far from the data. The table says how many.
+    warnings.simplefilter("ignore", dp.ExtrapolationWarning)
+    folder.mkdir(parents=True, exist_ok=True)
+    model = dp.pretrained("ethanol-ccsdt")
+    runs = {
+        "main": (model, walkers, 10.0),
+        "half-step": (model, walkers, 5.0),
+        "quarter-population": (model, walkers // 4, 10.0),
+        "no-guard": (model.bare, walkers, 10.0),
+    }
+    rows = []
+    for name, (surface, count, timestep) in runs.items():
+        state = dp.simulation.diffusion_monte_carlo(
+            surface,
+            walkers=count,
+            steps=steps,
+            timestep_au=timestep,
+            checkpoint=folder / f"{name}.h5",
+        )
+        energy = f"{state.zero_point_energy / WAVENUMBER:,.1f} ± {state.error / WAVENUMBER:.1f}"
+        rows.append((name, f"{count:,}", f"{timestep:g}", energy, f"{state.guarded_share:.3%}"))
+        if name == "main":
+            state.plot(folder / "ethanol-dmc.png")
+            print(state, end="\n\n", flush=True)
+    print(table(["run", "walkers", "step, a.u.", "zero-point energy, cm⁻¹", "guarded"], rows))
+    harmonic = dp.analysis.frequencies(model, state.minimum).sum() / 2
+    print(f"\nThe harmonic zero-point energy is {harmonic:,.0f} cm⁻¹.")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), *((100, 100) if "--quick" in sys.argv else ()))
