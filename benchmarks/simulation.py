@@ -1,4 +1,4 @@
-"""What dynamics and diffusion Monte Carlo cost on one thread: ``python benchmarks/simulation.py``."""
+"""The cost of dynamics and Monte Carlo on one thread: ``python benchmarks/simulation.py``."""
 
 import warnings
 from functools import partial

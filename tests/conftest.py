@@ -7,6 +7,10 @@ from surfaces import labelled
 
 import deltapes as dp
 
+# Tests change their working folder.
+if os.environ.get("DELTAPES_DATA"):
+    os.environ["DELTAPES_DATA"] = str(Path(os.environ["DELTAPES_DATA"]).resolve())
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 

@@ -80,3 +80,13 @@ def test_h2plus_never_falls_below_its_minimum(correction):
     model = DeltaModel(dp.Coulomb(), correction).fit(data)
     far = [Atoms("H2", [(0, 0, 0), (r, 0, 0)]) for r in np.linspace(6, 100, 300) * BOHR]
     assert model.energy(far).min() > data.energies.min()
+
+
+def test_xtb_learns_the_charge_of_ochco_from_the_data():
+    tblite = pytest.importorskip("tblite.ase")
+    data = dp.datasets.load("ochco-cation").below(5000 * WAVENUMBER)[::60]
+    report = DeltaModel(tblite.TBLite(verbosity=0), PIP(2)).fit(data).evaluate(data)
+    cation = [tblite.TBLite(verbosity=0, charge=1).get_potential_energy(atoms) for atoms in data]
+    assert report.baseline.rmse == pytest.approx(
+        np.std(cation - data.energies) / WAVENUMBER, rel=1e-3
+    )

@@ -38,8 +38,12 @@ class Holes(Report):
 
     @property
     def lowest(self) -> float:
-        """The lowest energy that the model gave, guard and all."""
-        return min(float(own.min()) for _, own in self.searches.values())
+        """The lowest energy that the model gave, guard and all, above the start's own minimum."""
+        return min(float(own.min()) for _, own in self.searches.values()) - self._start
+
+    @property
+    def _start(self) -> float:
+        return float(self.searches["minimised"][1][0])
 
     def __str__(self) -> str:
         header = ["cm⁻¹ above the minimum", "tried", "bare: in holes", "lowest", "model: lowest"]
@@ -58,6 +62,11 @@ class Holes(Report):
             for atoms in self.geometries[:5]
         ]
         heading = "The nearest holes of the bare surface:" if lines else "No hole was found."
+        if self._start > DEPTH:
+            heading = (
+                f"The minimum lies {self._start / WAVENUMBER:,.0f} cm⁻¹ below that of the start: "
+                f"check that it is a real conformer.\n{heading}"
+            )
         return "\n".join([table(header, rows), heading, *lines])
 
 

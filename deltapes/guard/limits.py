@@ -54,10 +54,10 @@ class Limits:
         return cls(ends[:, 0].max(axis=0), ends[:, 1].min(axis=0)) if len(ends) else None
 
     @classmethod
-    def widest(cls, many: Iterable[Self | None]) -> Self:
+    def widest(cls, many: Iterable[Self | None]) -> Self | None:
         """Return what lies within any of several limits."""
         ends = np.array([(each.shortest, each.longest) for each in many if each is not None])
-        return cls(ends[:, 0].min(axis=0), ends[:, 1].max(axis=0))
+        return cls(ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)) if len(ends) else None
 
     def restored(self, order: Indices) -> Self:
         """Return the limits of frames whose ``positions[order]`` these limits describe."""
