@@ -10,6 +10,7 @@ from deltapes.baselines.calculator import as_potential
 from deltapes.errors import DataError
 from deltapes.frames import as_frames
 from deltapes.molecule.geometry import check_positions
+from deltapes.molecule.state import stated
 from deltapes.potential import Potential, Reordered
 
 #: A molecule is linear if its width is less than this fraction of its length.
@@ -26,11 +27,7 @@ def resolve(model: Any, atoms: Atoms | None) -> tuple[Potential, Atoms]:
     if not isinstance(atoms, Atoms) or len(atoms) < 2:
         raise DataError(f"expected the ASE Atoms of a molecule, not {atoms!r}")
     check_positions(atoms.numbers, atoms.positions[None])
-    charge, multiplicity = atoms.info.get("charge"), atoms.info.get("multiplicity")
-    if charge is None and atoms.has("initial_charges"):
-        charge = round(atoms.get_initial_charges().sum())
-    if multiplicity is None and atoms.has("initial_magmoms"):
-        multiplicity = 1 + abs(round(atoms.get_initial_magnetic_moments().sum()))
+    charge, multiplicity = stated([atoms], "charge"), stated([atoms], "multiplicity")
     if (charge, multiplicity) != (None, None):
         potential = potential.with_state(charge, multiplicity)
     return potential, atoms.copy()

@@ -74,7 +74,7 @@ def label(
     options: dict[str, Any] = {"grid": grid, "density_fit": density_fit, "frozen_core": frozen_core}
     calculator = dp.workflows.PySCF(level, max_cycles=max_cycles, **options)
     store = dp.workflows.LabelStore(output.with_suffix(".labels"))
-    with _client(scheduler) as client:
+    with open_client(scheduler) as client:
         data = dp.label(
             images,
             calculator,
@@ -90,7 +90,8 @@ def label(
     print(store, f"Wrote {len(data):,} frames to {output}", sep="\n")
 
 
-def _client(scheduler: str | None) -> Any:
+def open_client(scheduler: str | None) -> Any:
+    """Return a context that gives the client of a dask scheduler, or None without one."""
     if scheduler is None:
         return nullcontext()
     from distributed import Client

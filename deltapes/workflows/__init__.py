@@ -1,4 +1,4 @@
-"""From a molecule to its data: sampling geometries, and labelling them."""
+"""From a molecule to its surface: sampling, choosing, labelling and active learning."""
 
 import lazy_loader
 

@@ -1,6 +1,19 @@
+from .active import Learning, learn_actively
 from .labelling import label
 from .pyscf import PySCF
-from .sampling import sample_modes
+from .recipe import learn
+from .sampling import sample_dynamics, sample_modes
+from .selection import choose
 from .store import LabelStore
 
-__all__ = ["LabelStore", "PySCF", "label", "sample_modes"]
+__all__ = [
+    "LabelStore",
+    "Learning",
+    "PySCF",
+    "choose",
+    "label",
+    "learn",
+    "learn_actively",
+    "sample_dynamics",
+    "sample_modes",
+]

@@ -17,12 +17,12 @@ from deltapes.errors import DataError
 from deltapes.frames import Geometries, as_frames
 from deltapes.jit import thread_count
 from deltapes.molecule.geometry import check_positions
+from deltapes.molecule.state import check_state, stated
 from deltapes.potential import Potential
 from deltapes.progress import log, progress
 from deltapes.settings import require
 from deltapes.workflows.point import compute, compute_apart
 from deltapes.workflows.pyscf import PySCF
-from deltapes.workflows.state import check_state, stated
 from deltapes.workflows.store import LabelStore, Outcome, Settings
 from deltapes.workflows.workers import Results, on_cluster, on_cores
 
@@ -63,7 +63,7 @@ def label(
             raise DataError("give workers or a client, not both")
     if isinstance(calculator, Potential) and client is None:
         workers = workers or 1  # It would finish before a process has started.
-    calculator = _as_calculator(calculator, forces)
+    calculator = as_calculator(calculator, forces)
     images = _images(frames, calculator, charge, multiplicity)
 
     store, settings = LabelStore(path), _settings(images[0], calculator, forces)
@@ -91,7 +91,15 @@ def label(
     return store.dataset(keys)
 
 
-def _as_calculator(calculator: Any, forces: bool) -> Any:
+def as_images(frames: Any) -> list[Atoms]:
+    """Return geometries that know their elements as a list."""
+    given = [frames] if isinstance(frames, Atoms) or not np.iterable(frames) else list(frames)
+    if not given or not all(isinstance(atoms, Atoms) for atoms in given):
+        raise DataError("the frames to label must be Atoms, a list of one or more, or a Dataset")
+    return given
+
+
+def as_calculator(calculator: Any, forces: bool) -> Any:
     if isinstance(calculator, str):
         return PySCF(calculator)
     if isinstance(calculator, Potential):
@@ -107,9 +115,7 @@ def _images(
     frames: Any, calculator: Any, charge: int | None, multiplicity: int | None
 ) -> list[Atoms]:
     """Return bare geometries in one order of elements, each stating the charge and spin."""
-    given = [frames] if isinstance(frames, Atoms) or not np.iterable(frames) else list(frames)
-    if not given or not all(isinstance(atoms, Atoms) for atoms in given):
-        raise DataError("the frames to label must be Atoms, a list of one or more, or a Dataset")
+    given = as_images(frames)
     numbers, positions, *_ = as_frames(given, None)
     check_positions(numbers, positions)
     charge = stated(given, "charge") if charge is None else charge

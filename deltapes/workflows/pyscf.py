@@ -14,9 +14,9 @@ from ase.calculators.calculator import Calculator, SCFError, all_changes
 from deltapes.arrays import Array
 from deltapes.baselines.calculator import in_state
 from deltapes.errors import DataError
+from deltapes.molecule.state import check_state, stated
 from deltapes.settings import require
 from deltapes.units import BOHR, HARTREE
-from deltapes.workflows.state import check_state, stated
 
 CORRELATED = ("MP2", "CCSD", "CCSD(T)")
 
@@ -56,7 +56,7 @@ class PySCF(Calculator):
         max_cycles: int = 100,
     ) -> None:
         if find_spec("pyscf") is None:
-            raise ImportError("this needs PySCF: pip install 'deltapes[pyscf]'")
+            raise ImportError("this needs PySCF: pip install pyscf")
         require("tolerance", tolerance, 0, above=True)
         require("max_cycles", max_cycles, 1, whole=True)
         if np.shape(grid) != (2,) and grid not in range(10):

@@ -1,5 +1,6 @@
-"""Geometries to label: displacements along the normal modes, and turns about single bonds."""
+"""Geometries to label: normal-mode displacements, turns about single bonds, and dynamics."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,14 +14,17 @@ from deltapes.errors import DataError
 from deltapes.molecule.bonds import stretches
 from deltapes.molecule.molecule import Molecule
 from deltapes.molecule.rotors import Rotor, find_rotors
+from deltapes.molecule.state import state_of
 from deltapes.settings import require
+from deltapes.simulation.integrators import dynamics
 from deltapes.units import WAVENUMBER
-from deltapes.workflows.state import stated
 
 #: Softer modes are displaced as if they had this frequency (cm⁻¹), or they would have no bound.
 SOFTEST = 200.0
 #: A turn may not bring two atoms closer than this, in sums of their covalent radii.
 CONTACT = 1.7
+#: The time constant of the bath, and the time that a trajectory gets to take on its temperature.
+DAMPING_FS, WARM_UP_FS = 50.0, 300.0
 
 
 def sample_modes(
@@ -53,8 +57,7 @@ def sample_modes(
     rotors = find_rotors(Molecule.from_atoms(centre))
     angular = np.maximum(abs(modes.frequencies), SOFTEST) * WAVENUMBER / HBAR
     bends, twists = _without_twists(centre, modes.modes, rotors)
-    state = {name: stated([centre], name) for name in ("charge", "multiplicity")}
-    info = {name: value for name, value in state.items() if value is not None}
+    info = state_of([centre])
 
     frames = []
     for rng in np.random.default_rng(seed).spawn(count):
@@ -68,6 +71,57 @@ def sample_modes(
             positions = _turned(centre.numbers, positions, rotors, rng)
         frames.append(Atoms(centre.numbers, positions, info=info))
     return frames
+
+
+def sample_dynamics(
+    model: Any,
+    count: int,
+    temperature_K: float,
+    *,
+    atoms: Atoms | Sequence[Atoms] | None = None,
+    trajectories: int | None = None,
+    spacing_fs: float = 25.0,
+    timestep_fs: float = 0.5,
+    seed: int = 0,
+) -> list[Atoms]:
+    """Return geometries from Langevin dynamics, less those of trajectories that fall apart.
+
+    Parameters
+    ----------
+    model : a potential or an ASE calculator
+    atoms : one start for all trajectories, or one for each; a calculator needs them
+    trajectories : by default one for each of several starts, or else up to ten
+    spacing_fs : the time between two frames of a trajectory
+    """
+    require("count", count, 1, whole=True)
+    require("timestep_fs", timestep_fs, 0, above=True)
+    require("spacing_fs", spacing_fs, timestep_fs)
+    if trajectories is None:
+        trajectories = min(count, 10) if atoms is None or isinstance(atoms, Atoms) else len(atoms)
+    require("trajectories", trajectories, 1, whole=True)
+    interval, each = round(spacing_fs / timestep_fs), -(-count // trajectories)
+    run = dynamics(
+        model,
+        atoms,
+        steps=interval * (int(WARM_UP_FS // spacing_fs) + each),
+        timestep_fs=timestep_fs,
+        trajectories=trajectories,
+        temperature_K=temperature_K,
+        damping_fs=DAMPING_FS,
+        interval=interval,
+        seed=seed,
+    )
+    intact, info = np.flatnonzero(run.intact), state_of(run.starts)
+    if lost := trajectories - len(intact):
+        fault = f"{lost} of {trajectories} trajectories fell apart at {temperature_K:,.0f} K"
+        if not len(intact):
+            raise DataError(f"{fault}: lower the temperature")
+        warnings.warn(f"{fault}, and are left out", stacklevel=2)
+    return [
+        Atoms(run.starts[trajectory].numbers, run.positions[trajectory, step], info=info)
+        for step in range(-each, 0)
+        for trajectory in intact
+    ][:count]
 
 
 def _without_twists(atoms: Atoms, modes: Array, rotors: Sequence[Rotor]) -> tuple[Array, Array]:

@@ -98,7 +98,7 @@ class LabelStore(Report):
         """
         if not self.path.parent.is_dir():
             raise DataError(f"cannot write {self.path}: there is no folder {self.path.parent}")
-        keys = list(map(_key, positions))
+        keys = list(map(key_of, positions))
         with self._transaction(write=True) as database:
             if not database.execute("SELECT 1 FROM points WHERE energy NOTNULL").fetchone():
                 database.execute("UPDATE points SET error = NULL")
@@ -165,7 +165,7 @@ def _settings(database: sqlite3.Connection) -> Settings:
     return json.loads(row[0]) if row else {}
 
 
-def _key(positions: Array) -> str:
+def key_of(positions: Array) -> str:
     """Name a geometry, to the 1e-8 Å that survive a trip through an xyz file."""
     return hashlib.sha256(np.rint(positions * 1e8).astype("<i8").tobytes()).hexdigest()
 

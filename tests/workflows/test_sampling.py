@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from ase import units
 from ase.build import molecule
 from ase.calculators.emt import EMT
 from hypothesis import given
@@ -10,7 +11,7 @@ import deltapes as dp
 from deltapes.molecule.bonds import stretches
 from deltapes.molecule.geometry import distances
 from deltapes.molecule.rotors import find_rotors
-from deltapes.workflows import sample_modes
+from deltapes.workflows import sample_dynamics, sample_modes
 
 
 @pytest.fixture(scope="module")
@@ -78,3 +79,22 @@ def test_the_frames_keep_their_charge_and_spin():
 def test_bad_arguments_are_refused(arguments):
     with pytest.raises(dp.DataError, match=r"(count|max_energy) must be"):
         sample_modes(Springs(molecule("H2O")), *arguments)
+
+
+def test_dynamics_gives_each_vibration_half_kt():
+    surface = Springs(atoms := molecule("NH3"))
+    atoms.info["charge"] = 1
+    frames = sample_dynamics(surface, 1001, 100, atoms=atoms, trajectories=100)
+    assert len(frames) == 1001 and frames[0].info == {"charge": 1}
+    assert np.mean(surface.energy(frames) - surface.offset) == pytest.approx(
+        6 * units.kB * 100 / 2, rel=0.1
+    )
+
+
+def test_trajectories_that_fall_apart_are_left_out():
+    weak = Springs(molecule("HF"), stiffness=0.05)
+    with pytest.warns(UserWarning, match="of 20 trajectories fell apart"):
+        frames = sample_dynamics(weak, 40, 800, trajectories=20)
+    assert 0 < len(frames) < 40 and max(atoms.get_distance(0, 1) for atoms in frames) < 1.7
+    with pytest.raises(dp.DataError, match="lower the temperature"):
+        sample_dynamics(weak, 4, 50_000)

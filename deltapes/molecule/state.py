@@ -1,6 +1,6 @@
 """The charge and spin that ASE ``Atoms`` state."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from ase import Atoms
 
@@ -17,6 +17,12 @@ def stated(images: Iterable[Atoms], name: str) -> int | None:
     if len(values) > 1:
         raise DataError(f"the frames differ in their {name}: {' and '.join(map(str, values))}")
     return next(iter(values), None)
+
+
+def state_of(images: Sequence[Atoms]) -> dict[str, int]:
+    """Return what geometries state of their charge and multiplicity, by name."""
+    state = {name: stated(images, name) for name in ("charge", "multiplicity")}
+    return {name: value for name, value in state.items() if value is not None}
 
 
 def check_state(atoms: Atoms, charge: int, multiplicity: int) -> None:

@@ -1,0 +1,84 @@
+"""Active learning: ``python benchmarks/active_learning.py water FOLDER``, or ``… ethanol``."""
+
+import os
+import time
+import warnings
+from itertools import pairwise
+from pathlib import Path
+
+import cyclopts
+import numpy as np
+
+import deltapes as dp
+from deltapes.cli.learn import learn
+from deltapes.report import table
+from deltapes.units import WAVENUMBER
+from deltapes.workflows import choose
+from deltapes.workflows.stored import Stored
+
+app = cyclopts.App()
+LOW, HIGH = "B3LYP/cc-pVTZ", "CCSD(T)/cc-pVTZ"
+#: Both ways start from the same random frames, and refit at these numbers of labels.
+SIZES = [20, *range(100, 400, 25), *range(400, 801, 50)]
+
+
+@app.command
+def water(folder: Path, /) -> None:
+    """Run ``deltapes learn`` with its defaults, and compare with a direct CCSD(T) Hessian."""
+    folder.mkdir(parents=True, exist_ok=True)
+    start, before = time.perf_counter(), sum(os.times()[:4])
+    learn("H2O", low=LOW, high=HIGH, output=folder / "water.h5", overwrite=True)
+    cpu, wall = sum(os.times()[:4]) - before, time.perf_counter() - start
+    print(f"\n{cpu:.0f} s of CPU in {wall:.0f} s; labels that the folder held cost nothing\n")
+
+    model, direct = dp.load(folder / "water.h5"), Stored(HIGH, folder / "direct.labels")
+    minimum = dp.analysis.minimize(direct, dp.analysis.minimize(model), fmax=1e-3)
+    truth, ours = dp.analysis.frequencies(direct, minimum), dp.analysis.frequencies(model)
+    columns = dp.analysis.frequencies(model.baseline_), ours, truth, ours - truth
+    rows = ([f"{value:.1f}" for value in row] for row in zip(*columns, strict=True))
+    print(table(["baseline", "Δ-model", "direct", "difference"], rows))
+
+
+@app.command
+def ethanol(
+    *, seeds: int = 10, target: float = 40.0, ridge: float | None = None, resplit: bool = False
+) -> None:
+    """Count the CCSD(T) energies, chosen or random, that reach a test RMSE of ``target`` cm⁻¹.
+
+    With --resplit, each seed draws its own 200 test frames in place of the standard ones.
+    """
+    warnings.simplefilter("ignore", dp.ExtrapolationWarning)
+    frames, standard = dp.datasets.load("ethanol-ccsdt"), dp.datasets.split("ethanol-ccsdt")
+    model = dp.DeltaModel(
+        dp.pretrained("ethanol-b3lyp"), dp.PIP(2, ridge="auto" if ridge is None else ridge)
+    )
+
+    def labels_needed(seed: int, active: bool) -> float:
+        """Return where the learning curve first crosses the target, between two fits."""
+        parts = frames.split(200, seed) if resplit else standard
+        pool, test = (part.without_forces() for part in parts)
+        order, error = np.random.default_rng(seed).permutation(len(pool)), np.inf
+        model.fit(pool[order[: SIZES[0]]])
+        for known, size in pairwise(SIZES):
+            if active:
+                old, rest = np.split(order, [known])
+                best = choose(model, pool[rest], size - known, labelled=pool[old], forces=False)
+                order = np.concatenate([old, rest[best], np.delete(rest, best)])
+            last, error = error, -model.fit(pool[order[:size]]).score(test) / WAVENUMBER
+            if error <= target:
+                return size - (size - known) * (target - error) / (last - error)
+        print(f"seed {seed}: the whole pool gives {error:.1f} cm⁻¹, and counts as needed")
+        return float(len(pool))
+
+    counts = np.array(
+        [[labels_needed(s, active) for active in (False, True)] for s in range(seeds)]
+    )
+    rows = [
+        [name, *row, row[0] / row[1]]
+        for name, row in [*enumerate(counts), ("mean", counts.mean(0))]
+    ]
+    print(table(["seed", "random", "chosen", "ratio"], rows))
+
+
+if __name__ == "__main__":
+    app()

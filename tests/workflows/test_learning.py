@@ -1,0 +1,160 @@
+"""Active learning, from the loop to the command."""
+
+import ase.io
+import numpy as np
+import pytest
+from ase import Atoms
+from ase.build import molecule
+from ase.calculators.calculator import Calculator, SCFError
+from surfaces import Springs, labelled
+
+import deltapes as dp
+from deltapes.cli.learn import learn as command
+from deltapes.units import WAVENUMBER
+from deltapes.workflows import LabelStore, PySCF, learn, learn_actively
+from deltapes.workflows.stored import Stored
+
+WATER = molecule("H2O")
+POOL = labelled("H2O", 80, spread=0.06)
+
+
+class Counted(Calculator):
+    """``Springs`` that notes each geometry, and raises ``faults[n]`` on the n-th."""
+
+    implemented_properties = ("energy", "forces")
+
+    def __init__(self, atoms=WATER, stiffness=1.0, faults=None):
+        super().__init__(stiffness=stiffness)
+        self.surface, self.faults, self.seen = Springs(atoms, stiffness), faults or {}, []
+
+    def calculate(self, atoms, properties, system_changes):
+        super().calculate(atoms, properties, system_changes)
+        if fault := self.faults.pop(len(self.seen), None):
+            raise fault
+        self.seen.append((atoms.positions.tobytes(), atoms.info["charge"]))
+        energies, forces = self.surface.compute(atoms.numbers, atoms.positions[None])
+        self.results = {"energy": energies[0], "forces": forces[0]}
+
+
+def run(folder, calculator=None, pool=POOL, **options):
+    options = {"target": 0, "budget": 12, "batch": 4, "test": 10, "workers": 1} | options
+    return learn_actively(dp.PIP(4), pool, calculator or Counted(), folder, **options)
+
+
+def geometries(data):
+    return {x.tobytes() for x in data.positions}
+
+
+def test_the_error_is_on_frames_that_were_not_fitted(tmp_path):
+    learning = run(tmp_path, budget=10)
+    test = LabelStore(tmp_path / "test.labels").dataset()
+    assert [labels for labels, _ in learning.history] == [4, 8, 10]
+    assert len(test) == 10 and not geometries(test) & geometries(learning.data)
+    misses = learning.model.energy(test) - Springs(WATER).energy(test)
+    assert learning.errors.rmse == pytest.approx(np.sqrt(np.mean(misses**2)) / WAVENUMBER)
+    assert not learning.reached and "above the target" in str(learning)
+
+
+def test_it_stops_at_the_target_or_when_the_pool_is_empty(tmp_path):
+    learning = run(tmp_path / "target", target=10 * WAVENUMBER, budget=60)
+    assert learning.reached and learning.history[-1][1] <= 10 < learning.history[-2][1]
+    assert len(run(tmp_path / "pool", pool=POOL[:16]).data) == 6
+
+
+def test_an_interrupted_run_resumes_with_nothing_done_twice(tmp_path):
+    calculator = Counted(faults={16: KeyboardInterrupt()})
+    with pytest.raises(KeyboardInterrupt):
+        run(tmp_path / "cut", calculator)
+    resumed, whole = run(tmp_path / "cut", calculator), run(tmp_path / "whole")
+    assert len(calculator.seen) == len(set(calculator.seen)) == 22
+    assert np.array_equal(resumed.data.positions, whole.data.positions)
+    with pytest.raises(dp.DataError, match="other settings"):
+        run(tmp_path / "cut", Counted(stiffness=2))
+    with pytest.raises(dp.DataError, match="is of OHH, not of NHHH"):
+        run(tmp_path / "cut", pool=labelled("NH3"))
+
+
+def test_another_seed_never_tests_on_earlier_training_frames(tmp_path):
+    first = run(tmp_path, pool=POOL[:24])
+    run(tmp_path, pool=POOL[:24], seed=1)
+    assert not geometries(LabelStore(tmp_path / "test.labels").dataset()) & geometries(first.data)
+
+
+def test_a_failed_frame_counts_against_the_budget(tmp_path):
+    with pytest.warns(UserWarning, match="failed and are left out"):
+        learning = run(tmp_path, Counted(faults={15: SCFError("no convergence")}))
+    assert len(learning.data) == 11
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"test": 79}, "cannot spare 79"), ({"batch": 1}, "batch must"), ({"target": -1}, "target")],
+)
+def test_bad_settings_cost_no_label(tmp_path, options, message):
+    with pytest.raises(dp.DataError, match=message):
+        run(tmp_path, **options)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["H2O", "HF", "CO2"])
+def test_stored_labels_give_the_frequencies(tmp_path, name):
+    surface = Springs(atoms := molecule(name))
+    stored = Stored(Counted(atoms), tmp_path / "a.labels", {"workers": 1})
+    ours, truth = (dp.analysis.frequencies(each, atoms) for each in (stored, surface))
+    assert ours[truth > 100] == pytest.approx(truth[truth > 100], abs=0.5)
+
+
+@pytest.mark.parametrize(("name", "charge"), [("H2O", 0), ("HF", 1)])
+def test_one_geometry_leads_to_the_high_levels_frequencies(tmp_path, name, charge):
+    atoms, longer = molecule(name), molecule(name)
+    longer.positions *= 1.01
+    low, high = Counted(longer, 0.9), Counted(atoms)
+    learning = learn(atoms, low, high, tmp_path, charge=charge, workers=1)
+    assert learning.reached and {own for _, own in low.seen + high.seen} == {charge}
+    truth = dp.analysis.frequencies(high.surface, atoms)
+    assert dp.analysis.frequencies(learning.model) == pytest.approx(truth, abs=3)
+
+    before = len(low.seen), len(high.seen)
+    again = learn(atoms, low, high, tmp_path, charge=charge, workers=1)
+    assert (len(low.seen), len(high.seen)) == before
+    assert again.errors.rmse == pytest.approx(learning.errors.rmse)
+
+
+def test_a_fitted_surface_is_the_baseline_itself(tmp_path):
+    low, atoms = dp.PIP(5).fit(labelled("H2O", spread=0.08)), WATER
+    options = {"max_energy": 0.1, "budget": 10, "workers": 1}
+    learning = learn(atoms, low, Counted(atoms, 1.1), tmp_path, **options)
+    assert [path.name for path in tmp_path.iterdir()] == ["high"]
+    assert learning.errors.rmse < learning.errors.baseline.rmse / 2
+
+
+def test_a_start_on_a_saddle_is_left_for_the_minimum(tmp_path):
+    straight = Atoms("OH2", [(0, 0, 0), (0, 0, 1), (0, 0, -1)])
+    learning = learn(straight, Counted(stiffness=0.9), Counted(), tmp_path, workers=1)
+    assert np.median([atoms.get_angle(1, 0, 2) for atoms in learning.data]) < 130
+
+
+def test_the_command_learns_from_a_name_and_resumes_from_a_file(tmp_path, capsys):
+    pytest.importorskip("pyscf")
+    output = tmp_path / "h2.h5"
+    options = {"low": "HF/STO-3G", "high": "HF/3-21G", "output": output, "workers": 1}
+    command("H2", **options)
+    assert "HF/3-21G: 10 labels" in capsys.readouterr().out
+    minimum = dp.analysis.minimize(model := dp.load(output))
+    truth = dp.analysis.frequencies(PySCF("HF/3-21G"), minimum)
+    assert dp.analysis.frequencies(model) == pytest.approx(truth, abs=3)
+
+    ase.io.write(source := tmp_path / "h2.xyz", molecule("H2"))
+    command(str(source), **options, overwrite=True)
+    assert len(LabelStore(tmp_path / "h2-labels/high/train.labels").points()) == 10
+
+
+@pytest.mark.parametrize(
+    ("name", "high", "message"),
+    [("water", "HF/3-21G", "neither a file"), ("H2O", "CCSD(T)", "method/basis")],
+)
+def test_the_command_refuses_before_any_work(tmp_path, name, high, message):
+    pytest.importorskip("pyscf")
+    with pytest.raises(dp.DataError, match=message):
+        command(name, low="HF/STO-3G", high=high, output=tmp_path / "model.h5")
+    assert not list(tmp_path.iterdir())
