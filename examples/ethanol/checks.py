@@ -73,10 +73,14 @@ class Survey:
         return scan and scan.barrier / WAVENUMBER
 
 
-def rmse(surface, data):
-    """Return the energy RMSE in cm⁻¹, on frames within the training range or not."""
+def evaluation(surface, data):
+    """Return the errors in cm⁻¹, on frames within the training range or not."""
     with warnings.catch_warnings(action="ignore", category=dp.ExtrapolationWarning):
-        return surface.evaluate(data).rmse
+        return surface.evaluate(data)
+
+
+def rmse(surface, data):
+    return evaluation(surface, data).rmse
 
 
 def mae(first, second):

@@ -3,16 +3,27 @@
 ``functionals`` maps a functional to its low-level and its corrected surface.
 """
 
+from itertools import product
+
 import numpy as np
 from ase.visualize.plot import plot_atoms
-from checks import POINTS, Survey, beside, draw_methyl_rotors, guesses, rmse, show, show_frequencies
-from fits import PAPER, correction
+from checks import (
+    POINTS,
+    Survey,
+    beside,
+    draw_methyl_rotors,
+    evaluation,
+    guesses,
+    rmse,
+    show,
+    show_frequencies,
+)
+from fits import PAPER, PUBLISHED, correction
 
 from deltapes import analysis
 from deltapes.analysis.plots import finish, new_figure
 from deltapes.units import WAVENUMBER
 
-PUBLISHED = PAPER["functionals"]
 LEVELS = ("low", "corrected")
 FREQUENCY_TABLES = {"trans": 6, "gauche": 12, "anti": 13, "syn": 14}
 BASIS = "Our corrections are to CCSD(T)/cc-pVTZ, the paper's to CCSD(T)-F12a/aug-cc-pVDZ (F12)."
@@ -29,27 +40,40 @@ def show_surfaces(functionals, folder):
     note = "Ours are from the fitted surfaces, the paper's from direct DFT calculations."
     show_energies("Table 4. Low-level energies above trans", note, surveys, "low")
     show_energies("Table 5. Corrected energies above trans", BASIS, surveys, "corrected")
-    for point, number in FREQUENCY_TABLES.items():
+    note = f"{BASIS} The basis set moves frequencies, so ours cannot land on the F12 column."
+    for (point, number), level in product(FREQUENCY_TABLES.items(), LEVELS):
         columns = {
-            label(name, level): (survey.frequencies.get(point), PUBLISHED[name][level][point])
-            for (name, level), survey in surveys.items()
+            label(name, level): (
+                surveys[name, level].frequencies.get(point),
+                PUBLISHED[name][level][point],
+            )
+            for name in functionals
         }
-        note = f"{BASIS} The basis set moves frequencies, so ours cannot land on the F12 column."
-        show_frequencies(f"Table {number}. Frequencies of {point}", note, point, columns)
+        part, text = ("a", "The low levels.") if level == "low" else ("b", note)
+        show_frequencies(f"Table {number}{part}. Frequencies of {point}", text, point, columns)
     show_barriers(surveys)
     draw_points(surveys["B3LYP", "corrected"].points, folder / "ethanol-points.png")
     draw_frequencies(surveys, folder / "ethanol-frequencies.png")
-    labelled = {label(*key): survey for key, survey in surveys.items()}
+    labelled = {label(name, "corrected"): surveys[name, "corrected"] for name in functionals}
     draw_methyl_rotors(labelled, folder / "ethanol-methyl.png")
 
 
 def show_errors(functionals, data, folder):
     """Print the tables and draw the figures that compare with reference data."""
-    low = {name: [rmse(functionals[name][0], d) for d in parts] for name, parts in data.low.items()}
-    note = "The B3LYP data are the paper's. Its split is not public; ours is 8,500 / 2,511."
-    show_rmse("Table 1. RMSE of the low-level surfaces", note, low, "low", "rmse")
+    parts = {name: data.low[name] for name in functionals}
+    low = {name: [rmse(functionals[name][0], d) for d in parts[name]] for name in functionals}
+    note = (
+        "Each is against its own labels. Those of B3LYP are the paper's, in another split, and "
+        "those of PBE are rMD17's. The unshifted B3LYP surface has its mean offset removed."
+    )
+    more = [
+        ["unshifted B3LYP, test", *(unshifted(functionals, test) for _, test in parts.values())],
+        ["frames", *(f"{len(train):,} / {len(test):,}" for train, test in parts.values())],
+    ]
+    show_rmse("Table 1. RMSE of the low-level surfaces", note, low, "low", "rmse", more)
     note = "This needs DFT labels at the CCSD(T) geometries, which are not public."
-    show_rmse("Table 2. RMSE of the corrections alone", note, {}, "corrected", "correction_rmse")
+    title, nothing = "Table 2. RMSE of the corrections alone", dict.fromkeys(low, (None, None))
+    show_rmse(title, note, nothing, "corrected", "correction_rmse")
     high = {name: [rmse(pair[1], d) for d in data.high] for name, pair in functionals.items()}
     note = (
         f"{BASIS} Ours fit CCSD(T) less the fitted surface, on 800 / 200 frames that span 11,000 "
@@ -65,24 +89,28 @@ def label(name, level):
     return name if level == "low" else f"{name} + Δ"
 
 
-def show_rmse(title, note, ours, level, key):
-    def cell(name, part):
-        return beside(ours[name][part] if name in ours else None, PUBLISHED[name][level][key][part])
+def unshifted(functionals, data):
+    """Return the RMSE of the B3LYP surface against another level, less the mean offset."""
+    return evaluation(functionals["B3LYP"][0], data).rmse_without_offset
 
+
+def show_rmse(title, note, ours, level, key, more=()):
     rows = [
-        [row, *(cell(name, i) for name in PUBLISHED)] for i, row in enumerate(["train", "test"])
+        [row, *(beside(own[part], PUBLISHED[name][level][key][part]) for name, own in ours.items())]
+        for part, row in enumerate(["train", "test"])
     ]
-    show(title, note, ["", *PUBLISHED], rows)
+    show(title, note, ["", *ours], [*rows, *more])
 
 
 def show_energies(title, note, surveys, level):
-    rows = []
+    names, rows = [name for name, own in surveys if own == level], []
     for place, point in enumerate(list(POINTS)[1:]):
-        rows.append([point, PAPER["direct"]["energies"][place]])
-        for name, columns in PUBLISHED.items():
-            ours = surveys[name, level].height(point) if (name, level) in surveys else None
-            rows[-1].append(beside(ours, columns[level]["energies"][place]))
-    show(title, note, ["", "F12", *PUBLISHED], rows)
+        cells = (
+            beside(surveys[name, level].height(point), PUBLISHED[name][level]["energies"][place])
+            for name in names
+        )
+        rows.append([point, PAPER["direct"]["energies"][place], *cells])
+    show(title, note, ["", "F12", *names], rows)
 
 
 def show_barriers(surveys):
@@ -114,7 +142,7 @@ def show_gradients(name, low, corrected, high, path):
     finish(figure, path)
     note = f"Against CCSD(T)/cc-pVTZ on all {len(high[1])} test frames; the paper draws 10."
     header = ["", "RMSE", "MAE", "mean cos θ", "lowest cos θ"]
-    show(f"Figure 5. Gradient errors in {errors.unit}", note, header, rows)
+    show(f"Figure 5. Gradient errors of {name} in {errors.unit}", note, header, rows)
 
 
 def draw_points(points, path):
@@ -135,14 +163,16 @@ def draw_points(points, path):
 
 
 def draw_frequencies(surveys, path):
-    figure, axes = new_figure()
-    for key, survey in surveys.items():
-        if "trans" in survey.frequencies:
-            gaps = np.subtract(PAPER["direct"]["trans"], survey.frequencies["trans"])
-            axes.plot(np.arange(1, 22), gaps, marker="o", markersize=4, label=label(*key))
-    axes.axhline(0, color="k", linewidth=0.6)
-    axes.set(xlabel="mode of trans", ylabel="F12 less surface (cm⁻¹)", xticks=range(1, 22, 2))
-    axes.legend(frameon=False)
+    figure, panels = new_figure(2)
+    panels[1].sharey(panels[0])
+    for (name, level), survey in surveys.items():
+        gaps = np.subtract(PAPER["direct"]["trans"], survey.frequencies.get("trans", np.nan))
+        panels[LEVELS.index(level)].plot(range(1, 22), gaps, marker="o", markersize=4, label=name)
+    for axes, title in zip(panels, ["low level", "corrected"], strict=True):
+        axes.axhline(0, color="k", linewidth=0.6)
+        axes.set(title=title, xlabel="mode of trans", xticks=range(1, 22, 2))
+    panels[0].set(ylabel="F12 less surface (cm⁻¹)")
+    panels[1].legend(frameon=False)
     finish(figure, path)
 
 

@@ -1,14 +1,17 @@
-"""The fits of the study. ``python fits.py fitted`` makes the stored ones from the public data.
+"""The fits of the study. ``python fits.py fitted`` makes the stored ones.
 
 They follow the paper: a polynomial of degree 2, fitted to energies alone by plain least squares.
+The paper's labels at four functionals are not public. The surface of each is therefore the B3LYP
+surface plus a *shift*, a polynomial that is fitted to other labels at that functional.
 """
 
-import sys
+import shutil
 import tomllib
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
+import cyclopts
 import numpy as np
 from ase import Atoms
 
@@ -17,6 +20,15 @@ from deltapes.units import KCAL_PER_MOL, WAVENUMBER
 
 HERE = Path(__file__).parent
 PAPER = tomllib.loads((HERE / "published.toml").read_text(encoding="utf-8"))
+LABELS = HERE / "fitted" / "labels"
+
+#: Our PBE0 has no dispersion term, and stands beside the paper's PBE0+MBD.
+PUBLISHED = {name.removesuffix("+MBD"): each for name, each in PAPER["functionals"].items()}
+#: The files that ``examples/functionals/make_labels.py`` writes.
+LABEL_FILES = {name: f"ethanol-{name.lower()}.npz" for name in ("M06", "M06-2X", "PBE0")}
+SHIFT_DEGREE = 3
+#: With fewer labels, a functional counts as missing.
+FEWEST_LABELS = 25
 
 #: The form of each field's bonds, and its convention. The paper reads its constants without the ½.
 FIELDS = {
@@ -37,35 +49,67 @@ class Data:
     low: dict[str, tuple[dp.Dataset, dp.Dataset]]
 
     @classmethod
-    def load(cls):
-        return cls(
-            dp.datasets.split("ethanol-ccsdt"), {"B3LYP": dp.datasets.split("ethanol-b3lyp")}
-        )
+    def load(cls, labels=LABELS):
+        low = {
+            "B3LYP": dp.datasets.split("ethanol-b3lyp"),
+            "PBE": dp.datasets.split("rmd17-ethanol"),
+        }
+        for name, file in LABEL_FILES.items():
+            if (labels / file).exists() and len(own := dp.read(labels / file)) >= FEWEST_LABELS:
+                low[name] = own.split(0.2, seed=0)
+        return cls(dp.datasets.split("ethanol-ccsdt"), low)
 
 
 @dataclass
 class Fits:
-    """The low-level surfaces by functional, and the small fits on them by the name of their file.
+    """The B3LYP surface, and the small fits by the name of their file.
 
     Corrections are kept apart from their baselines, so that no baseline is stored twice.
     """
 
-    low: dict[str, dp.Potential]
+    b3lyp: dp.Potential
     small: dict[str, dp.Potential]
 
     @classmethod
     def load(cls):
-        return cls(shipped(), {path.stem: dp.load(path) for path in HERE.glob("fitted/*.h5")})
+        small = {path.stem: dp.load(path) for path in HERE.glob("fitted/*.h5")}
+        return cls(dp.pretrained("ethanol-b3lyp"), small)
 
     @classmethod
-    def fit(cls, low, data):
-        fits = cls(low, {name: correction(surface, data.high[0]) for name, surface in low.items()})
+    def fit(cls, b3lyp, data):
+        others = {name: train for name, (train, _) in data.low.items() if name != "B3LYP"}
+        fits = cls(b3lyp, {f"shift-{name}": shift(b3lyp, train) for name, train in others.items()})
+        fits.small |= {name: correction(low, data.high[0]) for name, low in fits.low.items()}
         field = dp.ForceField("morse", table_8(), convention="k/2", multiplicities=[3])
         fits.small["force-field"] = field.fit(data.low["B3LYP"][0])
         for span, (train, _) in fits.ranges(data, seed=0).items():
             for name in FIELDS:
                 fits.small[f"{name}-{span}"] = correction(fits.field(name), train)
         return fits
+
+    @property
+    def low(self):
+        """The surface of each functional that has one, in the paper's order."""
+        shifts = {name: self.small.get(f"shift-{name}") for name in PUBLISHED}
+        return {
+            name: self.b3lyp + own if own else self.b3lyp
+            for name, own in shifts.items()
+            if own or name == "B3LYP"
+        }
+
+    @property
+    def caveats(self):
+        """What a reader of the functionals' tables must know."""
+        text = (
+            "All surfaces but B3LYP's are that surface plus a fitted shift, where the paper fits "
+            "each anew. Our PBE0 is PBE0/def2-SVP without dispersion; the paper's is PBE0+MBD."
+        )
+        if missing := [name for name in PUBLISHED if name not in self.low]:
+            text += (
+                f" Left out for want of labels: {', '.join(missing)}. "
+                "examples/functionals/make_labels.py computes them."
+            )
+        return text
 
     @property
     def functionals(self):
@@ -101,17 +145,17 @@ class Fits:
         return {"full": labelled.split(250, seed), **cut}
 
 
-def shipped():
-    """Return the low-level surfaces that come with deltapes."""
-    return {"B3LYP": dp.pretrained("ethanol-b3lyp")}
-
-
 def table_8():
     """Return the paper's bond parameters in eV and Å."""
     return {
         name: {key: value * (1 if key == "length" else KCAL_PER_MOL) for key, value in row.items()}
         for name, row in PAPER["bonds"].items()
     }
+
+
+def shift(b3lyp, train):
+    """Return the polynomial that moves the B3LYP surface to another functional's labels."""
+    return dp.DeltaModel(b3lyp, dp.PIP(SHIFT_DEGREE)).fit(train).correction_.surface
 
 
 def correction(baseline, train, forces=False):
@@ -127,16 +171,33 @@ def added(baseline, polynomial):
     return polynomial if baseline is None else baseline + polynomial
 
 
-def main(folder):
-    folder.mkdir(parents=True, exist_ok=True)
-    data = Data.load()
+def main(folder: Path, /, *, labels: Path = LABELS):
+    """Fit the shifts and corrections, and write them beside a copy of our own labels.
+
+    Parameters
+    ----------
+    folder
+        Where to write.
+    labels
+        The folder of the files that examples/functionals/make_labels.py writes.
+    """
+    if labels != LABELS and not labels.is_dir():
+        raise SystemExit(f"there is no folder {labels}")
+    data = Data.load(labels)
+    fits = Fits.fit(dp.pretrained("ethanol-b3lyp"), data)
+    credits = [parts[0].credit for parts in (data.high, data.low["B3LYP"], data.low["PBE"])]
     note = (
         "A fit of the ethanol study; those named -full are to labels from a fitted surface. "
-        f"Data: {data.high[0].credit}; {data.low['B3LYP'][0].credit}"
+        f"Data: {'; '.join(credits)}"
     )
-    for name, model in Fits.fit(shipped(), data).small.items():
+    (folder / "labels").mkdir(parents=True, exist_ok=True)
+    for name, model in fits.small.items():
         model.save(folder / f"{name}.h5", note)
+    for name, file in LABEL_FILES.items():
+        if name in data.low and labels.resolve() != (folder / "labels").resolve():
+            shutil.copyfile(labels / file, folder / "labels" / file)
+    print(f"Wrote {len(fits.small)} fits to {folder}. {fits.caveats}")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    cyclopts.run(main)

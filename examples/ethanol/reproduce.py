@@ -1,5 +1,6 @@
 """Print the tables of Nandi et al., arXiv:2407.20050, beside ours, and draw its figures."""
 
+import textwrap
 from pathlib import Path
 
 import cyclopts
@@ -29,7 +30,7 @@ def main(
     refit
         Fit every surface to the public data first: about ten core-minutes and 3 GB.
     degree
-        Of the low-level surfaces that --refit fits.
+        Of the B3LYP surface that --refit fits.
     splits
         How many random splits Table 9 takes the median of.
     """
@@ -38,9 +39,10 @@ def main(
     folder.mkdir(parents=True, exist_ok=True)
     if refit:
         data = Data.load()
-        low = {name: dp.PIP(degree).fit(train) for name, (train, _) in data.low.items()}
-    fits = Fits.fit(low, data) if refit else Fits.load()
+        b3lyp = dp.PIP(degree).fit(data.low["B3LYP"][0])
+    fits = Fits.fit(b3lyp, data) if refit else Fits.load()
     print("Energies and frequencies are in cm⁻¹, imaginary ones as negative: ours (the paper's).")
+    print(textwrap.fill(fits.caveats, 100))
     dft_part.show_surfaces(fits.functionals, folder)
     force_field_part.show_surfaces(fits, folder)
     try:

@@ -77,8 +77,12 @@ def main(folder: Path, /, *, workers: int | None = None, export: bool = False) -
         compute(folder, workers)
     for name in LEVELS:
         store = LabelStore(folder / f"{name}.labels")
-        store.dataset().write(folder / f"ethanol-{name}.npz")
-        print(store)
+        try:
+            store.dataset().write(folder / f"ethanol-{name}.npz")
+        except dp.DataError as error:
+            print(f"{name} is left out. {error}")
+        else:
+            print(store)
 
 
 if __name__ == "__main__":
