@@ -9,11 +9,12 @@ import subprocess
 import sys
 import tempfile
 import warnings
-from functools import partial
+from unittest.mock import patch
 
 import numpy as np
 import rivals
-from yardstick import best_time, limit, show, threads
+from ase import Atoms
+from yardstick import best_time, best_times, dgemm, show, threads
 
 import deltapes as dp
 
@@ -24,23 +25,26 @@ def main_job(guard=True):
     return model.fit(train.without_forces())
 
 
-def batch_time(call, frames):
-    return best_time(partial(call, frames), repeats=15) / len(frames)
+def batch(call, frames, count=1):
+    def work():
+        with patch.dict(os.environ, DELTAPES_NUM_THREADS=str(count)):
+            call(frames)
+
+    return work, len(frames)
 
 
-def single_time(call, frames):
-    return best_time(lambda: [call(frame) for frame in frames], repeats=15) / len(frames)
+def singly(call, frames):
+    return lambda: [call(frame) for frame in frames], len(frames)
 
 
-def ase_time(model, data):
-    atoms = data.atoms(0)
-    atoms.calc = model.calculator()
+def move_and_ask(model):
+    atoms = Atoms(model.molecule.numbers, calculator=model.calculator())
 
-    def move_and_ask(positions):
+    def call(positions):
         atoms.positions = positions
         return atoms.get_forces()
 
-    return single_time(move_and_ask, list(data.positions))
+    return call
 
 
 def process_time(*arguments, repeats=3):
@@ -58,22 +62,25 @@ def main():
     warnings.simplefilter("ignore", dp.ExtrapolationWarning)
     model, bare = main_job(), main_job(guard=False)
     data = dp.datasets.load("ethanol-ccsdt")
-    frames, singles = np.tile(data.positions, (50, 1, 1)), list(data.positions)
-    unit = limit()
+    frames, singles = np.tile(data.positions, (32, 1, 1)), list(data.positions[:500])
     with threads(1):
-        batch = batch_time(model.energy_and_forces, frames)
-        guard = batch / batch_time(bare.energy_and_forces, frames) - 1
-        rows = [
-            ("energy and forces, batch, L", batch / unit, "≤ 5"),
-            ("energy alone, batch, L", batch_time(model.energy, frames) / unit, "≤ 3"),
-            ("one geometry, L", single_time(model.energy_and_forces, singles) / unit, "≤ 25"),
-            ("ASE get_forces, L", ase_time(model, data) / unit, "≤ 60"),
-            ("the guard's share of a batch, %", 100 * guard, "≤ 15"),
-        ]
-    with threads(2):
-        rows.append(
-            ("two threads over one", batch / batch_time(model.energy_and_forces, frames), "≥ 1.7")
+        unit, one, energy, single, ase, unguarded, two = best_times(
+            dgemm(),
+            batch(model.energy_and_forces, frames),
+            batch(model.energy, frames),
+            singly(model.energy_and_forces, singles),
+            singly(move_and_ask(model), singles),
+            batch(bare.energy_and_forces, frames),
+            batch(model.energy_and_forces, frames, count=2),
         )
+    rows = [
+        ("energy and forces, batch, L", one / unit, "≤ 5"),
+        ("energy alone, batch, L", energy / unit, "≤ 3"),
+        ("two threads over one", one / two, "≥ 1.7"),
+        ("one geometry, L", single / unit, "≤ 25"),
+        ("ASE get_forces, L", ase / unit, "≤ 60"),
+        ("what the guard adds to a batch, %", 100 * (one / unguarded - 1), "≤ 15"),
+    ]
     show(f"L = {unit * 1e6:.2f} µs", rows)
 
     rows = [
@@ -87,7 +94,7 @@ def main():
     ]
     show("Seconds", rows)
     with threads(1):
-        rivals.compare(model, batch)
+        rivals.compare(model, one)
 
 
 if __name__ == "__main__":

@@ -26,11 +26,22 @@ def best_time(work, repeats=7):
     return min(times)
 
 
+def best_times(*jobs, rounds=40):
+    """Return the seconds an item of jobs (work, items). They take turns, so load hits all alike."""
+    times = [[best_time(work, 1) / items for work, items in jobs] for _ in range(rounds)]
+    return np.min(times, axis=0)
+
+
+def dgemm():
+    """Return the job whose time an item is L, on one thread."""
+    matrix = np.random.default_rng(0).normal(size=(1200, 1200))
+    return lambda: matrix @ matrix, 2 * len(matrix) ** 3 / 59_008
+
+
 def limit():
     """Return L in seconds."""
-    matrix = np.random.default_rng(0).normal(size=(1500, 1500))
     with threadpool_limits(1):
-        return 59_008 * best_time(lambda: matrix @ matrix) / (2 * len(matrix) ** 3)
+        return best_times(dgemm(), rounds=8)[0]
 
 
 @contextmanager

@@ -40,7 +40,7 @@ class Frames(NamedTuple):
 
 def as_frames(x: Geometries, molecule: Molecule | None) -> Frames:
     """Return the frames of ``x``. What carries elements is matched to the molecule."""
-    if isinstance(x, np.ndarray) and x.dtype != object:
+    if isinstance(x, np.ndarray) and x.dtype.kind != "O":
         return _from_array(x, molecule)
     if isinstance(x, Dataset):
         return _matched(x.numbers, x.positions, molecule, single=False)

@@ -45,12 +45,10 @@ def in_parallel(work: Callable[[slice], Any], frames: int, grain: int) -> None:
     numba's own threads do not survive a fork, and abort when called from Python's threads.
     """
     threads = thread_count() if frames >= 2 * grain else 1
-    if threads == 1:
-        work(slice(0, frames))
-        return
-    size = grain * -(-frames // (8 * threads * grain))
+    # Small parts keep their spare arrays in the cache, and even out the threads.
+    size = grain * min(max(frames // (2 * threads * grain), 1), 8)
     parts = [slice(start, start + size) for start in range(0, frames, size)]
-    list(_pool(os.getpid(), threads).map(work, parts))
+    list((map if threads == 1 else _pool(os.getpid(), threads).map)(work, parts))
 
 
 @cache

@@ -109,19 +109,43 @@ def _define_operator(instruction: str, *operators: Any) -> None:
         overload(each)(implement)
 
 
-def _emit_exp(builder: Any, x: Any) -> Any:
-    """exp(x) = 2ⁿ·exp(x − n ln 2), the last by its series, for x ≤ 700."""
-    floor = _VECTOR(-700.0)
-    x = builder.select(builder.fcmp_ordered("<", x, floor), floor, x)
+def _clip(builder: Any, x: Any, size: float) -> Any:
+    for side, bound in (("<", _VECTOR(-size)), (">", _VECTOR(size))):
+        x = builder.select(builder.fcmp_ordered(side, x, bound), bound, x)
+    return x
+
+
+def _split(builder: Any, x: Any) -> tuple[Any, Any]:
+    """Return 2ⁿ and u of exp(x) = 2ⁿ·exp(u), with |u| ≤ ln √2."""
     n = _call(builder, "rint", builder.fmul(x, _VECTOR(1 / math.log(2))))
-    rest = _call(builder, "fmuladd", n, _VECTOR(-math.log(2)), x)
-    series = _VECTOR(1 / math.factorial(13))
-    for power in reversed(range(13)):
-        series = _call(builder, "fmuladd", series, rest, _VECTOR(1 / math.factorial(power)))
     # Adding 2⁵² leaves the biased exponent of 2ⁿ in the lowest bits.
     exponent = builder.bitcast(builder.fadd(n, _VECTOR(2.0**52 + 1023)), _INTEGERS)
-    power_of_two = builder.shl(exponent, _INTEGERS(52))
-    return builder.fmul(series, builder.bitcast(power_of_two, _VECTOR))
+    power = builder.bitcast(builder.shl(exponent, _INTEGERS(52)), _VECTOR)
+    return power, _call(builder, "fmuladd", n, _VECTOR(-math.log(2)), x)
+
+
+def _horner(builder: Any, coefficients: list[float], x: Any) -> Any:
+    first, *rest = coefficients
+    if not rest:
+        return _VECTOR(first)
+    return _call(builder, "fmuladd", _horner(builder, rest, x), x, _VECTOR(first))
+
+
+def _emit_exp(builder: Any, x: Any) -> Any:
+    power, u = _split(builder, _clip(builder, x, 700.0))
+    return builder.fmul(power, _horner(builder, [1 / math.factorial(k) for k in range(14)], u))
+
+
+def _emit_tanh(builder: Any, x: Any) -> Any:
+    """tanh x = (exp 2x − 1) / (exp 2x + 1), with Padé's exp u = (even + odd) / (even − odd)."""
+    pade = [math.comb(6, k) / math.perm(12, k) for k in range(7)]
+    power, u = _split(builder, _clip(builder, builder.fadd(x, x), 40.0))
+    square = builder.fmul(u, u)
+    even = _horner(builder, pade[::2], square)
+    odd = builder.fmul(u, _horner(builder, pade[1::2], square))
+    less, more = builder.fsub(power, _VECTOR(1.0)), builder.fadd(power, _VECTOR(1.0))
+    above = _call(builder, "fmuladd", less, even, builder.fmul(more, odd))
+    return builder.fdiv(above, _call(builder, "fmuladd", more, even, builder.fmul(less, odd)))
 
 
 def _emit_total(builder: Any, x: Any) -> Any:
@@ -142,6 +166,7 @@ def _define_function(function: Any, compiled: Any) -> None:
 #: ``spread(x)`` is the float x in every lane, and ``total(lanes)`` the sum over the lanes.
 spread = _unary(lambda builder, x: x)
 total = _unary(_emit_total, types.float64)
+tanh = _unary(_emit_tanh)
 
 _define_operator("fadd", operator.add, operator.iadd)
 _define_operator("fsub", operator.sub, operator.isub)

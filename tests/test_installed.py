@@ -39,7 +39,7 @@ def test_the_wheel_works_where_no_folder_is_writable(tmp_path):
         capture_output=True,
         text=True,
     )
-    assert result.stdout == "600 -4210\n", result.stderr
+    assert result.stdout == "600 -4211\n", result.stderr
 
 
 def test_importing_loads_nothing_heavy():

@@ -20,6 +20,7 @@ COMMANDS = [
     "md",
     "dmc",
     "label",
+    "learn",
     "export",
 ]
 OPTIONS = (

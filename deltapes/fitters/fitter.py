@@ -20,7 +20,6 @@ from deltapes.molecule.molecule import Molecule
 from deltapes.molecule.symmetry import Symmetry
 from deltapes.potential import Potential, Sum
 from deltapes.progress import log
-from deltapes.settings import require as require
 
 
 @dataclass(frozen=True)

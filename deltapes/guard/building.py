@@ -23,7 +23,7 @@ def clamp(bare: Potential, molecule: Molecule, positions: Array) -> Guarded:
     """Return a correction that levels off beyond the values that it takes on its data."""
     energies = bare.compute_energy(molecule.numbers, positions)
     zero = float(np.median(energies))
-    return Guarded(bare, Reference(), zero, *_window(energies - zero, 0.5), TAIL, start=1.0)
+    return Guarded(bare, Reference(), zero, *window(energies - zero, 0.5), TAIL, start=1.0)
 
 
 def bound(bare: Potential, molecule: Molecule, positions: Array) -> Guarded:
@@ -37,12 +37,12 @@ def bound(bare: Potential, molecule: Molecule, positions: Array) -> Guarded:
     if _keeps_its_bonds(molecule):
         reference, zero = bonded_reference(molecule, positions, energies)
         references = reference.energies(positions)
-        low, high = _window(energies - zero - references, 0.1)
+        low, high = window(energies - zero - references, 0.1)
         low_tail, start = TAIL, max(references.max(), MARGIN) * (1.5 + 20 / len(positions))
     else:
         zero = float(energies.min())
         reference = bowl_reference(molecule, positions, energies - zero)
-        low, high = _window(energies - zero, 0.1)
+        low, high = window(energies - zero, 0.1)
         low_tail, start = TAIL, 0.45 * reference.height
         if minima:
             # U is flat around the lowest frames, so the clamp itself must stop at the minimum.
@@ -52,7 +52,7 @@ def bound(bare: Potential, molecule: Molecule, positions: Array) -> Guarded:
     return Guarded(bare, reference, zero, low, high, low_tail, start)
 
 
-def _window(values: Array, slack: float) -> tuple[float, float]:
+def window(values: Array, slack: float) -> tuple[float, float]:
     """Return the range of some values, with room for those that other frames will have."""
     lowest, middle, highest = np.percentile(values, [0, 50, 100])
     room = slack + 20 / len(values)

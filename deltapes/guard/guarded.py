@@ -15,7 +15,7 @@ import numpy as np
 
 from deltapes.arrays import Array, Indices
 from deltapes.guard.limits import tally
-from deltapes.guard.reference import Reference, reference_energy
+from deltapes.guard.reference import Reference, reference_energies
 from deltapes.jit import bind, kernel
 from deltapes.potential import Potential, Term
 from deltapes.units import WAVENUMBER
@@ -107,8 +107,7 @@ def _add_guarded(
     """Add V, and its forces unless those arrays are empty. Return on how many frames V ≠ T."""
     zero, low, high, low_tail, start = window
     acted = 0
-    for frame in range(len(x)):
-        u = reference_energy(tables, x, frame, None)
+    for frame, u in enumerate(reference_energies(tables, x, None)):
         residual = bare[frame] - zero - u
         if low <= residual <= high and u <= start:
             energies[frame] += bare[frame]
@@ -124,7 +123,7 @@ def _add_guarded(
         energies[frame] += zero + u + switch * clamped
         if len(forces):
             own = np.zeros(x.shape[1:])
-            reference_energy(tables, x, frame, own)
+            reference_energies(tables, x[frame : frame + 1], own)
             share = 1 - switch * slope - 30 * (t * (1 - t)) ** 2 / start * clamped
             for atom in range(len(own)):
                 for c in range(3):

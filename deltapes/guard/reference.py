@@ -48,49 +48,51 @@ class Reference:
     cores: Array = field(default_factory=_none(2))
 
     @property
-    def tables(self) -> tuple[Any, ...]:
+    def tables(self) -> tuple[Any, ...] | None:
+        """What the kernel takes; None for U = 0, which then costs nothing to pass."""
+        if len(self.bonds) + len(self.metric) + len(self.cores) == 0:
+            return None
         return tuple(getattr(self, each.name) for each in fields(self))
 
     def energies(self, positions: Array) -> Array:
         """Return U for frames (frames, atoms, 3)."""
-        return _energies(self.tables, np.ascontiguousarray(positions))
+        return reference_energies(self.tables, np.ascontiguousarray(positions), None)
 
 
 @kernel
-def _energies(tables: Any, x: Array) -> Array:
-    energies = np.empty(len(x))
-    for frame in range(len(x)):
-        energies[frame] = reference_energy(tables, x, frame, None)
-    return energies
-
-
-@kernel
-def reference_energy(tables: Any, x: Array, frame: int, forces: Any) -> float:
-    """Return U for one of the frames, and add its forces (atoms, 3) unless they are None."""
+def reference_energies(tables: Any, x: Array, forces: Any) -> Array:
+    """Return U for each frame, and add the forces (atoms, 3) of all unless they are None."""
+    energies = np.zeros(len(x))
+    if tables is None:
+        return energies
     bonds, morse, angles, bends, metric, bowls, height, cores = tables
-    energy = 0.0
-    for b in range(len(bonds)):
-        i, j = bonds[b, 0], bonds[b, 1]
-        r = math.sqrt(_dot(x, frame, i, j, i))
-        decay = math.exp(-morse[b, 1] * (r - morse[b, 2]))
-        energy += morse[b, 0] * (1 - decay) ** 2
-        _pull(forces, x, frame, i, j, i, 2 * morse[b, 0] * morse[b, 1] * decay * (1 - decay) / r)
-    for a in range(len(angles)):
-        i, j, k = angles[a, 0], angles[a, 1], angles[a, 2]
-        first, second = _dot(x, frame, i, j, i), _dot(x, frame, k, j, k)
-        inverse = 1 / math.sqrt(first * second)
-        cosine = _dot(x, frame, i, j, k) * inverse
-        energy += bends[a, 0] * (cosine - bends[a, 1]) ** 2
-        if forces is not None:
-            slope = 2 * bends[a, 0] * (cosine - bends[a, 1])
-            for end, other, square in ((i, k, first), (k, i, second)):
-                _pull(forces, x, frame, end, j, other, slope * inverse)
-                _pull(forces, x, frame, end, j, end, -slope * cosine / square)
-    if len(metric):
-        energy += _bowls(metric, bowls, height, x, frame, forces)
-    if len(cores):
-        energy += _cores(cores, x, frame, forces)
-    return energy
+    for frame in range(len(x)):
+        energy = 0.0
+        for b in range(len(bonds)):
+            i, j = bonds[b, 0], bonds[b, 1]
+            r = math.sqrt(_dot(x, frame, i, j, i))
+            decay = math.exp(-morse[b, 1] * (r - morse[b, 2]))
+            energy += morse[b, 0] * (1 - decay) ** 2
+            _pull(
+                forces, x, frame, i, j, i, 2 * morse[b, 0] * morse[b, 1] * decay * (1 - decay) / r
+            )
+        for a in range(len(angles)):
+            i, j, k = angles[a, 0], angles[a, 1], angles[a, 2]
+            first, second = _dot(x, frame, i, j, i), _dot(x, frame, k, j, k)
+            inverse = 1 / math.sqrt(first * second)
+            cosine = _dot(x, frame, i, j, k) * inverse
+            energy += bends[a, 0] * (cosine - bends[a, 1]) ** 2
+            if forces is not None:
+                slope = 2 * bends[a, 0] * (cosine - bends[a, 1])
+                for end, other, square in ((i, k, first), (k, i, second)):
+                    _pull(forces, x, frame, end, j, other, slope * inverse)
+                    _pull(forces, x, frame, end, j, end, -slope * cosine / square)
+        if len(metric):
+            energy += _bowls(metric, bowls, height, x, frame, forces)
+        if len(cores):
+            energy += _cores(cores, x, frame, forces)
+        energies[frame] = energy
+    return energies
 
 
 @kernel

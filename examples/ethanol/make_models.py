@@ -19,7 +19,9 @@ def main(folder: Path) -> None:
 
     model = dp.DeltaModel(dft, dp.PIP(degree=3)).fit(high)
     model.save(folder / "ethanol-ccsdt.h5", note=f"Data: {high.credit}; {low.credit}")
-    print(model, model.evaluate(high_test), sep="\n")
+    report = model.evaluate(high_test)
+    report.plot("ethanol-errors.png")
+    print(model, report, sep="\n")
 
 
 if __name__ == "__main__":

@@ -1,12 +1,14 @@
-"""Ethanol's zero-point energy by diffusion Monte Carlo: ``python zero_point.py FOLDER [--quick]``.
+"""Ethanol's zero-point energy by diffusion Monte Carlo: ``python zero_point.py FOLDER``.
 
-The main run is checked against half the time step, a quarter of the walkers, and the same surface
-without its guard. All four take about a quarter of an hour on one core, and resume from ``FOLDER``.
+The main run is checked against a quarter of the walkers, those at half the time step, and the same
+surface without its guard. All four take about ten minutes on one core, and resume from ``FOLDER``.
 """
 
 import sys
 import warnings
 from pathlib import Path
+
+import numpy as np
 
 import deltapes as dp
 from deltapes.report import table
@@ -20,8 +22,8 @@ def main(folder: Path, walkers: int = 10_000, steps: int = 10_000) -> None:
     model = dp.pretrained("ethanol-ccsdt")
     runs = {
         "main": (model, walkers, 10.0),
-        "half-step": (model, walkers, 5.0),
         "quarter-population": (model, walkers // 4, 10.0),
+        "quarter-population-half-step": (model, walkers // 4, 5.0),
         "no-guard": (model.bare, walkers, 10.0),
     }
     rows = []
@@ -37,11 +39,19 @@ def main(folder: Path, walkers: int = 10_000, steps: int = 10_000) -> None:
         rows.append((name, f"{count:,}", f"{timestep:g}", energy, f"{state.guarded_share:.3%}"))
         if name == "main":
             state.plot(folder / "ethanol-dmc.png")
-            print(state, end="\n\n", flush=True)
+            visited = np.concatenate(state.snapshots)
+            shifts = (model.energy(visited) - model.bare.energy(visited)) / WAVENUMBER
+            error = (
+                shifts.reshape(len(state.snapshots), -1).mean(axis=1).std()
+                / max(len(state.snapshots) - 1, 1) ** 0.5
+            )
+            print(
+                f"{state}\n\nThe guard moves a walker by {shifts.mean():.2f} ± {error:.2f} cm⁻¹ on average.\n"
+            )
     print(table(["run", "walkers", "step, a.u.", "zero-point energy, cm⁻¹", "guarded"], rows))
     harmonic = dp.analysis.frequencies(model, state.minimum).sum() / 2
     print(f"\nThe harmonic zero-point energy is {harmonic:,.0f} cm⁻¹.")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), *((100, 100) if "--quick" in sys.argv else ()))
+    main(Path(sys.argv[1]))

@@ -1,3 +1,6 @@
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
 from ase import Atoms, units
@@ -97,3 +100,11 @@ def test_a_hole_stops_the_run():
 
     with pytest.raises(dp.DataError, match="hole"):
         diffusion_monte_carlo(Leaky(HF), walkers=500, steps=200)
+
+
+def test_a_version_1_checkpoint_goes_on(tmp_path):
+    path = shutil.copy(Path(__file__).with_name("checkpoint-version-1.h5"), tmp_path)
+    options = {"walkers": 20, "snapshot_interval": 25, "equilibration": 10, "checkpoint": path}
+    state = diffusion_monte_carlo(Bond(True), steps=75, **options)
+    assert state.energies[10:50].mean() == pytest.approx(0.2639404166942011, abs=1e-12)
+    assert len(state.snapshots) == 3

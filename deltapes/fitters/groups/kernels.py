@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from deltapes.arrays import Array, Indices
-from deltapes.fitters.pip.kernels import _energy_block, _force_block
+from deltapes.fitters.pip.kernels import energy_block, force_block
 from deltapes.fitters.pip.polynomial import Polynomial
 from deltapes.fitters.pip.program import Form, Program, bilinear_form, compile_basis
 from deltapes.jit import kernel
@@ -68,9 +68,9 @@ def add_groups(
                         for c in range(3):
                             block[3 * place + c, lane] = x[frame, atom, c]
                 if len(forces):
-                    _force_block(program, form, block, nodes, slopes, sums, own_adjoints, pulls)
+                    force_block(program, form, block, nodes, slopes, sums, own_adjoints, pulls)
                 else:
-                    _energy_block(program, form, block, nodes, slopes, sums)
+                    energy_block(program, form, block, nodes, slopes, sums)
                 for lane in range(min(LANES, (stop - start) // size)):
                     group, weight = start + lane * size, 0.0 if len(weights) else 1.0
                     for place in range(size if len(weights) else 0):

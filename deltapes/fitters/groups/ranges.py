@@ -7,7 +7,7 @@ import numpy as np
 from deltapes.arrays import Array
 from deltapes.fitters.groups.assembly import Assembly
 from deltapes.fitters.groups.topology import NEAR
-from deltapes.guard.building import _window
+from deltapes.guard.building import window
 from deltapes.guard.limits import Limits
 from deltapes.molecule.geometry import atom_pairs
 from deltapes.molecule.molecule import Molecule
@@ -55,6 +55,6 @@ def widened(ranges: tuple[Array, Array, Array], parts: list[tuple[Assembly, Arra
         sites, centres = assembly.site_energies(positions), topology.sites == atoms
         for each in np.unique(types[centres]):
             own = sites[:, centres & (types == each)].ravel()
-            low, high = _window(own, BELOW)[0], _window(own, ABOVE)[1]
+            low, high = window(own, BELOW)[0], window(own, ABOVE)[1]
             windows[each] = min(windows[each, 0], low), max(windows[each, 1], high)
     return Ranges(shortest, longest, windows)

@@ -10,10 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from deltapes.arrays import Array, Indices
-from deltapes.fitters.neural.activation import tanh
 from deltapes.fitters.neural.layers import backward, down, forward, output_unit, up
 from deltapes.jit import kernel
-from deltapes.simd import LANES, aligned_zeros, as_lanes, spread, total
+from deltapes.simd import LANES, aligned_zeros, as_lanes, spread, tanh, total
 
 
 class Rows(NamedTuple):

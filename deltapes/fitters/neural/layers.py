@@ -13,9 +13,8 @@ from typing import Any
 import numpy as np
 
 from deltapes.arrays import Array, Indices
-from deltapes.fitters.neural.activation import tanh
 from deltapes.jit import kernel
-from deltapes.simd import spread
+from deltapes.simd import spread, tanh
 
 
 def make_plan(sizes: Sequence[int]) -> Indices:

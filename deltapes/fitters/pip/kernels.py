@@ -152,9 +152,9 @@ def add_batch(program: Program, form: Form, x: Array, energies: Array, forces: A
             for k in range(coordinates):
                 block[k, lane] = flat[start + min(lane, count - 1), k]
         if forces is None:
-            _energy_block(program, form, block, nodes, slopes, sums)
+            energy_block(program, form, block, nodes, slopes, sums)
         else:
-            _force_block(program, form, block, nodes, slopes, sums, adjoints, block_forces)
+            force_block(program, form, block, nodes, slopes, sums, adjoints, block_forces)
             flat_forces = forces.reshape(-1, coordinates)
             for lane in range(count):
                 for k in range(coordinates):
@@ -164,7 +164,7 @@ def add_batch(program: Program, form: Form, x: Array, energies: Array, forces: A
 
 
 @kernel
-def _energy_block(
+def energy_block(
     program: Program, form: Form, x: Array, nodes: Array, slopes: Array, energies: Array
 ) -> None:
     values, zero = as_lanes(nodes), spread(0.0)
@@ -173,7 +173,7 @@ def _energy_block(
 
 
 @kernel
-def _force_block(
+def force_block(
     program: Program,
     form: Form,
     x: Array,

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from deltapes.fitters.pip.training import Training
 
 #: The size of the basis after each round, as a share of the last.
-GROWTH = (0.06, 0.1, 0.16, 0.25, 0.4, 0.6, 0.85, 1.0)
+GROWTH = (0.06, 0.1, 0.16, 0.25, 0.4, 0.6, 0.85, 1.0, 1.0, 1.0)
 KEPT = 0.75
 #: How many random vectors estimate the denominator of the gain.
 PROBES = 20

@@ -9,12 +9,11 @@ from surfaces import labelled
 
 import deltapes as dp
 from deltapes.fitters.neural import layers
-from deltapes.fitters.neural.activation import tanh
 from deltapes.fitters.neural.adam import adam
 from deltapes.fitters.neural.examples import Examples
 from deltapes.fitters.neural.inputs import distance_inputs, invariant_inputs
 from deltapes.fitters.neural.loss import Loss
-from deltapes.simd import aligned_zeros, as_lanes
+from deltapes.simd import aligned_zeros, as_lanes, tanh
 
 DEPTHS = [(5,), (6, 3), (4, 9, 2)]
 FORCE_WEIGHT = 0.7
