@@ -1,8 +1,10 @@
 """sGDML and MOLPIPx beside deltapes, on one thread, energies and forces. ``speed.py`` runs this."""
 
 import os
+import sys
 from importlib.util import find_spec
 from pathlib import Path
+from unittest.mock import MagicMock
 
 import numpy as np
 from yardstick import best_time, show
@@ -23,7 +25,7 @@ def compare(model, seconds):
 
 
 def train_sgdml():
-    """Train on the 800 points with σ = 12, once: it takes minutes and 8 GB."""
+    """Train on the 800 points with σ = 12, once: it takes minutes and 10 GB."""
     np.in1d = np.isin  # noqa: NPY201 (sGDML 1.0.3 still calls it)
     from sgdml.train import GDMLTrain
 
@@ -69,6 +71,8 @@ def sgdml(model, seconds):
 def molpipx(degree=5):
     # XLA has no switch for its threads, but it keeps to the cores that the process may use.
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    # Its Gaussian processes, which are not used here, do not import with a current GPJax.
+    sys.modules["molpipx.pipgp_flax"] = MagicMock()
     import jax
     import molpipx
 

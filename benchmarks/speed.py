@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import warnings
+from collections import deque
 from unittest.mock import patch
 
 import numpy as np
@@ -34,7 +35,7 @@ def batch(call, frames, count=1):
 
 
 def singly(call, frames):
-    return lambda: [call(frame) for frame in frames], len(frames)
+    return lambda: deque(map(call, frames), maxlen=0), len(frames)
 
 
 def move_and_ask(model):

@@ -54,19 +54,30 @@ class Guarded(Term):
         arrays = (NO_FORCES, np.empty(0), NO_FORCES, np.empty(0), NO_FORCES)
         return bind(_add_guarded, (self.reference.tables, window), arrays)
 
+    @cached_property
+    def _spares(self) -> list[tuple[Array, Array]]:
+        """Zeroed arrays for one frame: making them anew costs a twentieth of a call."""
+        return []
+
     def accumulate(
         self, numbers: Indices, positions: Array, energies: Array, forces: Array | None
     ) -> None:
-        own = np.zeros(len(positions))
         if forces is None:
+            own = np.zeros(len(positions))
             self.inner.accumulate(numbers, positions, own, None)
             acted = self._apply(positions, own, NO_FORCES, energies, NO_FORCES)
-        else:
-            own_forces = np.zeros(positions.shape)
-            self.inner.accumulate(numbers, positions, own, own_forces)
-            acted = self._apply(positions, own, own_forces, energies, forces)
-        if acted:
             tally.count += acted
+            return
+        spares = self._spares if len(positions) == 1 else []
+        try:
+            spare = spares.pop()
+        except IndexError:
+            spare = np.zeros(len(positions)), np.zeros(positions.shape)
+        own, own_forces = spare
+        self.inner.accumulate(numbers, positions, own, own_forces)
+        if acted := self._apply(positions, own, own_forces, energies, forces):
+            tally.count += acted
+        spares.append(spare)
 
     def compute_hessian(self, numbers: Indices, positions: Array) -> Array:
         if self.guarded_on(numbers, positions[None]) is self:
@@ -104,7 +115,7 @@ def _add_guarded(
     energies: Array,
     forces: Array,
 ) -> int:
-    """Add V, and its forces unless those arrays are empty. Return on how many frames V ≠ T."""
+    """Add V and any forces, and zero the bare arrays. Return on how many frames V ≠ T."""
     zero, low, high, low_tail, start = window
     acted = 0
     for frame, u in enumerate(reference_energies(tables, x, None)):
@@ -132,4 +143,7 @@ def _add_guarded(
     flat, bare_flat = forces.ravel(), bare_forces.ravel()
     for place in range(len(flat)):
         flat[place] += bare_flat[place]
+        bare_flat[place] = 0.0
+    for frame in range(len(x)):
+        bare[frame] = 0.0
     return acted

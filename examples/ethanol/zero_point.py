@@ -39,15 +39,10 @@ def main(folder: Path, walkers: int = 10_000, steps: int = 10_000) -> None:
         rows.append((name, f"{count:,}", f"{timestep:g}", energy, f"{state.guarded_share:.3%}"))
         if name == "main":
             state.plot(folder / "ethanol-dmc.png")
-            visited = np.concatenate(state.snapshots)
-            shifts = (model.energy(visited) - model.bare.energy(visited)) / WAVENUMBER
-            error = (
-                shifts.reshape(len(state.snapshots), -1).mean(axis=1).std()
-                / max(len(state.snapshots) - 1, 1) ** 0.5
-            )
-            print(
-                f"{state}\n\nThe guard moves a walker by {shifts.mean():.2f} ± {error:.2f} cm⁻¹ on average.\n"
-            )
+            shifts = [np.mean(model.energy(x) - model.bare.energy(x)) for x in state.snapshots]
+            mean, spread = np.array([np.mean(shifts), np.std(shifts)]) / WAVENUMBER
+            print(f"{state}\n\nThe guard raises the walkers' mean energy by {mean:.2f} cm⁻¹,")
+            print(f"with a scatter of {spread:.2f} between snapshots.\n", flush=True)
     print(table(["run", "walkers", "step, a.u.", "zero-point energy, cm⁻¹", "guarded"], rows))
     harmonic = dp.analysis.frequencies(model, state.minimum).sum() / 2
     print(f"\nThe harmonic zero-point energy is {harmonic:,.0f} cm⁻¹.")

@@ -16,7 +16,7 @@ from deltapes.fitters.pip.variables import Variables
 from deltapes.simd import LANES, aligned_zeros
 
 #: A tile of LANES coefficients is cheaper than its entries from this many on.
-FULL_ENOUGH = 3
+FULL_ENOUGH = 2
 
 # A node is (is it made of orbit sums?, its degree, its orbit sums or variables).
 Node = tuple[bool, int, Product]
