@@ -8,6 +8,7 @@ from functools import cache, partial
 from typing import Any
 
 import numba
+from numba.experimental import structref
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -22,13 +23,31 @@ def kernel(function: Callable[..., Any]) -> Any:
     return compiled
 
 
-def bind(compiled: Any, tables: tuple[Any, ...], examples: tuple[Any, ...]) -> Callable[..., Any]:
-    """Fix a kernel's first arguments, and the types of the rest to those of ``examples``.
+@structref.register
+class _BoxType(numba.types.StructRef):
+    """Holds ``tables``, and enters a kernel as one pointer."""
 
-    This skips numba's dispatch, which takes a quarter as long as a small molecule's surface.
-    Nothing checks the rest any more, so the caller must pass just such arrays.
+
+class _Box(structref.StructRefProxy):
+    pass
+
+
+structref.define_proxy(_Box, _BoxType, ["tables"])
+
+
+@kernel
+def _boxed(tables: Any) -> Any:
+    return _Box(tables)
+
+
+def bind(compiled: Any, tables: tuple[Any, ...], examples: tuple[Any, ...]) -> Callable[..., Any]:
+    """Fix a kernel's first argument to a box of ``tables``, and the types of the rest.
+
+    numba's dispatch and its unpacking of each array would take as long as a small molecule's
+    surface. Nothing checks the rest any more, so they must be just like the ``examples``.
     """
-    return partial(compiled.compile(tuple(map(numba.typeof, tables + examples))), *tables)
+    box = _boxed(tables)
+    return partial(compiled.compile(tuple(map(numba.typeof, (box, *examples)))), box)
 
 
 def thread_count() -> int:

@@ -107,8 +107,7 @@ class Guarded(Term):
 
 @kernel
 def _add_guarded(
-    tables: Any,
-    window: tuple[float, float, float, float, float],
+    box: Any,
     x: Array,
     bare: Array,
     bare_forces: Array,
@@ -116,7 +115,7 @@ def _add_guarded(
     forces: Array,
 ) -> int:
     """Add V and any forces, and zero the bare arrays. Return on how many frames V ≠ T."""
-    zero, low, high, low_tail, start = window
+    tables, (zero, low, high, low_tail, start) = box.tables
     acted = 0
     for frame, u in enumerate(reference_energies(tables, x, None)):
         residual = bare[frame] - zero - u

@@ -131,8 +131,9 @@ def sweep(program: Program, form: Form, x: Array, forces: Array) -> tuple[float,
 
 
 @kernel
-def add_singly(program: Program, form: Form, x: Array, energies: Array, forces: Array) -> None:
+def add_singly(box: Any, x: Array, energies: Array, forces: Array) -> None:
     """Add the energies and forces of frames (frames, atoms, 3), one at a time."""
+    program, form = box.tables
     for frame in range(len(x)):
         energy, _, _ = sweep(program, form, x[frame].ravel(), forces[frame].ravel())
         energies[frame] += energy + form.offset
