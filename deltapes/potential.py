@@ -197,8 +197,9 @@ class Term(Potential):
 
     def _fill(self, numbers: Indices, positions: Array, forces: Array | None) -> Array:
         positions, energies = np.ascontiguousarray(positions, np.float64), np.zeros(len(positions))
-        if self.molecule is not None and positions.shape[1:] != self.molecule.positions.shape:
-            raise DataError(f"positions of shape {positions.shape} are not of {self.molecule}")
+        atoms = len(numbers if self.molecule is None else self.molecule.numbers)
+        if positions.shape[1:] != (atoms, 3):
+            raise DataError(f"positions have shape {positions.shape}, not (frames, {atoms}, 3)")
         if len(positions) < 2 * GRAIN or not self.thread_safe:
             self.accumulate(numbers, positions, energies, forces)
             return energies

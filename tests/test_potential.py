@@ -91,6 +91,13 @@ def test_what_is_no_geometry_names_its_frame(methanol, value, message):
             model.energy(frames)
 
 
+def test_the_kernels_never_see_another_number_of_atoms(methanol):
+    model, data = methanol
+    for potential in (model, model.bare_terms[0]):
+        with pytest.raises(dp.DataError, match="shape"):
+            potential.compute(data.numbers, data.positions[:, :3])
+
+
 def test_double_precision_inside(methanol):
     model, data = methanol
     single = (data.positions + 100).astype(np.float32)

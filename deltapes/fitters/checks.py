@@ -4,6 +4,8 @@ Each regresses the energies on an independent estimate of them. It raises only w
 closely related and the slope is plainly not 1, so that clean data never alarm.
 """
 
+from itertools import takewhile
+
 import numpy as np
 
 from deltapes import units
@@ -11,10 +13,11 @@ from deltapes.arrays import Array
 from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError
 from deltapes.fitters.least_squares import NormalEquations
-from deltapes.fitters.pip.basis import pair_basis
+from deltapes.fitters.pip.basis import full_basis, pair_basis
 from deltapes.fitters.pip.polynomial import Polynomial, linear_problem
 from deltapes.fitters.pip.variables import Variables
-from deltapes.molecule.geometry import distances
+from deltapes.molecule.bonds import BONDED, stretches
+from deltapes.molecule.geometry import atom_pairs, distances
 from deltapes.molecule.molecule import Molecule
 
 SKIP = "If the labels are right, pass check_labels=False."
@@ -24,14 +27,14 @@ def check_forces(data: Dataset, molecule: Molecule) -> None:
     """Regress the energies on those that the forces alone imply."""
     data = data[data.has_forces]
     data = data[:: len(data) // 200 + 1]
-    if len(data) < 6 or data.forces is None:
+    if len(data) < 10 or data.forces is None:
         return
     if not data.forces.any() and np.ptp(data.energies) > 1e-6:
         raise DataError(f"all forces in {data.source} are zero: use data.without_forces(). {SKIP}")
     if len(data.numbers) == 2:
         slope = _slope_along_curve(data, data.forces)
     else:
-        slope = _slope_of_pair_fit(data, data.forces, molecule)
+        slope = _slope_of_fit(data, data.forces, molecule)
     if slope is None:
         return
     if slope < 0:
@@ -45,6 +48,20 @@ def check_forces(data: Dataset, molecule: Molecule) -> None:
         f"the energies in {data.source} change {slope:.3g} times as much as its forces imply: "
         f"{_likely_force(slope)}. {SKIP}"
     )
+
+
+def check_lengths(data: Dataset) -> None:
+    """Raise if nothing is bonded, and the shortest bond to hydrogen is 1.9 times too long."""
+    ends = data.numbers[atom_pairs(len(data.numbers))]
+    to_hydrogen = (ends.min(axis=1) == 1) & np.isin(ends.max(axis=1), (5, 6, 7, 8, 9, 14, 15, 16))
+    if len(data.numbers) < 3 or not to_hydrogen.any():
+        return
+    stretch = stretches(data.numbers, data.positions[:: len(data) // 200 + 1])
+    if stretch.min() > BONDED and 1.65 < np.median(stretch[:, to_hydrogen].min(axis=1)) < 2.1:
+        raise DataError(
+            f"no atoms in {data.source} are bonded, but they would be if its positions were in "
+            f"bohr: read it with length_unit='bohr'. {SKIP}"
+        )
 
 
 def check_levels(high: Dataset, low: Dataset) -> None:
@@ -87,11 +104,14 @@ def check_same_frames(high: Dataset, low: object) -> None:
         )
 
 
-def _slope_of_pair_fit(data: Dataset, forces: Array, molecule: Molecule) -> float | None:
-    """Fit pair potentials to the forces, which any molecule can afford."""
+def _slope_of_fit(data: Dataset, forces: Array, molecule: Molecule) -> float | None:
+    """Fit a small polynomial to the forces: at the least, pair potentials."""
     ones = np.ones(len(data))
     variables = Variables.from_frames(molecule, data.positions, ones, 2 * units.BOHR)
-    basis = pair_basis(molecule.pair_classes, 3)
+    basis, most = pair_basis(molecule.pair_classes, 3), min(forces.size // 4, 300)
+    if len(molecule.numbers) < 10:
+        larger = (full_basis(molecule.pair_symmetry, degree) for degree in (2, 3, 4))
+        basis = max([basis, *takewhile(lambda each: len(each) <= most, larger)], key=len)
     equations = NormalEquations(linear_problem(basis, variables, data, 0.0, 0 * ones, ones))
     equations.add(np.arange(len(data)))
     pairs = Polynomial(basis, variables, equations.solve(ridge=1e-9)[0], 0.0)

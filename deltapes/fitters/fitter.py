@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from deltapes.arrays import Array, Mask
 from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError
-from deltapes.fitters.checks import check_forces
+from deltapes.fitters.checks import check_forces, check_lengths
 from deltapes.fitters.weights import damping, frame_weights
 from deltapes.frames import in_order
 from deltapes.guard.building import bound, clamp
@@ -80,6 +80,8 @@ class Fitter(Model):
             raise DataError(f"fit needs a Dataset, as deltapes.read returns, not {type(data)}")
         if len(data) < 2 or len(data.numbers) < 2:
             raise DataError(f"a fit needs at least two frames of at least two atoms, not {data}")
+        if check:
+            check_lengths(data)
         inherited = molecule is not None
         if molecule is None:
             molecule = Molecule.from_frames(data.numbers, data.positions[np.argsort(data.energies)])

@@ -45,6 +45,19 @@ def test_wrong_forces_are_named(factor, message):
     assert PIP(3, check_labels=False).fit(data).n_terms_ == 13
 
 
+def test_positions_in_bohr_are_named():
+    data = labelled("HCOOH").without_forces()
+    with pytest.raises(dp.DataError, match="length_unit='bohr'"):
+        PIP(2).fit(data.replace(positions=data.positions / BOHR))
+
+
+@pytest.mark.parametrize("name", ["hydronium", "h2co-hcoh", "ochco-cation"])
+def test_public_sets_of_energies_pass(name, public_data):
+    data = dp.datasets.load(name)
+    tasks = [PIP(1).prepare(part, None, check=True) for part in (data, data[:25], data[-25:])]
+    assert all(task.ordinary.all() for task in tasks)
+
+
 def test_a_high_level_in_other_units_is_named():
     low, high = labelled(), labelled(seed=1, stiffness=1.05)
     wrong = high.replace(energies=high.energies / KCAL_PER_MOL, forces=high.forces / KCAL_PER_MOL)
