@@ -20,7 +20,8 @@ from deltapes.frames import in_order
 from deltapes.guard.building import bound
 from deltapes.guard.limits import Limits
 from deltapes.model import Model
-from deltapes.potential import Potential, Sum
+from deltapes.potential import Potential
+from deltapes.terms import Sum
 
 
 class DeltaModel(Model):

@@ -18,7 +18,8 @@ from deltapes.frames import Geometries, as_frames
 from deltapes.guard.limits import Limits
 from deltapes.molecule.geometry import check_positions
 from deltapes.molecule.molecule import Molecule
-from deltapes.potential import Potential, Sum
+from deltapes.potential import Potential
+from deltapes.terms import Sum
 
 
 @dataclass(frozen=True)

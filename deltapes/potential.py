@@ -1,10 +1,7 @@
 """The one interface: a potential gives the energy and the forces of geometries."""
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, fields, is_dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,35 +9,16 @@ import numpy as np
 
 from deltapes.arrays import Array, Indices
 from deltapes.data.dataset import Dataset
-from deltapes.errors import DataError, ExtrapolationWarning
+from deltapes.errors import warn_of
 from deltapes.frames import Frames, Geometries, as_frames
 from deltapes.guard.limits import Limits, no_limits, tally
-from deltapes.jit import in_parallel
-from deltapes.molecule.matching import match, restore
+from deltapes.molecule.matching import restore_hessian
 from deltapes.molecule.molecule import Molecule
 
 if TYPE_CHECKING:
     from deltapes.analysis.errors import Evaluation
     from deltapes.simulation.calculator import PotentialCalculator
-
-#: Threads share a batch in parts of at least this many frames.
-GRAIN = 256
-
-
-def warn_of(fault: str) -> None:
-    message = f"{fault}. The result is not a prediction."
-    warnings.warn(message, ExtrapolationWarning, stacklevel=4)
-
-
-class WarnOnce:
-    """Passes on the first fault of a simulation, and none of the thousands that may follow."""
-
-    heard = False
-
-    def __call__(self, fault: str) -> None:
-        if not self.heard:
-            warn_of(fault)
-        self.heard = True
+    from deltapes.terms import Sum
 
 
 class Potential(ABC):
@@ -97,7 +75,7 @@ class Potential(ABC):
             lambda numbers, many: [surface.compute_hessian(numbers, each) for each in many], frames
         )
         if frames.orders is not None:
-            hessians = list(map(_restore_hessian, hessians, frames.orders))
+            hessians = list(map(restore_hessian, hessians, frames.orders))
         return hessians[0] if frames.single else np.array(hessians)
 
     def calculator(self) -> "PotentialCalculator":
@@ -123,9 +101,13 @@ class Potential(ABC):
     @property
     def bare(self) -> "Sum":
         """The same surface without any guard."""
+        from deltapes.terms import Sum
+
         return Sum(self.bare_terms, self.molecule, self.limits)
 
     def __add__(self, other: object) -> "Sum":
+        from deltapes.terms import Sum
+
         return Sum.of(self, other) if isinstance(other, Potential) else NotImplemented
 
     # The rest is how potentials compose. A subclass rarely needs any of it.
@@ -173,134 +155,3 @@ class Potential(ABC):
             own_energies, own_forces = self.compute(numbers, positions)
             energies += own_energies
             forces += own_forces
-
-
-class Term(Potential):
-    """A built-in potential. It writes ``accumulate``, so that a sum needs no spare arrays."""
-
-    thread_safe = True
-    #: Whether the term is a sound surface everywhere, so that it needs no guard.
-    bounded = False
-
-    @abstractmethod
-    def accumulate(
-        self, numbers: Indices, positions: Array, energies: Array, forces: Array | None
-    ) -> None:
-        """Add to the energies and forces. All arrays are contiguous float64."""
-
-    def compute(self, numbers: Indices, positions: Array) -> tuple[Array, Array]:
-        forces = np.zeros(positions.shape)
-        return self._fill(numbers, positions, forces), forces
-
-    def compute_energy(self, numbers: Indices, positions: Array) -> Array:
-        return self._fill(numbers, positions, None)
-
-    def _fill(self, numbers: Indices, positions: Array, forces: Array | None) -> Array:
-        positions, energies = np.ascontiguousarray(positions, np.float64), np.zeros(len(positions))
-        atoms = len(numbers if self.molecule is None else self.molecule.numbers)
-        if positions.shape[1:] != (atoms, 3):
-            raise DataError(f"positions have shape {positions.shape}, not (frames, {atoms}, 3)")
-        if len(positions) < 2 * GRAIN or not self.thread_safe:
-            self.accumulate(numbers, positions, energies, forces)
-            return energies
-
-        def work(part: slice) -> None:
-            own_forces = None if forces is None else forces[part]
-            self.accumulate(numbers, positions[part], energies[part], own_forces)
-
-        in_parallel(work, len(positions), GRAIN)
-        return energies
-
-    def guarded_on(self, numbers: Indices, positions: Array) -> Potential | None:
-        return self if self.bounded else None
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Leave out the compiled tables: another process builds its own."""
-        names = [field.name for field in fields(self)] if is_dataclass(self) else vars(self)
-        return {name: getattr(self, name) for name in names}
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Sum(Term):
-    """``V = Σ terms``, all in the atom order of ``molecule``."""
-
-    terms: tuple[Potential, ...]
-    molecule: Molecule | None = None
-    limits: Limits | None = None
-
-    @classmethod
-    def of(cls, *potentials: Potential) -> "Sum":
-        """Add potentials as they are now, in the atom order of the first that has one."""
-        surfaces = [potential.surface for potential in potentials]
-        molecule = next((each.molecule for each in surfaces if each.molecule is not None), None)
-        terms = tuple(_in_order(each, molecule) for each in surfaces)
-        return cls(terms, molecule, Limits.common([term.limits for term in terms]))
-
-    def accumulate(
-        self, numbers: Indices, positions: Array, energies: Array, forces: Array | None
-    ) -> None:
-        for term in self.terms:
-            term.accumulate(numbers, positions, energies, forces)
-
-    def compute_hessian(self, numbers: Indices, positions: Array) -> Array:
-        return np.sum([term.compute_hessian(numbers, positions) for term in self.terms], axis=0)
-
-    @cached_property
-    def thread_safe(self) -> bool:  # type: ignore[override]
-        return all(term.thread_safe for term in self.terms)
-
-    @property
-    def bare_terms(self) -> tuple[Potential, ...]:
-        return tuple(bare for term in self.terms for bare in term.bare_terms)
-
-    def with_state(self, charge: int | None, multiplicity: int | None) -> "Sum":
-        return replace(self, terms=tuple(t.with_state(charge, multiplicity) for t in self.terms))
-
-    def guarded_on(self, numbers: Indices, positions: Array) -> "Sum | None":
-        terms = tuple(filter(None, (term.guarded_on(numbers, positions) for term in self.terms)))
-        return replace(self, terms=terms) if len(terms) == len(self.terms) else None
-
-    def screened(self, reach: float) -> "Sum":
-        return replace(self, terms=tuple(term.screened(reach) for term in self.terms))
-
-    def __repr__(self) -> str:
-        return " + ".join(map(repr, self.terms))
-
-
-@dataclass(frozen=True, eq=False)
-class Reordered(Potential):
-    """A potential whose atom i is atom ``order[i]`` of the sum that it is in."""
-
-    potential: Potential
-    order: Indices
-    limits: Limits | None = None
-
-    def compute(self, numbers: Indices, positions: Array) -> tuple[Array, Array]:
-        energies, forces = self.potential.compute(numbers[self.order], positions[:, self.order])
-        return energies, restore(forces, self.order)
-
-    def compute_hessian(self, numbers: Indices, positions: Array) -> Array:
-        hessian = self.potential.compute_hessian(numbers[self.order], positions[self.order])
-        return _restore_hessian(hessian, self.order)
-
-    @property
-    def bare_terms(self) -> tuple[Potential, ...]:
-        return tuple(Reordered(term, self.order) for term in self.potential.bare_terms)
-
-    def guarded_on(self, numbers: Indices, positions: Array) -> "Reordered | None":
-        inner = self.potential.guarded_on(numbers[self.order], positions[:, self.order])
-        return None if inner is None else replace(self, potential=inner)
-
-
-def _in_order(surface: Potential, molecule: Molecule | None) -> Potential:
-    if molecule is None or surface.molecule is None:
-        return surface
-    (order,) = match(surface.molecule, molecule.numbers, molecule.positions[None])
-    if (order == np.arange(len(order))).all():
-        return surface
-    return Reordered(surface, order, surface.limits and surface.limits.restored(order))
-
-
-def _restore_hessian(hessian: Array, order: Indices) -> Array:
-    back = (3 * np.argsort(order)[:, None] + np.arange(3)).ravel()
-    return hessian[np.ix_(back, back)]

@@ -11,7 +11,8 @@ from deltapes.errors import DataError
 from deltapes.frames import as_frames
 from deltapes.molecule.geometry import check_positions
 from deltapes.molecule.state import stated
-from deltapes.potential import Potential, Reordered
+from deltapes.potential import Potential
+from deltapes.terms import Reordered
 
 #: A molecule is linear if its width is less than this fraction of its length.
 LINEAR = 0.01

@@ -9,7 +9,7 @@ import numpy as np
 from deltapes.arrays import Array, Indices
 from deltapes.jit import kernel
 from deltapes.molecule.geometry import atom_pairs, distances, pair_hessian
-from deltapes.potential import Term
+from deltapes.terms import Term
 from deltapes.units import BOHR, HARTREE
 
 #: e² / 4πε₀ in eV·Å.

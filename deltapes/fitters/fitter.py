@@ -18,8 +18,9 @@ from deltapes.guard.limits import Limits
 from deltapes.model import Model
 from deltapes.molecule.molecule import Molecule
 from deltapes.molecule.symmetry import Symmetry
-from deltapes.potential import Potential, Sum
+from deltapes.potential import Potential
 from deltapes.progress import log
+from deltapes.terms import Sum
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,8 @@ from deltapes.arrays import Array, Indices
 from deltapes.guard.limits import tally
 from deltapes.guard.reference import Reference, reference_energies
 from deltapes.jit import bind, kernel
-from deltapes.potential import Potential, Term
+from deltapes.potential import Potential
+from deltapes.terms import Term
 from deltapes.units import WAVENUMBER
 
 MARGIN = 500 * WAVENUMBER
@@ -63,7 +64,7 @@ class Guarded(Term):
         self, numbers: Indices, positions: Array, energies: Array, forces: Array | None
     ) -> None:
         if forces is None:
-            own = np.zeros(len(positions))
+            own: Array = np.zeros(len(positions))
             self.inner.accumulate(numbers, positions, own, None)
             acted = self._apply(positions, own, NO_FORCES, energies, NO_FORCES)
             tally.count += acted

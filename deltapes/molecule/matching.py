@@ -88,6 +88,12 @@ def restore(vectors: Array, orders: Indices) -> Array:
     return reorder(vectors, np.argsort(orders, axis=-1))
 
 
+def restore_hessian(hessian: Array, order: Indices) -> Array:
+    """Return a Hessian (3N, 3N) in the caller's order."""
+    back = (3 * np.argsort(order)[:, None] + np.arange(3)).ravel()
+    return hessian[np.ix_(back, back)]
+
+
 def _is_intact(numbers: Indices, stretch: Array) -> bool:
     return bool(bonds.is_clear(stretch)) and bonds.is_sound(numbers, stretch < bonds.BONDED)
 

@@ -7,10 +7,10 @@ from ase import Atoms
 from ase.calculators.calculator import Calculator, PropertyNotImplementedError, all_changes
 
 from deltapes.arrays import Array, Indices
-from deltapes.errors import DataError
+from deltapes.errors import DataError, WarnOnce
 from deltapes.frames import Frames, as_frames
 from deltapes.molecule.following import Follower
-from deltapes.potential import Potential, WarnOnce
+from deltapes.potential import Potential
 
 
 class PotentialCalculator(Calculator):

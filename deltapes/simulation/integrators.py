@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 
 from deltapes.analysis.common import resolve
 from deltapes.arrays import Array
-from deltapes.errors import DataError
+from deltapes.errors import DataError, WarnOnce
 from deltapes.frames import Frames, as_frames
 from deltapes.molecule.matching import reorder
-from deltapes.potential import Potential, WarnOnce
+from deltapes.potential import Potential
 from deltapes.progress import progress
 from deltapes.settings import require
 from deltapes.simulation.trajectories import Trajectories

@@ -16,9 +16,8 @@ from deltapes.analysis.common import resolve
 from deltapes.analysis.stationary import minimize
 from deltapes.analysis.vibrations import masses_of
 from deltapes.arrays import Array, Indices
-from deltapes.errors import DataError
+from deltapes.errors import DataError, WarnOnce
 from deltapes.frames import as_frames
-from deltapes.potential import WarnOnce
 from deltapes.progress import progress
 from deltapes.settings import require
 from deltapes.simulation.ground_state import GroundState

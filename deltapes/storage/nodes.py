@@ -43,8 +43,8 @@ TYPES = {
     "Polynomial": "fitters.pip.polynomial",
     "Provenance": "model",
     "Reference": "guard.reference",
-    "Reordered": "potential",
-    "Sum": "potential",
+    "Reordered": "terms",
+    "Sum": "terms",
     "Variables": "fitters.pip.variables",
 }
 

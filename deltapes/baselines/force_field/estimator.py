@@ -16,8 +16,8 @@ from deltapes.fitters.fitter import Fitter, Task
 from deltapes.frames import in_order
 from deltapes.molecule.molecule import Molecule
 from deltapes.molecule.symmetry import automorphisms
-from deltapes.potential import Sum
 from deltapes.settings import require
+from deltapes.terms import Sum
 
 
 class ForceField(Fitter):

@@ -7,7 +7,7 @@ from typing import Any
 from deltapes.arrays import Array, Indices
 from deltapes.baselines.force_field.kernels import add_batch
 from deltapes.errors import DataError
-from deltapes.potential import Term
+from deltapes.terms import Term
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -18,7 +18,7 @@ from deltapes.fitters.groups.kernels import add_groups
 from deltapes.fitters.groups.topology import Topology
 from deltapes.guard.guarded import NO_FORCES, TAIL
 from deltapes.guard.limits import tally
-from deltapes.potential import Term
+from deltapes.terms import Term
 
 NO_WEIGHTS = np.empty((0, 0))
 

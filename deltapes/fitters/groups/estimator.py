@@ -11,8 +11,8 @@ from deltapes.fitters.fitter import Task
 from deltapes.fitters.groups.training import Training
 from deltapes.model import Model
 from deltapes.molecule.elements import formula
-from deltapes.potential import Sum
 from deltapes.settings import require
+from deltapes.terms import Sum
 
 #: Past this, a group of four atoms alone has thousands of terms.
 MOST_DEGREE = 8

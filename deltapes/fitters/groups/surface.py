@@ -18,7 +18,8 @@ from deltapes.fitters.groups.ranges import widened
 from deltapes.fitters.groups.topology import NEAR, Topology
 from deltapes.fitters.pip.polynomial import Polynomial
 from deltapes.molecule.elements import atom_name, formula
-from deltapes.potential import Potential, Term
+from deltapes.potential import Potential
+from deltapes.terms import Term
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -14,8 +14,8 @@ from deltapes.fitters.pip.basis import Basis
 from deltapes.fitters.pip.program import Program, compile_basis
 from deltapes.fitters.pip.variables import Variables
 from deltapes.jit import kernel
-from deltapes.potential import Term
 from deltapes.simd import LANES, aligned_zeros, as_lanes, spread
+from deltapes.terms import Term
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,7 +16,7 @@ from deltapes.fitters.pip.program import Form, Program, bilinear_form, compile_b
 from deltapes.fitters.pip.variables import Variables
 from deltapes.jit import bind
 from deltapes.molecule.geometry import internal_directions, pair_hessian
-from deltapes.potential import Term
+from deltapes.terms import Term
 from deltapes.units import BOHR
 
 

@@ -16,8 +16,9 @@ from deltapes.fitters.pip.program import Program, bilinear_form, compile_basis
 from deltapes.guard.guarded import TAIL, Guarded
 from deltapes.guard.reference import SOFTNESS
 from deltapes.molecule.geometry import atom_pairs
-from deltapes.potential import Potential, Reordered, Sum
+from deltapes.potential import Potential
 from deltapes.storage.source import routines
+from deltapes.terms import Reordered, Sum
 
 
 class Composition:
