@@ -180,9 +180,10 @@ def draw_errors(low, corrected, high, path):
     figure, panels = new_figure(2)
     lowest = analysis.minimize(corrected).get_potential_energy()
     for axes, title, data in zip(panels, ["train", "test"], high, strict=True):
-        heights, misses = (data.energies - lowest) / WAVENUMBER, low.energy(data) - data.energies
-        axes.plot(heights, (misses - misses.mean()) / WAVENUMBER, ".", color="0.65")
-        axes.plot(heights, (corrected.energy(data) - data.energies) / WAVENUMBER, ".")
+        heights = (data.energies - lowest) / WAVENUMBER
+        before, after = evaluation(low, data), evaluation(corrected, data)
+        axes.plot(heights, before.predicted - before.reference - before.offset, ".", color="0.65")
+        axes.plot(heights, after.predicted - after.reference, ".")
         axes.set(title=title, xlabel="CCSD(T) above the minimum (cm⁻¹)", ylabel="error (cm⁻¹)")
     names = ["low level, offset removed", "corrected"]
     figure.legend(names, frameon=False, loc="outside upper center", ncols=2)
