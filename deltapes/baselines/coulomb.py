@@ -16,6 +16,11 @@ from deltapes.units import BOHR, HARTREE
 COULOMB = HARTREE * BOHR
 
 
+def pair_strengths(numbers: Indices) -> Array:
+    """Return Z·Z·e² / 4πε₀ for each pair of atoms, eV·Å."""
+    return COULOMB * numbers[atom_pairs(len(numbers))].prod(axis=1)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Coulomb(Term):
     """``V = Σ Z·Z / r`` over all pairs of any molecule.
@@ -34,7 +39,7 @@ class Coulomb(Term):
 
     def compute_hessian(self, numbers: Indices, positions: Array) -> Array:
         pairs, r, rate = atom_pairs(len(numbers)), distances(positions), 1 / self.screening
-        energies = COULOMB * numbers[pairs].prod(axis=1) * np.exp(-rate * r) / r
+        energies = pair_strengths(numbers) * np.exp(-rate * r) / r
         decay = rate + 1 / r
         return pair_hessian(positions, pairs, -decay * energies, (decay**2 + r**-2) * energies)
 

@@ -6,14 +6,13 @@ import numpy as np
 from scipy.optimize import minimize
 
 from deltapes.arrays import Array, Indices
-from deltapes.baselines.coulomb import COULOMB
+from deltapes.baselines.coulomb import pair_strengths
 from deltapes.guard.bonded import bonded_reference
 from deltapes.guard.bowls import bowl_reference
 from deltapes.guard.guarded import MARGIN, TAIL, Guarded
 from deltapes.guard.limits import Limits
 from deltapes.guard.reference import Reference
 from deltapes.molecule.bonds import is_connected
-from deltapes.molecule.geometry import atom_pairs
 from deltapes.molecule.molecule import Molecule
 from deltapes.potential import Potential
 from deltapes.units import WAVENUMBER
@@ -47,7 +46,7 @@ def bound(bare: Potential, molecule: Molecule, positions: Array) -> Guarded:
         if minima:
             # U is flat around the lowest frames, so the clamp itself must stop at the minimum.
             low, low_tail = -10 * WAVENUMBER, 30 * WAVENUMBER
-    strengths = COULOMB * molecule.numbers[atom_pairs(len(molecule.numbers))].prod(axis=1)
+    strengths = pair_strengths(molecule.numbers)
     reference = replace(reference, cores=np.column_stack([strengths, limits.shortest]))
     return Guarded(bare, reference, zero, low, high, low_tail, start)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from deltapes.arrays import Indices
-from deltapes.baselines.coulomb import COULOMB, Coulomb
+from deltapes.baselines.coulomb import Coulomb, pair_strengths
 from deltapes.baselines.force_field.terms import BondedTerms
 from deltapes.errors import DataError
 from deltapes.fitters.neural.network import Network
@@ -58,7 +58,7 @@ class Composition:
                 *self._call("scatter", self._size, order, "h, g"),
             ]
         if type(term) is Coulomb:
-            strengths = COULOMB * numbers[self._pairs].prod(axis=1)
+            strengths = pair_strengths(numbers)
             return self._call(
                 "coulomb", len(strengths), self._pairs, strengths, 1 / term.screening, "x, e, g"
             )
