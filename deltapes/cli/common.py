@@ -1,6 +1,8 @@
 """What the commands share: opening models and data, and checking where to write."""
 
+import glob
 import os
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -73,14 +75,33 @@ def open_model(model: str | Path) -> Any:
     return dp.load(model)
 
 
-def check_output(path: Path | None, overwrite: bool) -> None:
-    """Refuse, before any work is done, a path that cannot be written or would lose a file."""
+def check_output(
+    path: Path | None, overwrite: bool, inputs: Iterable[str | Path | None] = ()
+) -> None:
+    """Refuse, before any work is done, a path that cannot be written or would lose a file.
+
+    ``inputs`` are the command's other files: the names and patterns that it reads, and its other
+    outputs. The path may not be one of them, even with ``overwrite``.
+    """
     if path is None:
         return
+    for name in filter(None, inputs):
+        matches = glob.glob(str(name), recursive=True)  # noqa: PTH207
+        if any(_same_file(path, Path(each)) for each in (name, *matches)):
+            raise dp.DataError(
+                f"cannot write {path}: this command also uses that file, as {name}. "
+                "Choose another name"
+            )
     if path.exists() and not overwrite:
         raise FileExistsError(f"{path} exists: choose another name, or pass --overwrite")
-    if not os.access(path.parent, os.W_OK) or path.is_dir():
+    if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)) or path.is_dir():
         raise PermissionError(f"cannot write {path}: it is not a file in a writable folder")
+
+
+def _same_file(first: Path, second: Path) -> bool:
+    if first.exists() and second.exists():
+        return first.samefile(second)
+    return first.resolve() == second.resolve()
 
 
 def open_geometry(path: str | None, length_unit: str | None = None) -> Any:

@@ -8,11 +8,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
-import psutil
 from scipy.linalg import blas, lapack
 
 from deltapes.arrays import Array, Indices
-from deltapes.errors import DataError
+from deltapes.memory import require_memory
 from deltapes.progress import progress
 
 BLOCK_BYTES = 256 * 2**20
@@ -55,7 +54,7 @@ class NormalEquations:
 
     def __init__(self, problem: Problem) -> None:
         terms = len(problem.penalties)
-        require_memory(terms)
+        require_room_for(terms)
         self.problem = problem
         self.gram = np.zeros((terms, terms), order="F")
         self.moments = np.zeros(terms)
@@ -124,14 +123,10 @@ class NormalEquations:
         np.fill_diagonal(self.gram, diagonal)
 
 
-def require_memory(terms: int) -> None:
-    """Refuse a fit whose normal equations do not fit in the free memory."""
-    needed, free = (
+def require_room_for(terms: int) -> None:
+    """Refuse a fit whose normal equations do not fit in the memory."""
+    require_memory(
         8 * terms**2 + 2 * BLOCK_BYTES * (terms > 1000),
-        psutil.virtual_memory().available,
+        f"a fit of {terms:,} terms or more",
+        "lower the degree, or set max_terms=",
     )
-    if needed > free:
-        raise DataError(
-            f"a fit of {terms:,} terms or more needs {needed / 1e9:,.1f} GB of memory, and "
-            f"{free / 1e9:.1f} GB is free: lower the degree, or set max_terms="
-        )

@@ -8,11 +8,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from deltapes import hdf5
 from deltapes.arrays import Array
 from deltapes.errors import DataError
-from deltapes.files import atomic_write
 
-FORMAT = "deltapes-checkpoint"
 VERSION = 1
 _HISTORIES = ("energies", "touched", "snapshots")
 
@@ -52,35 +51,23 @@ class Walk:
         return walk
 
     def save(self, path: str | Path) -> None:
-        import h5py
-
         state = {"settings": self.settings, "rng": self.rng.bit_generator.state}
-        with atomic_write(path) as draft, h5py.File(draft, "w") as file:
-            file.attrs.update(format=FORMAT, version=VERSION, deepest=self.deepest)
+        with hdf5.writing(path, hdf5.CHECKPOINT, VERSION) as file:
+            file.attrs["deepest"] = self.deepest
             file.attrs["state"] = json.dumps(state, default=np.generic.item)
             for name in ("positions", "heights", *_HISTORIES):
                 values = np.array(getattr(self, name))
                 file.create_dataset(name, data=values, fletcher32=bool(values.size))
 
     def _restore(self, path: str | Path) -> None:
-        import h5py
-
-        try:
-            with h5py.File(path, "r") as file:
-                header, arrays = (
-                    dict(file.attrs),
-                    {name: file[name][()] for name in file if file.attrs.get("format") == FORMAT},
-                )
-        except OSError as error:
-            raise DataError(f"{path} is damaged, or is no checkpoint: {error}") from None
-        if (header.get("format"), header.get("version")) != (FORMAT, VERSION):
-            raise DataError(f"{path} is not a checkpoint that this deltapes reads")
-        state = json.loads(header["state"])
+        with hdf5.reading(path, hdf5.CHECKPOINT, VERSION) as file:
+            state, deepest = json.loads(file.attrs["state"]), file.attrs["deepest"]
+            arrays = {name: file[name][()] for name in ("positions", "heights", *_HISTORIES)}
         for name, value in self.settings.items():
             if state["settings"][name] != value:
                 raise DataError(
                     f"{path} is of a run with {name} {state['settings'][name]}, not {value}"
                 )
-        self.rng.bit_generator.state, self.deepest = state["rng"], header["deepest"]
+        self.rng.bit_generator.state, self.deepest = state["rng"], deepest
         self.positions, self.heights = arrays["positions"], arrays["heights"]
         self.energies, self.touched, self.snapshots = (list(arrays[name]) for name in _HISTORIES)

@@ -2,23 +2,19 @@
 
 import json
 import warnings
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
 
+from deltapes import hdf5
 from deltapes.arrays import Array
 from deltapes.baselines.calculator import as_potential
-from deltapes.data.formats.hdf5 import FORMAT as DATASET_FORMAT
 from deltapes.errors import DataError
-from deltapes.files import atomic_write
 from deltapes.potential import Potential
 from deltapes.simulation.calculator import PotentialCalculator
 from deltapes.storage import nodes
 
-FORMAT = "deltapes-model"
 VERSION = 1
 
 
@@ -30,11 +26,9 @@ def save(potential: Potential, path: str | Path, note: str = "") -> None:
             "It can be the baseline of a DeltaModel that is saved."
         )
     molecule, writer = potential.molecule, nodes.Writer()
-    # From this layout on, HDF5 keeps checksums of its own structure too.
-    with atomic_write(path) as draft, h5py.File(draft, "w", libver=("v110", "v110")) as file:
+    with hdf5.writing(path, hdf5.MODEL, VERSION) as file:
         writer.write(file, "potential", potential)
         names = [type(part).__name__ for part in writer.outside]
-        file.attrs.update(format=np.bytes_(FORMAT), version=VERSION)
         file.attrs["outside"] = np.bytes_(json.dumps(names))
         file.attrs["note"] = np.bytes_(json.dumps(note or getattr(potential, "note", "")))
         if molecule is not None:
@@ -61,16 +55,11 @@ def load(path: str | Path, baseline: Any = None) -> Any:
         raise FileNotFoundError(f"there is no model file {path}")
     given = [] if baseline is None else baseline if isinstance(baseline, list) else [baseline]
     given = [as_potential(b) if isinstance(b, PotentialCalculator) else b for b in given]
-    try:
-        with h5py.File(path, "r") as file:
-            _check_header(file, len(given))
-            potential = nodes.reader(given)(file["potential"])
-            vars(potential)["note"] = json.loads(file.attrs["note"])
-            probes = [file[name][()] for name in file if name.startswith("probe_")]
-    except DataError as error:
-        raise DataError(f"{path}: {error}") from None
-    except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
-        raise DataError(f"{path} is damaged, or is not a model file: {error}") from None
+    with hdf5.reading(path, hdf5.MODEL, VERSION) as file:
+        _check_outside(json.loads(file.attrs["outside"]), len(given))
+        potential = nodes.reader(given)(file["potential"])
+        vars(potential)["note"] = json.loads(file.attrs["note"])
+        probes = [file[name][()] for name in file if name.startswith("probe_")]
     if probes:
         stored, positions = probes
         miss = np.abs(_energies(potential, positions) - stored).max()
@@ -81,16 +70,9 @@ def load(path: str | Path, baseline: Any = None) -> Any:
     return potential
 
 
-def _check_header(file: h5py.File, given: int) -> None:
-    if (kind := _format_of(file)) == DATASET_FORMAT:
-        raise DataError("this is a dataset, not a model: open it with deltapes.read")
-    if kind != FORMAT:
-        raise DataError("this is not a deltapes model file")
-    if (version := file.attrs["version"]) > VERSION:
-        raise DataError(
-            f"it has format version {version}, and this deltapes reads up to {VERSION}: upgrade it"
-        )
-    if len(names := json.loads(file.attrs["outside"])) != given:
+def _check_outside(names: list[str], given: int) -> None:
+    """Raise unless as many baselines are given as the file lacks."""
+    if len(names) != given:
         if not names:
             raise DataError("it holds its own baseline, so load it without baseline=")
         raise DataError(
@@ -105,12 +87,4 @@ def _energies(potential: Any, positions: Array) -> Array:
 
 def may_hold_model(path: Path) -> bool:
     """Return whether a file is HDF5 that does not call itself a dataset."""
-    if not (path.is_file() and h5py.is_hdf5(path)):
-        return False
-    with suppress(OSError), h5py.File(path, "r") as file:
-        return _format_of(file) != DATASET_FORMAT
-    return True
-
-
-def _format_of(file: h5py.File) -> str:
-    return np.bytes_(file.attrs.get("format", "")).decode()
+    return path.is_file() and hdf5.format_of(path) not in (None, hdf5.DATASET)

@@ -8,7 +8,6 @@ import math
 from typing import Any
 
 import numpy as np
-import psutil
 from scipy.linalg import blas, solve_triangular
 
 from deltapes.arrays import Array, Indices
@@ -22,6 +21,7 @@ from deltapes.fitters.pip.estimator import PIP
 from deltapes.fitters.pip.polynomial import linear_problem
 from deltapes.fitters.pip.variables import Variables
 from deltapes.frames import Geometries, as_frames
+from deltapes.memory import require_memory
 from deltapes.molecule.molecule import Molecule
 from deltapes.molecule.symmetry import order
 from deltapes.progress import progress
@@ -63,12 +63,11 @@ def choose(
         positions = np.concatenate([positions, as_frames(labelled, molecule).positions])
     problem = _problem(pip, molecule, positions, forces)
     terms = len(problem.penalties)
-    needed = 8 * terms * (3 * size * problem.row_counts.max() + 3 * terms)
-    if needed > psutil.virtual_memory().available:
-        raise DataError(
-            f"choosing among {size:,} frames for {terms:,} terms needs {needed / 1e9:,.1f} GB of "
-            "memory, more than is free: take a smaller pool or a lower degree"
-        )
+    require_memory(
+        8 * terms * (3 * size * int(problem.row_counts.max()) + 3 * terms),
+        f"choosing among {size:,} frames for {terms:,} terms",
+        "take a smaller pool or a lower degree",
+    )
     rows = problem.rows(np.arange(size))[0]
     # Without the labelled frames, the sum would lack the rare kinds that were chosen first.
     energies = problem.energies(np.arange(len(positions)))[0]

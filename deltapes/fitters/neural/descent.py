@@ -14,7 +14,7 @@ from scipy.linalg import blas, lapack
 
 from deltapes.arrays import Array
 from deltapes.fitters.neural.loss import Loss
-from deltapes.fitters.neural.memory import require_room
+from deltapes.memory import require_memory
 
 Steps = Iterator[tuple[Array, float]]
 
@@ -30,7 +30,9 @@ def levenberg_marquardt(loss: Loss, weights: Array, prior: float) -> Steps:
     The geodesic acceleration a solves the same equations for the residuals' second derivative
     along v, and lets a step follow a curved valley (Transtrum and Sethna, arXiv:1201.5885).
     """
-    require_room(3 * len(weights) ** 2, 'use fewer units, or optimizer="lbfgs"')
+    require_memory(
+        3 * 8 * len(weights) ** 2, "training this network", 'use fewer units, or optimizer="lbfgs"'
+    )
     damping = loss(weights)
     while True:
         value, gradient = loss.with_gradient(weights)

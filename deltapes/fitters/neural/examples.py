@@ -8,11 +8,11 @@ import numpy as np
 
 from deltapes.arrays import Array, Mask
 from deltapes.data.dataset import Dataset
-from deltapes.fitters.neural.memory import require_room
 from deltapes.fitters.pip.basis import Basis
 from deltapes.fitters.pip.derivatives import design_matrix
 from deltapes.fitters.pip.program import compile_basis
 from deltapes.fitters.pip.variables import Variables, class_moments
+from deltapes.memory import require_memory
 from deltapes.molecule.geometry import distances, internal_directions
 
 
@@ -46,7 +46,11 @@ class Examples:
     def of(cls, data: Dataset, weights: Array, basis: Basis, variables: Variables) -> Self:
         rows = len(data) * (1 if data.forces is None else 3 * len(data.numbers) - 4)
         # While they are packed in lanes, the inputs exist three times over.
-        require_room(3 * rows * len(basis), "lower the degree, or use fewer frames")
+        require_memory(
+            3 * 8 * rows * len(basis),
+            "training this network",
+            "lower the degree, or use fewer frames",
+        )
         directions = np.empty((len(data), 0, *data.shape[1:]))
         labels = (data.energies - (median := np.median(data.energies)))[:, None]
         if data.forces is not None:

@@ -9,7 +9,7 @@ from deltapes.arrays import Array
 from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError
 from deltapes.fitters import held_out
-from deltapes.fitters.least_squares import NormalEquations, Problem, require_memory
+from deltapes.fitters.least_squares import NormalEquations, Problem, require_room_for
 from deltapes.fitters.pip.basis import Basis, full_basis
 from deltapes.fitters.pip.polynomial import linear_problem
 from deltapes.fitters.pip.selection import select
@@ -52,11 +52,11 @@ class Training:
         symmetry, size = self.molecule.pair_symmetry, order(self.molecule.symmetry)
         at_least = math.comb(symmetry.shape[1] + degree, degree) // size
         if most is None or at_least <= most:
-            require_memory(at_least)
+            require_room_for(at_least)
             basis = full_basis(symmetry, degree)
             if most is None or len(basis) <= most:
                 return basis, False
-        require_memory(most)
+        require_room_for(most)
         if size > LARGEST_GROUP:
             raise DataError(
                 f"terms are selected for groups of up to {LARGEST_GROUP:,} permutations, and this "

@@ -1,0 +1,77 @@
+"""The one memory check: work that cannot fit is refused before it starts."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from deltapes.errors import DataError
+
+MEMBERSHIP, CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+#: By controller (cgroup v2 has none): the files of the limit and the usage, and the prefix of the
+#: statistics that include a group's children.
+_CGROUP_FILES = {
+    "": ("memory.max", "memory.current", ""),
+    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
+}
+
+
+def available_memory() -> int:
+    """Return the bytes that this process can still take.
+
+    That is the least of what the machine has free, what the process's control groups leave (as
+    SLURM and containers set them), and what ``ulimit -v`` and ``ulimit -d`` leave.
+    """
+    left = [psutil.virtual_memory().available]
+    if sys.platform == "linux":
+        left += [*_left_by_cgroups(), *_left_by_ulimits()]
+    return max(min(left), 0)
+
+
+def require_memory(needed: float, what: str, advice: str) -> None:
+    """Raise ``DataError`` unless ``needed`` bytes are available.
+
+    The message reads "<what> needs 12.0 GB of memory, and 3.1 GB is available: <advice>".
+    """
+    if needed > (available := available_memory()):
+        raise DataError(
+            f"{what} needs {_size(needed)} of memory, and {_size(available)} is available: {advice}"
+        )
+
+
+def _size(count: float) -> str:
+    if count > 1e18:
+        return "over a billion GB"
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:.0f} MB"
+
+
+def _left_by_ulimits() -> Iterator[int]:
+    process = psutil.Process()
+    used = process.memory_info()
+    for kind, taken in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
+        if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
+            yield limit - taken
+
+
+def _left_by_cgroups() -> Iterator[int]:
+    """Yield what is left by each group that holds this process, up to the root."""
+    lines = MEMBERSHIP.read_text(encoding="utf-8").splitlines() if MEMBERSHIP.exists() else []
+    for _, controller, name in (line.split(":", 2) for line in lines):
+        if controller in _CGROUP_FILES:
+            group = Path(name.lstrip("/"))
+            for each in (group, *group.parents):
+                # A group may be hidden, have no memory controller, or have the limit "max".
+                with suppress(OSError, ValueError):
+                    yield _left_by(CGROUPS / controller / each, *_CGROUP_FILES[controller])
+
+
+def _left_by(group: Path, limit: str, usage: str, prefix: str) -> int:
+    left = int((group / limit).read_bytes()) - int((group / usage).read_bytes())
+    # The usage counts cached files, which the kernel drops when the memory is wanted.
+    with suppress(OSError):
+        words = (group / "memory.stat").read_text(encoding="ascii").split()
+        statistics = dict(zip(words[::2], map(int, words[1::2]), strict=True))
+        left += sum(statistics.get(f"{prefix}{kind}_file", 0) for kind in ("active", "inactive"))
+    return left
