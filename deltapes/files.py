@@ -1,9 +1,18 @@
 """Writing a file so that a failure leaves what was there before."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+from deltapes.errors import DataError
+
+if TYPE_CHECKING:
+    from ase import Atoms
+
+#: These formats keep all that a geometry carries: its masses, velocities, energy and forces.
+_GEOMETRY_FORMATS = {".traj": "traj", ".xyz": "extxyz", ".extxyz": "extxyz"}
 
 
 @contextmanager
@@ -18,7 +27,30 @@ def atomic_write(path: str | Path) -> Iterator[Path]:
         raise FileNotFoundError(f"cannot write {path}: there is no folder {path.parent}")
     if path.is_dir():
         raise IsADirectoryError(f"cannot write {path}: it is a folder")
-    with tempfile.TemporaryDirectory(prefix=".writing-", dir=path.parent) as folder:
-        draft = Path(folder, path.name)
-        yield draft
-        draft.replace(path)
+    try:
+        with tempfile.TemporaryDirectory(prefix=".writing-", dir=path.parent) as folder:
+            draft = Path(folder, path.name)
+            yield draft
+            draft.replace(path)
+    except OSError as error:
+        # The system's message names no file, or the temporary one.
+        if error.errno is None:
+            raise OSError(f"cannot write {path}: {error}") from None
+        raise OSError(error.errno, f"cannot write {path}: {error.strerror}") from None
+
+
+def geometry_format(path: str | Path) -> str:
+    """Return ASE's name for the format that a file of geometries is to have."""
+    if (suffix := Path(path).suffix.lower()) not in _GEOMETRY_FORMATS:
+        raise DataError(f"{path}: write geometries as {', '.join(_GEOMETRY_FORMATS)}")
+    return _GEOMETRY_FORMATS[suffix]
+
+
+def write_geometries(path: str | Path, images: Sequence["Atoms"]) -> None:
+    """Write geometries in the format that the suffix names."""
+    import ase.io
+
+    format = geometry_format(path)
+    mode, encoding = ("wb", None) if format == "traj" else ("w", "utf-8")
+    with atomic_write(path) as draft, draft.open(mode, encoding=encoding) as file:
+        ase.io.write(file, images, format=format)

@@ -48,7 +48,9 @@ def reading(path: str | Path, format: str, version: int) -> Iterator["h5py.File"
         except DataError as error:
             raise DataError(f"{path}: {error}") from None
         except _DAMAGE as error:
-            raise DataError(f"{path} is damaged, or is not a {_noun(format)}: {error}") from None
+            raise DataError(
+                f"{path} is damaged, or is not a {_noun(format)} file: {error}"
+            ) from None
 
 
 @contextmanager

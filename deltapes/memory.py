@@ -41,6 +41,16 @@ def require_memory(needed: float, what: str, advice: str) -> None:
         )
 
 
+def require_room_for_atoms(count: int, atoms: int, advice: str) -> None:
+    """Raise unless so many ASE ``Atoms``, with their labels, fit in the memory."""
+    require_memory(atoms_bytes(count, atoms), f"a list of {count:,} geometries", advice)
+
+
+def atoms_bytes(count: int, atoms: int) -> float:
+    """Return the memory that so many ASE ``Atoms`` take, with their labels."""
+    return count * (3000.0 + 200 * atoms)
+
+
 def _size(count: float) -> str:
     if count > 1e18:
         return "over a billion GB"

@@ -8,18 +8,22 @@ from ase import Atoms
 
 from deltapes.analysis.common import resolve
 from deltapes.arrays import Array, Indices
+from deltapes.errors import DataError
 from deltapes.frames import as_frames
 from deltapes.guard.building import relax
+from deltapes.memory import require_memory
 from deltapes.molecule.elements import atom_name
 from deltapes.molecule.geometry import atom_pairs, distances
 from deltapes.potential import Potential
 from deltapes.progress import progress
 from deltapes.report import Report, table
-from deltapes.settings import require
+from deltapes.settings import MOST_RUNS, MOST_SAMPLES, random_numbers, require
 from deltapes.units import WAVENUMBER
 
 #: A geometry this far below the minimum is in a hole.
 DEPTH = 50 * WAVENUMBER
+#: Each pair of atoms is scanned at so many distances.
+SCAN_POINTS = 60
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -86,11 +90,23 @@ def find_holes(
     among them, are then minimised. The minimum is the lowest end of a minimisation that lies within
     the training range and that no guard has changed.
     """
-    require("samples", samples, 1, whole=True)
-    require("minimisations", minimisations, 0, whole=True)
+    require("samples", samples, 1, MOST_SAMPLES, whole=True)
+    require("minimisations", minimisations, 0, MOST_RUNS, whole=True)
+    if np.ndim(spreads) != 1 or len(spreads) == 0:
+        raise DataError(f"spreads must be one or more distances in Å, not {spreads!r}")
+    for spread in spreads:
+        require("each of the spreads", spread, 0, above=True)
+    rng = random_numbers(seed)
     potential, atoms = resolve(model, atoms)
+    # Each geometry is held three times over.
+    count = samples * len(spreads) + SCAN_POINTS * len(atoms) ** 2
+    require_memory(
+        3 * 24.0 * len(atoms) * count,
+        f"a search of {count:,} geometries",
+        "use fewer samples",
+    )
     surface, frames = potential.surface, as_frames(atoms, potential.molecule)
-    bare, numbers, rng = surface.bare, frames.numbers, np.random.default_rng(seed)
+    bare, numbers = surface.bare, frames.numbers
     home = relax(surface, numbers, frames.positions[0])
     found: dict[str, Array] = {
         f"moved by {spread:g} Å": home + rng.normal(0, spread / 3**0.5, (samples, *home.shape))
@@ -110,11 +126,12 @@ def find_holes(
     }
     heights = np.concatenate([bare_heights for bare_heights, _ in searches.values()])
     holes = np.concatenate(list(found.values()))[heights < -DEPTH]
-    strains = np.abs(np.log(distances(holes) / distances(home)))
+    blocks = np.array_split(holes, len(holes) // 1000 + 1)
+    remoteness = np.concatenate([np.linalg.norm(_strains(each, home), axis=1) for each in blocks])
     order = np.arange(len(atoms)) if frames.orders is None else frames.orders[0]
     geometries = []
-    for hole in np.argsort(np.linalg.norm(strains, axis=1))[:100]:
-        pair = strains[hole].argmax()
+    for hole in np.argsort(remoteness)[:100]:
+        pair = _strains(holes[hole], home).argmax()
         names = "–".join(atom_name(numbers[i], order[i]) for i in atom_pairs(len(order))[pair])
         info = {
             "depth": -heights[heights < -DEPTH][hole],
@@ -124,8 +141,12 @@ def find_holes(
     return Holes(searches, geometries)
 
 
+def _strains(positions: Array, home: Array) -> Array:
+    return np.abs(np.log(distances(positions) / distances(home)))
+
+
 def _pair_scans(positions: Array) -> Array:
-    lengths = np.geomspace(0.2, 10, 60)[:, None]
+    lengths = np.geomspace(0.2, 10, SCAN_POINTS)[:, None]
     scans = []
     for fixed, moved in np.argwhere(~np.eye(len(positions), dtype=bool)):
         line = positions[moved] - positions[fixed]

@@ -19,7 +19,7 @@ from deltapes.errors import DataError, ExtrapolationWarning
 from deltapes.fitters.fitter import Fitter
 from deltapes.progress import progress
 from deltapes.report import Report, table
-from deltapes.settings import require
+from deltapes.settings import MOST_RUNS, random_numbers, require
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -77,7 +77,7 @@ def learning_curve(
     direct : the fitter to compare with, by default the model's own correction
     repeats : how often the frames are drawn. Within a draw, each set holds the smaller ones
     """
-    require("repeats", repeats, 1, whole=True)
+    require("repeats", repeats, 1, MOST_RUNS, whole=True)
     models: dict[str, DeltaModel | Fitter]
     if isinstance(model, DeltaModel):
         models = {"Δ-model": model, "direct fit": direct or model.correction}
@@ -88,7 +88,7 @@ def learning_curve(
     counts = np.unique(np.maximum(len(train) >> np.arange(5), 2) if sizes is None else sizes)
     if counts.dtype.kind != "i" or counts[0] < 2 or counts[-1] > len(train):
         raise DataError(f"sizes must be whole numbers from 2 to {len(train)}, not {sizes}")
-    generator, size = np.random.default_rng(seed), units.energy_unit(unit)
+    generator, size = random_numbers(seed), units.energy_unit(unit)
     orders = [generator.permutation(len(train)) for _ in range(repeats)]
     errors = []
     with warnings.catch_warnings():

@@ -12,7 +12,9 @@ from deltapes.analysis.stationary import ConvergenceError, minimize
 from deltapes.analysis.vibrations import HBAR, Masses, masses_of
 from deltapes.arrays import Array
 from deltapes.errors import DataError
+from deltapes.memory import require_memory
 from deltapes.report import Report, table
+from deltapes.settings import require
 from deltapes.units import WAVENUMBER
 
 #: A level counts if it moves by less than this (eV) when the grid is cut by a tenth.
@@ -50,6 +52,7 @@ def vibrational_levels(
     The grid covers the well, up to ``longest`` (Å) and within the range of a fitted model's data.
     Only the levels that fit inside it are returned.
     """
+    require("longest", longest, 0, above=True)
     potential, atoms = resolve(model, atoms)
     if len(atoms) != 2:
         raise DataError(f"vibrational_levels is for diatomics, not {atoms.symbols}")
@@ -76,6 +79,8 @@ def vibrational_levels(
     )
     # Five points to the shortest wavelength in the well.
     step = min(2 * np.pi * HBAR / np.sqrt(2 * mass * max(depth, SETTLED)) / 5, length / 40)
+    points = (end - start) / step
+    require_memory(4 * 8 * points**2, f"a grid of {points:,.0f} points", "lower longest=")
     r = np.arange(start, end, step)
     apart = np.arange(1, len(r))
     kinetic = toeplitz(np.append(np.pi**2 / 3, 2 * (-1.0) ** apart / apart**2))

@@ -22,13 +22,25 @@ def new_figure(panels: int = 1) -> tuple["Figure", Any]:
     return figure, figure.subplots(1, panels)
 
 
+def check_figure_name(path: str | Path) -> None:
+    """Raise unless the suffix names a format that a figure can be saved in."""
+    from matplotlib.backend_bases import FigureCanvasBase
+
+    # PGF needs an installation of LaTeX.
+    if Path(path).suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes().keys() - {
+        "pgf"
+    }:
+        raise DataError(f"{path}: name a figure's file as .png, .pdf, .svg or the like")
+
+
 def finish(figure: "Figure", path: str | Path | None) -> "Figure":
     """Save the figure if there is a path, and return it."""
     if path is not None:
-        if Path(path).suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
-            raise DataError(f"{path}: name a figure's file as .png, .pdf, .svg or the like")
+        check_figure_name(path)
+        # Some of Matplotlib's writers meet a full disk with an error of their own.
+        figure.savefig(image := io.BytesIO(), format=Path(path).suffix[1:].lower())
         with atomic_write(path) as draft:
-            figure.savefig(draft)
+            draft.write_bytes(image.getbuffer())
     return figure
 
 

@@ -16,6 +16,7 @@ from deltapes.analysis.stationary import ConvergenceError, minimize
 from deltapes.arrays import Array
 from deltapes.baselines.force_field.topology import path_name
 from deltapes.errors import DataError
+from deltapes.memory import require_room_for_atoms
 from deltapes.molecule.molecule import Molecule
 from deltapes.molecule.rotors import Rotor, find_rotors
 from deltapes.potential import Potential
@@ -96,8 +97,9 @@ def torsion_scan(
     potential, atoms = resolve(model, minimize(model) if atoms is None else atoms)
     rotor = _rotor(Molecule.from_atoms(atoms), bond)
     angles = np.linspace(0, 360, 37) if angles is None else np.asarray(angles, dtype=float)
-    if angles.ndim != 1 or len(angles) < 2 or not (np.diff(angles) > 0).all():
+    if angles.ndim != 1 or len(angles) < 2 or not _ascend(angles):
         raise DataError(f"angles must be two or more ascending turns in degrees, not {angles}")
+    require_room_for_atoms(len(angles), len(atoms), "scan fewer angles")
     images = []
     for dihedral in rotor.angle(atoms.positions) + angles:
         atoms = atoms.copy()
@@ -105,6 +107,10 @@ def torsion_scan(
         images.append(atoms := _relaxed(potential, atoms, rotor) if relax else atoms)
     energies = potential.energy(images)
     return TorsionScan(rotor, relax, angles, energies - energies.min(), images)
+
+
+def _ascend(angles: Array) -> bool:
+    return bool(np.isfinite(angles).all() and (np.diff(angles) > 0).all())
 
 
 def _rotor(molecule: Molecule, bond: tuple[int, int] | str | None) -> Rotor:

@@ -14,6 +14,7 @@ from deltapes.analysis.common import for_search, internal_modes, resolve
 from deltapes.arrays import Array
 from deltapes.errors import DataError, ExtrapolationWarning
 from deltapes.potential import Potential
+from deltapes.settings import MOST_STEPS, require
 
 #: A curvature (eV/Å²) above minus this is flat. For a hydrogen atom it is 16i cm⁻¹.
 FLAT = 1e-3
@@ -34,6 +35,7 @@ def minimize(
     Symmetry can hold a descent on a saddle, so it goes on wherever a curvature is negative.
     Atoms with ASE constraints are spared that test.
     """
+    _check_settings(fmax, steps)
     potential, atoms = resolve(model, atoms)
     surface = for_search(potential, atoms)
     atoms.calc = surface.calculator()
@@ -56,6 +58,7 @@ def saddle(
     The search climbs the softest mode and descends all others. Two minima must list their atoms
     alike; an elastic band between them gives the guess and the mode.
     """
+    _check_settings(fmax, steps)
     potential, atoms = resolve(model, atoms)
     if atoms.constraints:
         raise DataError("a saddle search moves all atoms: remove their constraints")
@@ -131,9 +134,12 @@ def _run(optimizer: BFGS | FIRE, fmax: float, steps: int) -> bool:
         return bool(optimizer.run(fmax=fmax, steps=steps))
 
 
+def _check_settings(fmax: float, steps: int) -> None:
+    require("fmax", fmax, 0, above=True)
+    require("steps", steps, 1, MOST_STEPS, whole=True)
+
+
 def _converge(optimizer: BFGS, atoms: Atoms, fmax: float, steps: int, sought: str) -> None:
-    if not (fmax > 0 and steps > 0):
-        raise DataError(f"fmax and steps must be above 0, not {fmax!r} and {steps!r}")
     if not _run(optimizer, fmax, steps):
         force = np.linalg.norm(atoms.get_forces(), axis=1).max()
         raise ConvergenceError(

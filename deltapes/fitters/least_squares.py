@@ -15,6 +15,8 @@ from deltapes.memory import require_memory
 from deltapes.progress import progress
 
 BLOCK_BYTES = 256 * 2**20
+#: What the compiler and the BLAS library take. Both abort the process if they cannot have it.
+LIBRARY_BYTES = 200 * 2**20
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ class NormalEquations:
 
     def __init__(self, problem: Problem) -> None:
         terms = len(problem.penalties)
-        require_room_for(terms)
+        require_room_for(terms, int(problem.row_counts.sum()))
         self.problem = problem
         self.gram = np.zeros((terms, terms), order="F")
         self.moments = np.zeros(terms)
@@ -123,10 +125,10 @@ class NormalEquations:
         np.fill_diagonal(self.gram, diagonal)
 
 
-def require_room_for(terms: int) -> None:
-    """Refuse a fit whose normal equations do not fit in the memory."""
+def require_room_for(terms: int, rows: int = 0) -> None:
+    """Refuse a fit whose normal equations, and two blocks of its rows, do not fit in the memory."""
     require_memory(
-        8 * terms**2 + 2 * BLOCK_BYTES * (terms > 1000),
+        8 * terms**2 + 2 * min(8 * terms * rows, BLOCK_BYTES) + LIBRARY_BYTES,
         f"a fit of {terms:,} terms or more",
         "lower the degree, or set max_terms=",
     )

@@ -7,6 +7,7 @@ from deltapes.arrays import Array
 from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError
 from deltapes.progress import log
+from deltapes.settings import require
 from deltapes.units import WAVENUMBER
 
 #: No frame within this of the median energy is extreme.
@@ -43,6 +44,5 @@ def frame_weights(data: Dataset, given: ArrayLike | None, scale: float | None) -
         raise DataError("sample_weight must be finite, not negative, and above 0 on two frames")
     if scale is None:
         return weights
-    if not scale > 0:
-        raise DataError(f"energy_weighting must be an energy above 0 in eV, or None, not {scale!r}")
+    require("energy_weighting, unless None,", scale, 0, above=True)
     return weights * (scale / (scale + data.energies - data.energies.min())) ** 2

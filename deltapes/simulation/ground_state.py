@@ -9,6 +9,7 @@ from ase import Atoms
 
 from deltapes.analysis.plots import finish, new_figure
 from deltapes.arrays import Array
+from deltapes.memory import require_room_for_atoms
 from deltapes.report import Report, table
 from deltapes.units import WAVENUMBER
 
@@ -53,6 +54,7 @@ class GroundState(Report):
 
     def walkers(self, snapshot: int = -1) -> list[Atoms]:
         """Return the walkers of one snapshot."""
+        require_room_for_atoms(*self.snapshots.shape[1:3], "use the array of snapshots")
         numbers, masses = self.minimum.numbers, self.minimum.get_masses()
         return [Atoms(numbers, each, masses=masses) for each in self.snapshots[snapshot]]
 

@@ -8,13 +8,15 @@ from ase import Atoms, units
 from numpy.typing import ArrayLike
 
 from deltapes.analysis.common import resolve
+from deltapes.analysis.vibrations import Masses, masses_of
 from deltapes.arrays import Array
 from deltapes.errors import DataError, WarnOnce
 from deltapes.frames import Frames, as_frames
+from deltapes.memory import atoms_bytes, require_memory
 from deltapes.molecule.matching import reorder
 from deltapes.potential import Potential
 from deltapes.progress import progress
-from deltapes.settings import require
+from deltapes.settings import MOST_RUNS, MOST_STEPS, random_numbers, require
 from deltapes.simulation.trajectories import Trajectories
 
 
@@ -28,6 +30,7 @@ def dynamics(
     temperature_K: float | None = None,
     damping_fs: float | None = None,
     velocities: ArrayLike | None = None,
+    masses: Masses = None,
     interval: int = 10,
     seed: int = 0,
 ) -> Trajectories:
@@ -42,29 +45,39 @@ def dynamics(
     damping_fs : the bath's time constant, the inverse of its friction
     velocities : (atoms, 3) or (trajectories, atoms, 3), in ASE's units. They replace those of
         the temperature. With neither, the atoms start with their own
+    masses : isotopes, as for ``analysis.normal_modes``: ``{"H": "D"}``. They replace the atoms' own
     interval : how many steps lie between those that are saved. The last is always saved
     """
-    require("steps", steps, 1, whole=True)
+    require("steps", steps, 1, MOST_STEPS, whole=True)
     require("interval", interval, 1, whole=True)
     require("timestep_fs", timestep_fs, 0, above=True)
     if damping_fs is not None:
         require("damping_fs", damping_fs, 0, above=True)
     if damping_fs is not None or temperature_K is not None:
         require("temperature_K", temperature_K, 0)
-    potential, starts = _starts(model, atoms, trajectories)
-    rng, masses = np.random.default_rng(seed), np.array([a.get_masses() for a in starts])[..., None]
-    thermal = np.sqrt(units.kB * (temperature_K or 0) / masses)
+    rng = random_numbers(seed)
+    potential, starts = _starts(model, atoms, trajectories, masses)
+    # Per saved step: positions, velocities and forces, and the stretches that ``intact`` reads.
+    slots, size = -(-steps // interval) + 1, len(starts[0])
+    require_memory(
+        8.0 * (len(starts) * (slots + 8) * (9 * size + 2) + slots * 4 * size**2)
+        + atoms_bytes(slots, size),
+        f"keeping {slots:,} steps of {len(starts):,} trajectories",
+        "raise the interval, or run fewer steps or trajectories",
+    )
+    inertia = np.array([start.get_masses() for start in starts])[..., None]
+    thermal = np.sqrt(units.kB * (temperature_K or 0) / inertia)
     speeds = _velocities(starts, velocities, None if temperature_K is None else thermal, rng)
 
     frames = as_frames(starts, potential.molecule)
     if frames.orders is not None:
-        masses, thermal, speeds = (reorder(a, frames.orders) for a in (masses, thermal, speeds))
+        inertia, thermal, speeds = (reorder(a, frames.orders) for a in (inertia, thermal, speeds))
     kept = np.exp(-timestep_fs / damping_fs) if damping_fs else 1.0
     states = _integrate(
-        potential.surface, frames, speeds, masses, timestep_fs * units.fs, kept, thermal, rng
+        potential.surface, frames, speeds, inertia, timestep_fs * units.fs, kept, thermal, rng
     )
 
-    saved = np.unique([*range(0, steps, interval), steps])
+    saved = np.append(np.arange(0, steps, min(interval, steps)), steps)
     vectors = np.empty((3, len(starts), len(saved), len(starts[0]), 3))
     energies, slot = np.empty((2, len(starts), len(saved))), 0
     for step, (x, v, energy, forces) in zip(
@@ -72,7 +85,7 @@ def dynamics(
     ):
         if step == saved[slot]:
             vectors[:, :, slot] = [frames.restore(each) for each in (x, v, forces)]
-            energies[:, :, slot] = energy, (masses * v**2).sum(axis=(1, 2)) / 2
+            energies[:, :, slot] = energy, (inertia * v**2).sum(axis=(1, 2)) / 2
             slot += 1
     return Trajectories(starts, saved * timestep_fs, *vectors, *energies)
 
@@ -105,14 +118,23 @@ def _integrate(
         v += kick * forces
 
 
-def _starts(model: Any, atoms: Any, count: int | None) -> tuple[Potential, list[Atoms]]:
+def _starts(
+    model: Any, atoms: Any, count: int | None, masses: Masses
+) -> tuple[Potential, list[Atoms]]:
     given = [atoms] if atoms is None or isinstance(atoms, Atoms) else list(atoms)
-    require("trajectories", count := len(given) if count is None else count, 1, whole=True)
+    require(
+        "trajectories", count := len(given) if count is None else count, 1, MOST_RUNS, whole=True
+    )
     if len(given) not in (1, count):
         raise DataError(f"there are {len(given)} starts for {count} trajectories")
     potentials, starts = zip(*(resolve(model, each) for each in given), strict=True)
     if any(start.constraints for start in starts):
         raise DataError("batched dynamics has no constraints: use ASE's with model.calculator()")
+    if masses is not None:
+        for start in starts:
+            velocities = start.get_velocities()
+            start.set_masses(masses_of(start, masses))
+            start.set_velocities(velocities)
     return potentials[0], list(starts) * (count // len(starts))
 
 

@@ -14,12 +14,13 @@ from ase import Atoms, units
 
 from deltapes.analysis.common import resolve
 from deltapes.analysis.stationary import minimize
-from deltapes.analysis.vibrations import masses_of
+from deltapes.analysis.vibrations import Masses, masses_of
 from deltapes.arrays import Array, Indices
 from deltapes.errors import DataError, WarnOnce
 from deltapes.frames import as_frames
+from deltapes.memory import require_memory
 from deltapes.progress import progress
-from deltapes.settings import require
+from deltapes.settings import MOST_SAMPLES, MOST_STEPS, random_numbers, require
 from deltapes.simulation.ground_state import GroundState
 from deltapes.simulation.walk import Walk
 from deltapes.units import BOHR, HARTREE
@@ -38,7 +39,7 @@ def diffusion_monte_carlo(
     steps: int = 5000,
     timestep_au: float = 10.0,
     equilibration: int | None = None,
-    masses: Any = None,
+    masses: Masses = None,
     snapshot_interval: int = 1000,
     checkpoint: str | Path | None = None,
     seed: int = 0,
@@ -52,19 +53,27 @@ def diffusion_monte_carlo(
         measured from it. The default is the model's own rough geometry
     timestep_au : the step in imaginary time, ħ / hartree
     equilibration : how many of the steps to leave out; by default a fifth
-    masses : isotopes in u, as for ``analysis.normal_modes``: ``{"H": 2.014}``
+    masses : isotopes, as for ``analysis.normal_modes``: ``{"H": "D"}``
     snapshot_interval : how many steps lie between the populations that are kept
     checkpoint : a file that is updated every half minute. The same call goes on from it, and
         may ask for more steps
     """
-    require("walkers", walkers, 2, whole=True)
-    require("steps", steps, 20, whole=True)
+    require("walkers", walkers, 2, MOST_SAMPLES, whole=True)
+    require("steps", steps, 20, MOST_STEPS, whole=True)
     require("timestep_au", timestep_au, 0, above=True)
     require("snapshot_interval", snapshot_interval, 1, whole=True)
     equilibration = steps // 5 if equilibration is None else equilibration
     require("equilibration", equilibration, 0, whole=True)
     require("steps - equilibration", steps - equilibration, 16)
+    rng = random_numbers(seed)
     potential, atoms = resolve(model, atoms)
+    # A step works on about eight copies of the walkers, and saving makes three of the snapshots.
+    copies = 8 + 3 * (steps // snapshot_interval)
+    require_memory(
+        24.0 * len(atoms) * walkers * copies + 100.0 * steps,
+        f"a run of {walkers:,} walkers and {steps:,} steps",
+        "use fewer of either, or raise snapshot_interval=",
+    )
     start = minimize(potential, atoms)
     start.set_masses(masses_of(start, masses))
     surface, frames = potential.surface, as_frames(start, potential.molecule)
@@ -83,7 +92,7 @@ def diffusion_monte_carlo(
         "seed": seed,
     }
     walk = Walk.begin(
-        np.repeat(frames.positions, walkers, axis=0), settings, checkpoint, heights_of
+        np.repeat(frames.positions, walkers, axis=0), settings, rng, checkpoint, heights_of
     )
     widths = (
         BOHR * np.sqrt(timestep_au * ELECTRON_MASS / start.get_masses()[order, None]) * np.ones(3)

@@ -8,10 +8,11 @@ from ase import Atoms, units
 from ase.calculators.singlepoint import SinglePointCalculator
 
 from deltapes.arrays import Array, Mask
-from deltapes.errors import DataError
-from deltapes.files import atomic_write
+from deltapes.files import geometry_format, write_geometries
+from deltapes.memory import require_room_for_atoms
 from deltapes.molecule import bonds
 from deltapes.report import Report, table
+from deltapes.settings import MOST_RUNS, require
 
 #: A bond that is stretched to this many times its covalent length has broken.
 BROKEN = 1.8
@@ -56,6 +57,7 @@ class Trajectories(Report):
 
     def images(self, trajectory: int = 0) -> list[Atoms]:
         """Return one trajectory's saved steps, with their velocities, energies and forces."""
+        require_room_for_atoms(len(self.times_fs), len(self.starts[0]), "raise the interval")
         images = [self.starts[trajectory].copy() for _ in self.times_fs]
         for step, atoms in enumerate(images):
             atoms.positions = self.positions[trajectory, step]
@@ -70,12 +72,9 @@ class Trajectories(Report):
 
     def write(self, path: str | Path) -> list[Path]:
         """Write ASE trajectories, ``md.traj`` or ``md-0.traj`` and on, and return their paths."""
-        import ase.io
-
         paths = trajectory_paths(Path(path), len(self))
         for trajectory, each in enumerate(paths):
-            with atomic_write(each) as draft:
-                ase.io.write(draft, self.images(trajectory))
+            write_geometries(each, self.images(trajectory))
         return paths
 
     def __str__(self) -> str:
@@ -97,7 +96,7 @@ class Trajectories(Report):
 
 def trajectory_paths(path: Path, count: int) -> list[Path]:
     """Return the files that so many trajectories are written to."""
-    if path.suffix not in (".traj", ".xyz", ".extxyz"):
-        raise DataError(f"{path}: write trajectories as .traj or .xyz")
+    geometry_format(path)
+    require("trajectories", count, 1, MOST_RUNS, whole=True)
     names = [f"{path.stem}-{number:0{len(str(count - 1))}d}" for number in range(count)]
     return [path] if count == 1 else list(map(path.with_stem, names))

@@ -34,11 +34,11 @@ class Walk:
         cls,
         positions: Array,
         settings: dict[str, Any],
+        rng: np.random.Generator,
         checkpoint: str | Path | None,
         heights_of: Callable[[Array], Array],
     ) -> Self:
         """Start at some positions or, if it exists, from a checkpoint of the same run."""
-        rng = np.random.default_rng(settings["seed"])
         walk = cls(settings, rng, positions, np.zeros(len(positions)))
         if checkpoint is None:
             return walk

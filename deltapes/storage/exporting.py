@@ -60,7 +60,9 @@ def export(
         "probe_energies": energies / energy,
         "probe_gradients": -forces * length / energy,
     }
-    template = (Path(__file__).with_name("source") / f"template{path.suffix.lower()}").read_text()
+    template = (Path(__file__).with_name("source") / f"template{path.suffix.lower()}").read_text(
+        encoding="ascii"
+    )
     if not driver:
         template = template[: template.index(f"\n{language.remark} The driver.")]
     text = Template(template).substitute(

@@ -7,15 +7,17 @@ from typing import Any
 import numpy as np
 from ase import Atoms
 
+from deltapes.analysis.common import resolve
 from deltapes.analysis.stationary import minimize
 from deltapes.analysis.vibrations import HBAR, NormalModes, normal_modes
 from deltapes.arrays import Array
 from deltapes.errors import DataError
+from deltapes.memory import require_room_for_atoms
 from deltapes.molecule.bonds import stretches
 from deltapes.molecule.molecule import Molecule
 from deltapes.molecule.rotors import Rotor, find_rotors
 from deltapes.molecule.state import state_of
-from deltapes.settings import require
+from deltapes.settings import MOST_RUNS, MOST_SAMPLES, random_numbers, require
 from deltapes.simulation.integrators import dynamics
 from deltapes.units import WAVENUMBER
 
@@ -48,19 +50,20 @@ def sample_modes(
     atoms : where the search for the minimum starts; a calculator needs them
     torsions : the share of the frames whose single bonds are also turned to random angles
     """
-    require("count", count, 1, whole=True)
+    require("count", count, 1, MOST_SAMPLES, whole=True)
     require("max_energy", max_energy, 0)
-    if not 0 <= torsions <= 1:
-        raise DataError(f"torsions is a share, from 0 to 1, not {torsions!r}")
+    require("torsions", torsions, 0, 1)
+    random = random_numbers(seed)
     modes = model if isinstance(model, NormalModes) else normal_modes(model, minimize(model, atoms))
     centre = modes.atoms
+    require_room_for_atoms(count, len(centre), "lower the count")
     rotors = find_rotors(Molecule.from_atoms(centre))
     angular = np.maximum(abs(modes.frequencies), SOFTEST) * WAVENUMBER / HBAR
     bends, twists = _without_twists(centre, modes.modes, rotors)
     info = state_of([centre])
 
     frames = []
-    for rng in np.random.default_rng(seed).spawn(count):
+    for rng in random.spawn(count):
         direction = rng.normal(size=len(angular))
         direction /= np.linalg.norm(direction)
         amplitudes = np.sqrt(2 * rng.uniform(0, max_energy)) * direction / angular
@@ -93,12 +96,15 @@ def sample_dynamics(
     trajectories : by default one for each of several starts, or else up to ten
     spacing_fs : the time between two frames of a trajectory
     """
-    require("count", count, 1, whole=True)
+    require("count", count, 1, MOST_SAMPLES, whole=True)
+    require("temperature_K", temperature_K, 0)
     require("timestep_fs", timestep_fs, 0, above=True)
     require("spacing_fs", spacing_fs, timestep_fs)
     if trajectories is None:
         trajectories = min(count, 10) if atoms is None or isinstance(atoms, Atoms) else len(atoms)
-    require("trajectories", trajectories, 1, whole=True)
+    require("trajectories", trajectories, 1, MOST_RUNS, whole=True)
+    first = atoms if atoms is None or isinstance(atoms, Atoms) else next(iter(atoms), None)
+    require_room_for_atoms(count, len(resolve(model, first)[1]), "lower the count")
     interval, each = round(spacing_fs / timestep_fs), -(-count // trajectories)
     run = dynamics(
         model,

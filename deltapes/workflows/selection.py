@@ -16,7 +16,7 @@ from deltapes.data.dataset import Dataset
 from deltapes.delta import DeltaModel
 from deltapes.errors import DataError
 from deltapes.fitters.least_squares import NormalEquations, Problem
-from deltapes.fitters.pip.basis import MOST_MONOMIALS, Basis, full_basis
+from deltapes.fitters.pip.basis import MOST_DEGREE, MOST_MONOMIALS, Basis, full_basis
 from deltapes.fitters.pip.estimator import PIP
 from deltapes.fitters.pip.polynomial import linear_problem
 from deltapes.fitters.pip.variables import Variables
@@ -93,7 +93,7 @@ def polynomial_of(model: Any, pool: Geometries) -> tuple[PIP, Molecule]:
         raise DataError(f"frames are chosen for a PIP, alone or as a correction, not for {pip!r}")
     if pip.__sklearn_is_fitted__():
         return pip, pip.molecule  # type: ignore[return-value]
-    require("degree", pip.degree, 1, whole=True)
+    require("degree", pip.degree, 1, MOST_DEGREE, whole=True)
     molecule = molecule or Molecule.from_frames(*as_frames(pool, None)[:2])
     return pip, molecule.with_symmetry(pip.symmetry)
 

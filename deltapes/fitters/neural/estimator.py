@@ -18,9 +18,11 @@ from deltapes.fitters.neural.inputs import distance_inputs, invariant_inputs
 from deltapes.fitters.neural.loss import Loss
 from deltapes.fitters.neural.network import Network
 from deltapes.fitters.neural.training import Outcome, train
+from deltapes.fitters.pip.basis import MOST_DEGREE
+from deltapes.memory import require_memory
 from deltapes.molecule.molecule import Molecule
 from deltapes.molecule.symmetry import Symmetry
-from deltapes.settings import require
+from deltapes.settings import MOST_STEPS, require
 from deltapes.units import BOHR
 
 #: Each optimiser's most steps, unless ``steps`` is given.
@@ -29,6 +31,7 @@ STEPS = {"lm": 500, "lbfgs": 10_000, "adam": 20_000}
 DESCENTS = {"lm": (levenberg_marquardt, 50), "lbfgs": (lbfgs, 1000)}
 #: Above this many weights the automatic optimiser is L-BFGS.
 MANY_WEIGHTS = 2000
+MOST_UNITS = 100_000
 
 
 class NeuralNet(Fitter):
@@ -110,6 +113,9 @@ class NeuralNet(Fitter):
         examples = Examples.of(data, weights, *inputs)
 
         plan = layers.make_plan([len(examples.means), *hidden, 1])
+        # L-BFGS keeps 60 past vectors of the weights' size, and a gradient has one in each lane.
+        count = int(plan[:, 2] @ plan[:, 3])
+        require_memory(100 * 8 * count, f"a network of {count:,} weights", "use fewer units")
         random = np.random.default_rng(self.random_state)
         start = layers.initial_weights(plan, random)
         optimizer = self.optimizer
@@ -153,26 +159,24 @@ class NeuralNet(Fitter):
         if not 1 <= len(sizes) <= 3:
             raise DataError(f"hidden must give the units of 1 to 3 layers, not {self.hidden!r}")
         for size in sizes:
-            require("the size of a hidden layer", size, 1, whole=True)
+            require("the size of a hidden layer", size, 1, MOST_UNITS, whole=True)
         return sizes
 
     def _check_settings(self) -> None:
         for name, allowed in (("inputs", ["pip", "distances"]), ("optimizer", list(STEPS))):
             if (value := getattr(self, name)) not in ["auto", *allowed]:
                 raise DataError(f"{name} must be one of {['auto', *allowed]}, not {value!r}")
-        for name, unset, least in (
-            ("degree", "auto", 1),
-            ("steps", None, 1),
-            ("random_state", None, 0),
+        for name, unset, least, most in (
+            ("degree", "auto", 1, MOST_DEGREE),
+            ("steps", None, 1, MOST_STEPS),
+            ("random_state", None, 0, math.inf),
         ):
             if (value := getattr(self, name)) != unset:
-                require(f"{name}, unless {unset!r},", value, least, whole=True)
+                require(f"{name}, unless {unset!r},", value, least, most, whole=True)
         require("force_weight", self.force_weight, 0)
         require("prior", self.prior, 0, above=True)
         require("learning_rate", self.learning_rate, 0, above=True)
-        require("validation", self.validation, 0)
-        if self.validation > 0.5:
-            raise DataError(f"validation is a share of at most 0.5, not {self.validation!r}")
+        require("validation", self.validation, 0, 0.5)
 
     def _details(self) -> dict[str, object]:
         size = f"{self.n_inputs_:,} inputs, {self.n_weights_:,} weights"

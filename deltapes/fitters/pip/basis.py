@@ -14,10 +14,15 @@ import numpy as np
 
 from deltapes.arrays import Indices
 from deltapes.errors import DataError
+from deltapes.memory import require_memory
 from deltapes.molecule.symmetry import orbits
 
 #: A full basis is built from all monomials; past this many it would take minutes.
 MOST_MONOMIALS = 2_000_000
+#: Products of two or more variables are built for at most the distances of 45 atoms.
+MOST_VARIABLES = 990
+#: Higher powers are lost in double precision.
+MOST_DEGREE = 40
 
 Product = tuple[int, ...]
 
@@ -59,6 +64,17 @@ def full_basis(symmetry: Indices, degree: int) -> Basis:
             f"degree {degree} in {variables} distances has {count:,} monomials, more than the "
             f"{MOST_MONOMIALS:,} that fit in memory and time: lower the degree, or set max_terms="
         )
+    if degree > 1 and variables > MOST_VARIABLES:
+        raise DataError(
+            f"a full basis takes at most {MOST_VARIABLES} distances, those of 45 atoms, and this "
+            f"molecule has {variables:,}: use GroupPIP, or set a small max_terms="
+        )
+    # Each monomial has an image under each generator, and later becomes a step of the program.
+    require_memory(
+        count * (600 + 50 * len(symmetry)),
+        f"a basis of {count:,} monomials",
+        "lower the degree, or set max_terms=",
+    )
     factors: dict[Product, Product] = {(): ()}
     members: list[Product] = []
     orbit: list[int] = []

@@ -3,9 +3,9 @@
 import numpy as np
 
 from deltapes.arrays import Array
-from deltapes.errors import DataError
 from deltapes.fitters.fitter import Fitter, Task
 from deltapes.fitters.held_out import solve
+from deltapes.fitters.pip.basis import MOST_DEGREE
 from deltapes.fitters.pip.polynomial import Polynomial
 from deltapes.fitters.pip.training import Training
 from deltapes.molecule.molecule import Molecule
@@ -80,9 +80,7 @@ class PIP(Fitter):
         return self.polynomial_
 
     def _check_settings(self) -> None:
-        require("degree", self.degree, 1, whole=True)
-        if self.degree > 40:
-            raise DataError(f"degree must be at most 40 in double precision, not {self.degree}")
+        require("degree", self.degree, 1, MOST_DEGREE, whole=True)
         require("force_weight", self.force_weight, 0)
         if self.morse_range != "auto":
             require("morse_range, unless 'auto',", self.morse_range, 0, above=True)

@@ -39,10 +39,16 @@ class Language(ABC):
     ) -> list[str]: ...
 
     def comment(self, text: str) -> str:
-        """Return any text as a comment: no character is left that could end or continue it."""
+        """Return any text as a comment in ASCII, which nothing in it can end or continue.
+
+        The C preprocessor also runs over a ``.F90`` file. It would act on ``/*``, on a trigraph
+        and on a backslash at the end of a line, so each of those is broken up.
+        """
+        text = re.sub(r"[^ -~\n]", lambda match: ascii(match[0])[1:-1], text)
+        text = re.sub(r"/(?=\*)|\?(?=\?)", r"\g<0> ", text)
         lines = [line for part in text.split("\n") for line in textwrap.wrap(part, 96) or [""]]
-        plain = (re.sub(r"[^ -~]|[\\?]", "_", line) for line in lines)
-        return "\n".join(f"{self.remark} {line}".rstrip() for line in plain)
+        ends = (f"{line} {self.remark}" if line.endswith("\\") else line for line in lines)
+        return "\n".join(f"{self.remark} {line}".rstrip() for line in ends)
 
     def function(self, node: ast.FunctionDef) -> str:
         """Translate one function."""
