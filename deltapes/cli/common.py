@@ -10,6 +10,8 @@ from typing import Any
 from cyclopts import Parameter
 
 import deltapes as dp
+from deltapes.analysis.plots import check_figure_name
+from deltapes.files import geometry_format
 
 
 @Parameter(name="*", group="Reading data")
@@ -59,11 +61,29 @@ class Reading:
     level: str | None = None
 
 
+def is_reference_set(name: str) -> bool:
+    """Return whether a name stands for a reference set. A file of that name comes first."""
+    return name in dp.datasets.names() and not Path(name).is_file()
+
+
+def data_files(names: list[str], reading: Reading | None) -> list[str | Path | None]:
+    """Return all that ``open_data`` reads."""
+    return [*names, reading.energies, reading.forces] if reading else [*names]
+
+
 def open_data(files: list[str], reading: Reading | None) -> Any:
     """Return the frames of some files, or the reference set of that name."""
-    if len(files) == 1 and files[0] in dp.datasets.names() and not Path(files[0]).is_file():
+    options = asdict(reading or Reading())
+    if len(files) == 1 and is_reference_set(files[0]):
+        own = asdict(Reading())
+        if given := [name for name, value in options.items() if value != own[name]]:
+            flags = ", ".join(f"--{name.replace('_', '-')}" for name in given)
+            raise dp.DataError(
+                f"{files[0]} is a reference set, which states its own units, charge and level: "
+                f"leave out {flags}"
+            )
         return dp.datasets.load(files[0])
-    return dp.read(files, **asdict(reading or Reading()))
+    return dp.read(files, **options)
 
 
 def open_model(model: str | Path) -> Any:
@@ -98,6 +118,22 @@ def check_output(
         raise PermissionError(f"cannot write {path}: it is not a file in a writable folder")
 
 
+def check_plot(path: Path | None, overwrite: bool, inputs: Iterable[str | Path | None]) -> None:
+    """Refuse what ``check_output`` does, and a name that is not a figure's."""
+    if path is not None:
+        check_figure_name(path)
+        check_output(path, overwrite, inputs)
+
+
+def check_geometry_output(
+    path: Path | None, overwrite: bool, inputs: Iterable[str | Path | None]
+) -> None:
+    """Refuse what ``check_output`` does, and a name that geometries cannot be written under."""
+    if path is not None:
+        geometry_format(path)
+        check_output(path, overwrite, inputs)
+
+
 def _same_file(first: Path, second: Path) -> bool:
     if first.exists() and second.exists():
         return first.samefile(second)
@@ -114,10 +150,19 @@ def open_geometry(path: str | None, length_unit: str | None = None) -> Any:
     return atoms
 
 
-def isotopes(options: list[str] | None) -> dict[str | int, float]:
-    """Return the masses that options such as ``H=2.014`` and ``8=2.014`` give."""
-    parts = [option.partition("=") for option in options or []]
+def isotopes(options: list[str] | None) -> dict[str | int, Any] | None:
+    """Return the masses that options such as ``H=D``, ``0=13C`` and ``8=2.014`` give."""
+    masses: dict[str | int, Any] = {}
+    for option in options or []:
+        atom, _, mass = option.partition("=")
+        if not (atom and mass):
+            raise dp.DataError(f"--mass takes H=D, 0=13C or 8=2.014, not {option!r}")
+        masses[int(atom) if atom.isdecimal() else atom] = _number_or_name(mass)
+    return masses or None
+
+
+def _number_or_name(text: str) -> float | str:
     try:
-        return {int(atom) if atom.isdecimal() else atom: float(mass) for atom, _, mass in parts}
+        return float(text)
     except ValueError:
-        raise dp.DataError(f"--mass takes H=2.014 or 8=2.014, not {options}") from None
+        return text

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 import deltapes as dp
+from deltapes.files import atomic_write
 
 
 def demo(folder: Path = Path("deltapes-demo"), /) -> None:
@@ -45,5 +46,8 @@ def _run_dynamics(model: Any, path: Path) -> list[float]:
     atoms = Atoms(model.molecule.numbers, model.molecule.positions, calculator=model.calculator())
     spread = np.sqrt(atoms.get_masses() * units.kB * 600)[:, None]
     atoms.set_momenta(np.random.default_rng(0).normal(0, spread, (len(atoms), 3)))
-    with VelocityVerlet(atoms, 0.2 * units.fs, trajectory=str(path), loginterval=10) as dynamics:
+    with (
+        atomic_write(path) as draft,
+        VelocityVerlet(atoms, 0.2 * units.fs, trajectory=str(draft), loginterval=10) as dynamics,
+    ):
         return [atoms.get_total_energy() for _ in dynamics.irun(2500)]

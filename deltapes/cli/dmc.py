@@ -3,7 +3,15 @@
 from pathlib import Path
 
 import deltapes as dp
-from deltapes.cli.common import check_output, isotopes, open_geometry, open_model
+from deltapes.cli.common import (
+    check_geometry_output,
+    check_output,
+    check_plot,
+    isotopes,
+    open_geometry,
+    open_model,
+)
+from deltapes.files import write_geometries
 
 
 def dmc(
@@ -19,7 +27,9 @@ def dmc(
     checkpoint: Path | None = None,
     plot: Path | None = None,
     snapshot: Path | None = None,
+    snapshot_interval: int = 1000,
     seed: int = 0,
+    length_unit: str | None = None,
     overwrite: bool = False,
 ) -> None:
     """Find the zero-point energy by diffusion Monte Carlo.
@@ -39,38 +49,39 @@ def dmc(
     equilibration
         How many steps to leave out; by default a fifth.
     mass
-        An isotope, by element or by atom index from 0: H=2.014 or 8=2.014. May be repeated.
+        An isotope, by element or by atom index from 0: H=D, 0=13C or 8=2.014. May be repeated.
     checkpoint
         A file to keep the run in, and to go on from if it exists.
     plot
         An image to draw the convergence in.
     snapshot
-        An XYZ file for the last snapshot of the walkers.
+        An .xyz or .traj file for the last snapshot of the walkers.
+    snapshot_interval
+        The number of steps between the snapshots that the run keeps.
     seed
-        Of the random numbers.
+        Seed of the walkers' random moves.
+    length_unit
+        The unit of the geometry's positions, where the file does not say.
     overwrite
         Replace the plot and the snapshot if they exist.
     """
-    import ase.io
-
-    from deltapes.files import atomic_write
-
-    check_output(plot, overwrite)
-    check_output(snapshot, overwrite)
+    check_output(checkpoint, True, [model, geometry])
+    check_plot(plot, overwrite, [model, geometry, checkpoint])
+    check_geometry_output(snapshot, overwrite, [model, geometry, checkpoint, plot])
     state = dp.simulation.diffusion_monte_carlo(
         open_model(model),
-        open_geometry(geometry),
+        open_geometry(geometry, length_unit),
         walkers=walkers,
         steps=steps,
         timestep_au=timestep_au,
         equilibration=equilibration,
         masses=isotopes(mass),
+        snapshot_interval=snapshot_interval,
         checkpoint=checkpoint,
         seed=seed,
     )
     print(state)
     if snapshot is not None:
-        with atomic_write(snapshot) as draft:
-            ase.io.write(draft, state.walkers(), format="extxyz")
+        write_geometries(snapshot, state.walkers())
     if plot is not None:
         state.plot(plot)

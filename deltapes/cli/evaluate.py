@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from deltapes.cli.common import Reading, check_output, open_data, open_model
+from deltapes.cli.common import Reading, check_plot, data_files, open_data, open_model
 
 
 def evaluate(
@@ -30,7 +30,7 @@ def evaluate(
     overwrite
         Replace the image if it exists.
     """
-    check_output(plot, overwrite)
+    check_plot(plot, overwrite, [model, *data_files(data, reading)])
     report = open_model(model).evaluate(open_data(data, reading), unit)
     print(report)
     if plot is not None:

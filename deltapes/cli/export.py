@@ -33,6 +33,6 @@ def export(
     overwrite
         Replace the output if it exists.
     """
-    check_output(output, overwrite)
+    check_output(output, overwrite, [model])
     dp.export(open_model(model), output, atomic_units=atomic_units, name=name, driver=driver)
     print(f"Wrote {output}; its header says how to call it")

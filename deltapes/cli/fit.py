@@ -7,7 +7,15 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 import deltapes as dp
-from deltapes.cli.common import Reading, check_output, open_data, open_model
+from deltapes.cli.common import (
+    Reading,
+    check_output,
+    data_files,
+    is_reference_set,
+    open_data,
+    open_model,
+)
+from deltapes.settings import require
 
 
 def fit(
@@ -68,7 +76,8 @@ def fit(
     overwrite
         Replace the output if it exists.
     """
-    check_output(output, overwrite)
+    check_output(output, overwrite, [baseline, low, *data_files(data, reading)])
+    require("--test", test, 0)
     if low is not None and baseline is None:
         raise dp.DataError("--low goes with --baseline")
     frames = open_data(data, reading)
@@ -90,7 +99,7 @@ def fit(
         cheap = None
         if low is not None:
             own = replace(reading or Reading(), energies=None, forces=None, level=None)
-            cheap = open_data([low], own)
+            cheap = open_data([low], None if is_reference_set(low) else own)
             cheap = cheap.split(test)[0] if test and len(cheap) == len(frames) else cheap
         potential = dp.Coulomb() if baseline == "coulomb" else open_model(baseline)
         model = dp.DeltaModel(potential, model, guard=guard).fit(train, low=cheap)

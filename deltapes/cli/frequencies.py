@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 import deltapes as dp
-from deltapes.cli.common import check_output, isotopes, open_geometry, open_model
-from deltapes.files import atomic_write
+from deltapes.cli.common import check_geometry_output, isotopes, open_geometry, open_model
+from deltapes.files import write_geometries
 
 
 def frequencies(
@@ -32,15 +32,15 @@ def frequencies(
     search
         What to seek from there; none takes the geometry as it is.
     mass
-        An isotope, by element or by atom index from 0: H=2.014 or 8=2.014. May be repeated.
+        An isotope, by element or by atom index from 0: H=D, 0=13C or 8=2.014. May be repeated.
     output
-        An XYZ file for the geometry that was found.
+        An .xyz or .traj file for the geometry that was found.
     length_unit
         The unit of the positions, where the file does not say.
     overwrite
         Replace the output if it exists.
     """
-    check_output(output, overwrite)
+    check_geometry_output(output, overwrite, [model, geometry])
     potential, masses = open_model(model), isotopes(mass)
     atoms = open_geometry(geometry, length_unit)
     if search == "minimum":
@@ -54,5 +54,4 @@ def frequencies(
         f"{modes.atoms.get_chemical_formula()} at {potential.energy(modes.atoms):.6f} eV\n{modes}"
     )
     if output is not None:
-        with atomic_write(output) as draft:
-            modes.atoms.write(draft, format="extxyz")
+        write_geometries(output, [modes.atoms])

@@ -21,6 +21,8 @@ def info(source: str | None = None, /, *, reading: Reading | None = None) -> Non
         print("Shipped models:", ", ".join(shipped.names()))
         print("Reference sets:", ", ".join(dp.datasets.names()))
     elif source in shipped.names() or files.may_hold_model(Path(source)):
+        if reading not in (None, Reading()):
+            raise dp.DataError(f"{source} is a model: leave out the options for reading data")
         print(open_model(source))
     else:
         data = open_data([source], reading)

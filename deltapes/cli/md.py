@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import deltapes as dp
-from deltapes.cli.common import check_output, open_geometry, open_model
+from deltapes.cli.common import check_output, isotopes, open_geometry, open_model
 
 
 def md(
@@ -21,7 +21,9 @@ def md(
     damping_fs: float | None = None,
     trajectories: int = 1,
     interval: int = 20,
+    mass: list[str] | None = None,
     seed: int = 0,
+    length_unit: str | None = None,
     overwrite: bool = False,
 ) -> None:
     """Run molecular dynamics, and write ASE trajectories.
@@ -37,32 +39,37 @@ def md(
     steps
         The number of steps.
     timestep_fs
-        The time step.
+        The time step, in fs.
     temperature
-        In K: of the first velocities, and of the bath if there is one.
+        The temperature (K) of the initial velocities, and of the bath if there is one.
     damping_fs
         The time constant of a Langevin bath. Without it the energy is conserved.
     trajectories
         How many to run at once.
     interval
         The number of steps between those that are written.
+    mass
+        An isotope, by element or by atom index from 0: H=D, 0=13C or 8=2.014. May be repeated.
     seed
-        Of the random numbers.
+        Seed of the initial velocities and the thermostat.
+    length_unit
+        The unit of the geometry's positions, where the file does not say.
     overwrite
         Replace the output if it exists.
     """
     from deltapes.simulation.trajectories import trajectory_paths
 
     for path in trajectory_paths(output, trajectories):
-        check_output(path, overwrite)
+        check_output(path, overwrite, [model, geometry])
     run = dp.simulation.dynamics(
         open_model(model),
-        open_geometry(geometry),
+        open_geometry(geometry, length_unit),
         steps=steps,
         timestep_fs=timestep_fs,
         temperature_K=temperature,
         damping_fs=damping_fs,
         trajectories=trajectories,
+        masses=isotopes(mass),
         interval=interval,
         seed=seed,
     )

@@ -36,7 +36,7 @@ def predict(
     overwrite
         Replace the output if it exists.
     """
-    check_output(output, overwrite)
+    check_output(output, overwrite, [model, *geometries])
     potential, size = open_model(model), dp.units.energy_unit(unit)
     images = dp.read_geometries(geometries, length_unit=length_unit)
     energies, forces = potential.energy_and_forces(images)
