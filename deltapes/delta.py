@@ -13,7 +13,7 @@ from deltapes.arrays import Array
 from deltapes.baselines.calculator import as_potential
 from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError
-from deltapes.fitters.checks import check_levels, check_same_frames
+from deltapes.fitters.checks import check_labels, check_levels, check_same_frames
 from deltapes.fitters.fitter import Fitter
 from deltapes.fitters.pip.estimator import PIP
 from deltapes.frames import in_order
@@ -32,7 +32,7 @@ class DeltaModel(Model):
     baseline : a fitted model, any other potential, or an ASE calculator. It is never changed
     correction : an unfitted ``PIP`` or other fitter. It inherits the baseline's symmetry
     guard : whether to bound the surface outside the training data
-    check_labels : whether to look for wrong signs and units in the labels
+    check_labels : whether to look for wrong signs, units and net forces in the labels
 
     Attributes
     ----------
@@ -77,9 +77,12 @@ class DeltaModel(Model):
         cheap = _labels_of(bare, data)
         if low is not None:
             check_same_frames(high, low)
-            cheap = _on_scale_of(cheap, in_order(low, task.molecule, strict=False))
+            low = in_order(low, task.molecule, strict=False)
+            cheap = _on_scale_of(cheap, low)
         if check and (low is not None or getattr(baseline, "follows_its_labels", False)):
             check_levels(data[task.ordinary], cheap[task.ordinary])
+        if check and low is not None:
+            check_labels(low, task.molecule, task.ordinary & (task.weights > 0))
 
         difference = _difference(data, cheap)
         correction.fit_task(replace(task, target=difference), as_correction=True)

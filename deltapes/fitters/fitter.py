@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from deltapes.arrays import Array, Mask
 from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError
-from deltapes.fitters.checks import check_forces, check_lengths
+from deltapes.fitters.checks import check_labels, check_lengths
 from deltapes.fitters.weights import damping, frame_weights
 from deltapes.frames import in_order
 from deltapes.guard.building import bound, clamp
@@ -92,7 +92,7 @@ class Fitter(Model):
         damped = damping(data)
         weights = damped * frame_weights(data, sample_weight, self.energy_weighting)
         if check:
-            check_forces(data[(damped == 1) & (weights > 0)], molecule)
+            check_labels(data, molecule, (damped == 1) & (weights > 0))
         return Task(molecule, data, weights, damped == 1)
 
     def fit_task(self, task: Task, *, as_correction: bool = False) -> Self:
