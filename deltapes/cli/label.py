@@ -34,7 +34,8 @@ def label(
     Parameters
     ----------
     level
-        Such as B3LYP/def2-SVP or "CCSD(T)/cc-pVTZ".
+        Such as wB97X-D/def2-SVP or "CCSD(T)/cc-pVTZ". A basis is spherical unless 6D follows it:
+        "B3LYP/6-31G* 6D" has Gaussian's Cartesian d functions.
     geometries
         Files of geometries of one molecule.
     output
@@ -65,7 +66,7 @@ def label(
     overwrite
         Replace the output if it exists.
     """
-    check_output(output, overwrite)
+    check_output(output, overwrite, geometries)
     if output.suffix.lower() not in (
         suffixes := (".xyz", ".extxyz", ".npz", ".h5", ".traj", ".db")
     ):

@@ -40,9 +40,10 @@ def learn(
     molecule
         A file with one geometry, or the name of one of ASE's molecules, such as H2O.
     low
-        A level such as B3LYP/def2-SVP, or a model to use as the baseline.
+        A level such as B3LYP/def2-SVP, or a model to use as the baseline. A basis is spherical
+        unless 6D follows it: "B3LYP/6-31G* 6D" has Gaussian's Cartesian d functions.
     high
-        Such as "CCSD(T)/cc-pVTZ".
+        The level to correct to, such as "CCSD(T)/cc-pVTZ".
     output
         The model file to write. The labels are kept beside it, in the folder NAME-labels.
     target
@@ -54,7 +55,7 @@ def learn(
     max_energy
         How far above the minimum to sample (eV); by default the zero-point energy, at least 1.
     degree
-        Of the correction; by default it suits the size of the molecule.
+        The degree of the correction; by default it suits the size of the molecule.
     low_degree
         The same for the baseline.
     forces
@@ -70,7 +71,7 @@ def learn(
     retry
         Try again the points that failed before.
     seed
-        Of the sampling.
+        Seed of the sampled geometries and of the choice of test frames.
     length_unit
         The unit of the positions, where the file does not say.
     overwrite
@@ -78,7 +79,7 @@ def learn(
     """
     from deltapes.storage import shipped
 
-    check_output(output, overwrite)
+    check_output(output, overwrite, [molecule, low])
     atoms = _open_molecule(molecule, length_unit)
     is_model = low in shipped.names() or low.endswith(".h5") or Path(low).is_file()
     with open_client(scheduler) as client:

@@ -21,13 +21,12 @@ from deltapes.molecule.state import check_state, stated
 from deltapes.potential import Potential
 from deltapes.progress import log, progress
 from deltapes.settings import require
-from deltapes.workflows.point import compute, compute_apart
+from deltapes.workflows.point import Job, apart, compute
 from deltapes.workflows.pyscf import PySCF
+from deltapes.workflows.resuming import check_earlier_labels, require_same_calculator
 from deltapes.workflows.store import LabelStore, Outcome, Settings
 from deltapes.workflows.workers import Results, on_cluster, on_cores
 
-#: A calculator is another one if it moves a stored energy by more than this (eV).
-SAME_ENERGY = 1e-4
 _OPAQUE = "<an object>"
 
 
@@ -68,16 +67,15 @@ def label(
 
     store, settings = LabelStore(path), _settings(images[0], calculator, forces)
     keys = store.request(settings, np.array([atoms.positions for atoms in images]))
-    run = partial(_run, calculator, forces, workers=workers, client=client)
+    spread = partial(_run, calculator, workers=workers, client=client)
+    run = partial(spread, partial(compute, with_forces=forces))
+    if isinstance(calculator, PySCF):
+        check_earlier_labels(store, images[0], run, partial(spread, PySCF.needs_no_search))
+    elif not getattr(calculator, "todict", dict)() or _OPAQUE in json.dumps(settings):
+        # Its parameters do not tell which calculator this is, so one of its labels must.
+        require_same_calculator(store, images[0], run)
+
     points = store.points()
-
-    if not getattr(calculator, "todict", dict)() or _OPAQUE in json.dumps(settings):
-        # Its parameters do not tell which calculator this is, so one of its energies must.
-        for positions, outcome in [p for p in points.values() if p.outcome.energy is not None][:1]:
-            probe = images[0].copy()
-            probe.positions = positions
-            _require_same(outcome, dict(run({"probe": probe}))["probe"], store)
-
     jobs = {
         key: atoms
         for key, atoms in zip(keys, images, strict=True)
@@ -114,7 +112,10 @@ def as_calculator(calculator: Any, forces: bool) -> Any:
 def _images(
     frames: Any, calculator: Any, charge: int | None, multiplicity: int | None
 ) -> list[Atoms]:
-    """Return bare geometries in one order of elements, each stating the charge and spin."""
+    """Return bare geometries in one order of elements, each stating the charge and spin.
+
+    A state that the molecule cannot have, or a level that lacks one of its elements, is refused.
+    """
     given = as_images(frames)
     numbers, positions, *_ = as_frames(given, None)
     check_positions(numbers, positions)
@@ -122,6 +123,8 @@ def _images(
     multiplicity = stated(given, "multiplicity") if multiplicity is None else multiplicity
     images = [in_state(Atoms(numbers, x), charge, multiplicity, calculator) for x in positions]
     check_state(images[0], images[0].info["charge"], images[0].info["multiplicity"])
+    if isinstance(calculator, PySCF):
+        calculator.check(images[0])
     return images
 
 
@@ -144,13 +147,13 @@ def _settings(atoms: Atoms, calculator: Any, forces: bool) -> Settings:
 
 
 def _run(
-    calculator: Any, forces: bool, jobs: dict[str, Atoms], workers: int | None, client: Any
+    calculator: Any, job: Job, jobs: dict[str, Atoms], workers: int | None, client: Any
 ) -> Results:
     cores = thread_count()
     count = min(workers or cores, len(jobs))
     if jobs and (client is not None or count > 1):
         try:
-            work = partial(compute_apart, copy.deepcopy(calculator), forces)
+            work = partial(apart, job, copy.deepcopy(calculator))
         except Exception as error:
             fault = f"{type(calculator).__name__} cannot be copied to a worker ({error})"
             if client is not None or workers is not None:
@@ -160,17 +163,7 @@ def _run(
             if client is not None:
                 return on_cluster(work, jobs, client)
             return on_cores(work, jobs, count, threads=max(cores // count, 1))
-    return ((key, compute(calculator, forces, atoms)) for key, atoms in jobs.items())
-
-
-def _require_same(stored: Outcome, again: Any, store: LabelStore) -> None:
-    energy = again and again.energy
-    if energy is None or abs(energy - stored.energy) > SAME_ENERGY:
-        found = f"gives {energy:.6f}" if energy is not None else f"fails ({again and again.error})"
-        raise DataError(
-            f"{store.path} was started with other settings: its first energy is "
-            f"{stored.energy:.6f} eV, where this calculator {found}. Give another path."
-        )
+    return ((key, job(calculator, atoms)) for key, atoms in jobs.items())
 
 
 def _report_failures(store: LabelStore, keys: list[str]) -> None:

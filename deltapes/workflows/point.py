@@ -1,7 +1,9 @@
 """Labelling one geometry. This is all that a worker runs."""
 
 import copy
+import errno
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +13,13 @@ from ase.calculators.calculator import BaseCalculator
 
 from deltapes.workflows.store import Outcome
 
+#: What a worker does with a calculator and a geometry.
+Job = Callable[[Any, Atoms], Any]
 
-def compute(calculator: Any, with_forces: bool, atoms: Atoms) -> Outcome:
+_FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def compute(calculator: Any, atoms: Atoms, with_forces: bool) -> Outcome:
     """Return the labels of a geometry, or why it has none."""
     try:
         # Forces first: most calculators then have the energy too.
@@ -21,6 +28,11 @@ def compute(calculator: Any, with_forces: bool, atoms: Atoms) -> Outcome:
     except ImportError:
         raise  # A fault of the installation, which must not be held against the point.
     except Exception as error:
+        if isinstance(error, OSError) and error.errno in _FULL_DISK:
+            raise OSError(
+                f"the disk of the calculator's scratch files is full ({error}): make room or set "
+                "TMPDIR, and run again to resume"
+            ) from error
         return Outcome(error=f"{type(error).__name__}: {error}")
     if not np.isfinite(energy):
         return Outcome(error="the energy is not a finite number")
@@ -29,8 +41,8 @@ def compute(calculator: Any, with_forces: bool, atoms: Atoms) -> Outcome:
     return Outcome(energy, forces)
 
 
-def compute_apart(calculator: Any, with_forces: bool, atoms: Atoms) -> Outcome:
-    """Use a copy of the calculator in a folder of its own, so that points share no files."""
+def apart(job: Job, calculator: Any, atoms: Atoms) -> Any:
+    """Run a job on a copy of the calculator in a folder of its own, so points share no files."""
     parts: dict[int, Any] = {}
     calculator = copy.deepcopy(calculator, parts)
     with tempfile.TemporaryDirectory(prefix="deltapes-", ignore_cleanup_errors=True) as scratch:
@@ -39,4 +51,4 @@ def compute_apart(calculator: Any, with_forces: bool, atoms: Atoms) -> Outcome:
             if isinstance(part, BaseCalculator) and hasattr(part, "directory"):
                 part.directory = folder = Path(scratch, str(name))
                 folder.mkdir()
-        return compute(calculator, with_forces, atoms)
+        return job(calculator, atoms)

@@ -20,6 +20,7 @@ from deltapes.potential import Potential
 from deltapes.settings import require
 from deltapes.workflows.active import Learning, labelling_for, learn_actively
 from deltapes.workflows.labelling import as_calculator
+from deltapes.workflows.pyscf import PySCF
 from deltapes.workflows.sampling import SOFTEST, sample_dynamics, sample_modes
 from deltapes.workflows.selection import highest_degree
 from deltapes.workflows.stored import Stored
@@ -49,7 +50,7 @@ def learn(
 
     Parameters
     ----------
-    atoms : near the minimum that the surface is to surround, with their charge and spin
+    atoms : near the minimum that the surface is to surround, with their charge, spin and masses
     low, high : levels for PySCF, or ASE calculators. A potential as ``low`` is the baseline itself
     folder : keeps every label
     target : the test RMSE at which to stop, eV. The low level aims at half of it
@@ -70,12 +71,17 @@ def learn(
     for name, power in {"degree": degree, "low_degree": low_degree}.items():
         require(name, 1 if power is None else power, 1, whole=True)
     require("max_energy", 1 if max_energy is None else max_energy, 0, above=True)
-    as_calculator(low, True)
-    as_calculator(high, forces)
+    low = low if isinstance(low, Potential) else as_calculator(low, True)
+    high = high if isinstance(high, Potential) else as_calculator(high, forces)
 
     labelling = labelling_for([atoms], labelling)
     state = {name: labelling[name] for name in ("charge", "multiplicity") if name in labelling}
     start = Atoms(atoms.numbers, atoms.positions, pbc=atoms.pbc, info=state)
+    if atoms.has("masses"):
+        start.set_masses(atoms.get_masses())
+    for level in low, high:
+        if isinstance(level, PySCF):
+            level.check(start)
     (folder := Path(folder).expanduser()).mkdir(parents=True, exist_ok=True)
     cheap = low if isinstance(low, Potential) else Stored(low, folder / "start.labels", labelling)
     modes = _modes(cheap, start)
@@ -108,7 +114,7 @@ def _sample(modes: NormalModes, max_energy: float, model: Any, seed: int) -> lis
 
 
 def _modes(surface: Potential, atoms: Atoms) -> NormalModes:
-    """Relax the atoms loosely: sampling needs no more, and each step may be dear."""
+    """Relax the atoms loosely: sampling needs no more, and each step may be expensive."""
     atoms.calc = surface.calculator()
     BFGS(atoms, logfile=None, maxstep=STEP).run(fmax=0.01, steps=200)
     modes = normal_modes(surface, atoms)

@@ -8,7 +8,8 @@ import hashlib
 import json
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,20 +19,23 @@ from deltapes.arrays import Array
 from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError
 from deltapes.report import Report
+from deltapes.workflows.database import transaction
 
 APPLICATION = int.from_bytes(b"dpes")
-VERSION = 1
-_SCHEMA = f"""
-    BEGIN IMMEDIATE;
-    PRAGMA application_id = {APPLICATION};
-    PRAGMA user_version = {VERSION};
-    CREATE TABLE IF NOT EXISTS settings (json TEXT NOT NULL);
-    CREATE TABLE IF NOT EXISTS points (
-        number INTEGER PRIMARY KEY, key TEXT UNIQUE NOT NULL, positions BLOB NOT NULL,
-        energy REAL, forces BLOB, error TEXT
-    );
-    COMMIT;
-"""
+#: The statements that bring a store from each version to the next, beginning with an empty file.
+_UPGRADES = [
+    [
+        f"PRAGMA application_id = {APPLICATION}",
+        "CREATE TABLE settings (json TEXT NOT NULL)",
+        """CREATE TABLE points (
+            number INTEGER PRIMARY KEY, key TEXT UNIQUE NOT NULL, positions BLOB NOT NULL,
+            energy REAL, forces BLOB, error TEXT
+        )""",
+    ],
+    # The version of the store under which each label was computed, or last checked.
+    ["ALTER TABLE points ADD COLUMN version INTEGER NOT NULL DEFAULT 1"],
+]
+VERSION = len(_UPGRADES)
 
 Settings = dict[str, Any]
 
@@ -114,11 +118,27 @@ class LabelStore(Report):
     def record(self, settings: Settings, key: str, outcome: Outcome) -> None:
         """Put an outcome on disk. A label that is there already stays."""
         energy, forces, error = outcome
-        row = energy, None if forces is None else _blob(forces), error, key
+        row = energy, None if forces is None else _blob(forces), error, VERSION, key
         with self._transaction(write=True) as database:
             self._require(settings, _settings(database))
             database.execute(
-                "UPDATE points SET energy=?, forces=?, error=? WHERE key=? AND energy ISNULL", row
+                "UPDATE points SET energy=?, forces=?, error=?, version=? "
+                "WHERE key=? AND energy ISNULL",
+                row,
+            )
+
+    def unchecked(self) -> list[str]:
+        """Return the keys of the labels that an earlier version computed, and none has checked."""
+        query = "SELECT key FROM points WHERE energy NOTNULL AND version < ? ORDER BY number"
+        with self._transaction(write=True) as database:
+            return [key for (key,) in database.execute(query, [VERSION])]
+
+    def record_check(self, key: str, passed: bool) -> None:
+        """Accept the label of an earlier version, or let its point wait for a new one."""
+        change = f"version={VERSION}" if passed else "energy=NULL, forces=NULL"
+        with self._transaction(write=True) as database:
+            database.execute(
+                f"UPDATE points SET {change} WHERE key=? AND version<?", [key, VERSION]
             )
 
     def __str__(self) -> str:
@@ -147,14 +167,18 @@ class LabelStore(Report):
         if not write and not self.path.exists():
             raise DataError(f"{self.path}: there is no such file")
         try:
-            with closing(sqlite3.connect(self.path, timeout=60)) as database, database:
-                if write and not database.execute("SELECT 1 FROM sqlite_master").fetchone():
-                    database.executescript(_SCHEMA)
-                database.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-                if database.execute("PRAGMA application_id").fetchone()[0] != APPLICATION:
+            with transaction(self.path, write) as database:
+                is_new = write and not database.execute("SELECT 1 FROM sqlite_master").fetchone()
+                application = database.execute("PRAGMA application_id").fetchone()[0]
+                version = database.execute("PRAGMA user_version").fetchone()[0]
+                if not is_new and application != APPLICATION:
                     raise sqlite3.DatabaseError("it is another kind of database")
-                if database.execute("PRAGMA user_version").fetchone()[0] > VERSION:
+                if version > VERSION:
                     raise sqlite3.DatabaseError("a newer deltapes wrote it")
+                if write and version < VERSION:
+                    for statement in chain(*_UPGRADES[version:]):
+                        database.execute(statement)
+                    database.execute(f"PRAGMA user_version = {VERSION}")
                 yield database
         except sqlite3.DatabaseError as error:
             raise DataError(f"cannot use {self.path} as a store of labels: {error}") from None

@@ -1,4 +1,4 @@
-"""A dear calculator as a potential, so that a search or a Hessian resumes and runs in parallel."""
+"""An expensive calculator as a potential, whose points are kept and computed in parallel."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,7 +13,7 @@ from deltapes.errors import DataError
 from deltapes.potential import Potential
 from deltapes.workflows.labelling import label
 
-#: Of the Hessian's central differences, Å.
+#: The step of the Hessian's central differences, Å.
 STEP = 0.005
 
 

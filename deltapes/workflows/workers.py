@@ -4,16 +4,36 @@ Each runner yields ``(key, result)`` as the jobs finish. A job that kills every 
 it up has the result ``None``.
 """
 
+import os
+import sys
 from collections import Counter, deque
 from collections.abc import Callable, Generator, Mapping
 from concurrent.futures import FIRST_COMPLETED, wait
+from contextlib import suppress
 from typing import Any
+
+import psutil
+
+from deltapes.memory import available_memory
 
 Results = Generator[tuple[str, Any], None, None]
 
 #: A job is given up when this many local workers have died on it.
 MOST_DEATHS = 3
 _THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+#: The variable that tells a local worker its share of the memory, in bytes.
+_MEMORY_SETTING = "DELTAPES_WORKER_MEMORY"
+
+
+def worker_memory() -> int:
+    """Return the bytes that the job in this process may fill, those that it holds included."""
+    limits = [available_memory() + psutil.Process().memory_info().rss]
+    if _MEMORY_SETTING in os.environ:
+        limits.append(int(os.environ[_MEMORY_SETTING]))
+    if distributed := sys.modules.get("distributed"):
+        with suppress(ValueError):  # This process is no dask worker.
+            limits.append(distributed.get_worker().memory_manager.memory_limit or limits[0])
+    return min(limits)
 
 
 def on_cores(
@@ -26,9 +46,12 @@ def on_cores(
     """
     from joblib.externals.loky.process_executor import ProcessPoolExecutor, TerminatedWorkerError
 
+    settings = dict.fromkeys(_THREAD_SETTINGS, str(threads))
+    settings[_MEMORY_SETTING] = str(available_memory() // workers)
+
     def new_pool() -> Any:
         # The timeout ends the workers of a run that was killed.
-        return ProcessPoolExecutor(1, timeout=10, env=dict.fromkeys(_THREAD_SETTINGS, str(threads)))
+        return ProcessPoolExecutor(1, timeout=10, env=settings)
 
     waiting, deaths = deque(jobs), Counter[str]()
     pools = [new_pool() for _ in range(workers)]

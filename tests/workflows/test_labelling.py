@@ -3,6 +3,7 @@ import subprocess
 import sys
 import threading
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,7 @@ from workflows.calculators import Spring, dimers, finished
 
 import deltapes as dp
 from deltapes.workflows import LabelStore
-from deltapes.workflows.point import compute_apart
+from deltapes.workflows.point import apart, compute
 
 LENGTHS = np.array([0.8, 0.9, 1.1, 1.2, 1.3, 1.4])
 
@@ -197,7 +198,8 @@ def test_parallel_points_share_no_folder(tmp_path):
             super().calculate(*arguments)
 
     for atoms in dimers(0.9, 1.1):
-        outcome = compute_apart(SumCalculator([Writer(tmp_path), Writer(tmp_path)]), True, atoms)
+        both = SumCalculator([Writer(tmp_path), Writer(tmp_path)])
+        outcome = apart(partial(compute, with_forces=True), both, atoms)
         assert outcome.energy == pytest.approx(-59.98)
     assert len(set(folders)) == 4
 
