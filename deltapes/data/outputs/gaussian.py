@@ -34,9 +34,12 @@ def read(content: str) -> list[Result]:
     route, frequencies_due = "", False
     for job in jobs:
         # The frequency job that Gaussian adds to an optimisation repeats only part of the route.
-        added = "genchk" in route_of(job)
-        route = route if added and route else route_of(job)
-        results += _job(job, route)
+        added = bool(results) and "genchk" in route_of(job)
+        if added:
+            results += [step._replace(level=results[-1].level) for step in _job(job, route)]
+        else:
+            route = route_of(job)
+            results += _job(job, route)
         both = has_keyword(r"f?opt\w*", route) and has_keyword(r"freq\w*", route)
         frequencies_due = both and not added and "calcall" not in route
     if frequencies_due:
@@ -99,7 +102,7 @@ def _geometry(orientations: dict[str, str], forces: Array | None) -> tuple[Indic
     tables = [_real_atoms(table) for table in orientations.values()]
     numbers = atomic_numbers([row.split()[1] for row in tables[0]])
     given, standard = columns(tables[0]), columns(tables[-1])
-    if forces is None or forces.shape != given.shape:
+    if forces is None or not forces.shape == given.shape == standard.shape:
         return numbers, given
     # An integration grid leaves a small torque in the right orientation too.
     noise = max(1e-5, 0.01 * np.abs(forces).max())

@@ -78,8 +78,8 @@ def rows(row: str, text: str) -> list[str]:
 
 def number(word: str) -> float:
     """Return the value of a Fortran number such as ``-0.76D+02``."""
-    if not word[-1].isdigit():
-        raise DataError(f"printed {word} in place of a number")
+    if not word[-1:].isdigit():
+        raise DataError(f"printed {word!r} in place of a number")
     return float(word.upper().replace("D", "E"))
 
 
