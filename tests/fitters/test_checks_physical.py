@@ -122,10 +122,11 @@ def test_a_diatomics_wrong_unit_is_named(true, read):
         check(misread(data, true, read))
 
 
-def test_three_frames_in_kcal_per_mol_read_as_hartree_are_named():
+@pytest.mark.parametrize("energies", [(0.1, 1.2, 4.0), (0.3, 9.0, 70.0)])
+def test_three_frames_in_kcal_per_mol_read_as_hartree_are_named(energies):
     water = molecule("H2O")
     positions = [water.positions * scale for scale in (1, 1.03, 1.06)]
-    data = dp.Dataset(water.numbers, positions, np.array([0.1, 1.2, 4.0]) * ENERGIES["kcal/mol"])
+    data = dp.Dataset(water.numbers, positions, np.array(energies) * ENERGIES["kcal/mol"])
     assert check(data) == 3
     with pytest.raises(dp.DataError, match="kcal/mol read as hartree"):
         check(misread(data, "kcal/mol", "hartree"))

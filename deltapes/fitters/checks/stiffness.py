@@ -28,24 +28,25 @@ TOO_SOFT = ("hartree", "eV")
 def check_stiffness(data: Dataset) -> None:
     """Raise if the energies are in another unit than they were read in."""
     data = data[:: len(data) // 400 + 1]
-    if len(data) < 3:
+    if len(data) < 2:
         return
     strain = Strain(data)
     spread, excess = _spread(data.energies, strain), _excess(data.energies, strain)
     total = _mix_up_of_total(data)
     if total == TOO_SOFT and spread < 0.25:
         raise _refusal(data, "are the size of a total energy in hartree, and too soft", [total])
-    if total is not None and total != TOO_SOFT and (spread > 3 or excess > 1):
+    if total is not None and total != TOO_SOFT and (spread > 1.5 or excess > 1):
         raise _refusal(data, "are too large for these atoms, and too stiff", [total])
 
     wells = fit_wells(data, strain)
     if wells is not None and wells.stiffness - wells.error / 2 > 8 and excess > 0.4:
         fault = f"make the bonds about {wells.stiffness:,.0f} times as stiff as typical ones"
-        raise _refusal(data, fault, _mix_ups_between(wells.stiffness / 2.5, wells.stiffness * 2.5))
+        raise _refusal(data, fault, _mix_ups_between(wells.stiffness / 3, wells.stiffness * 3))
     if excess > 1:
+        rise = np.sort(data.energies)[len(data) // 2] - data.energies.min()
         fault = (
-            f"differ by {np.median(data.energies) - data.energies.min():.3g} eV between similar "
-            f"geometries: either they are too stiff for a molecule, or they do not share one zero"
+            f"differ by {rise:,.1f} eV between similar geometries: either they are too stiff for "
+            f"a molecule, or they do not share one zero"
         )
         raise _refusal(data, fault, _mix_ups_between(excess, 40 * excess))
     if wells is not None and wells.plain and 0.5 < wells.stiffness / MIX_UPS[TOO_SOFT] < 2.5:
@@ -67,6 +68,7 @@ def _excess(energies: Array, strain: Strain) -> float:
     origin = np.argsort(energies)[len(energies) // 20]
     ratios = np.abs(energies - energies[origin]) / (strain.allowances(origin) + 0.01)
     median = np.percentile(np.delete(ratios, origin), 50, method="lower")
+    # The median of a few frames is less sure, and gets a wider margin.
     return float(median / (3 + 10 / len(energies)))
 
 

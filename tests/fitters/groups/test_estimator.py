@@ -113,11 +113,13 @@ def test_faults_in_the_datasets_are_named(datasets):
     propane, butane, pentane, isobutane = datasets
     scale = 1 / dp.units.energy_unit("kcal/mol")
     wrong = butane.replace(energies=scale * butane.energies, forces=scale * butane.forces)
+    stiff = butane.replace(energies=4.184 * butane.energies, forces=4.184 * butane.forces)
     for data, message in [
         ([], "needs datasets"),
         ([propane, "c04.zip"], "needs a Dataset"),
         ([propane, butane.replace(forces=-butane.forces)], "C4H10 point uphill"),
-        ([propane, wrong, pentane], "C4H10 change .* kcal/mol"),
+        ([propane, wrong, pentane], "C4H10 .* kcal/mol"),
+        ([propane, stiff, pentane], "C4H10 change .* the other datasets"),
         ([propane.replace(level="HF"), butane.replace(level="MP2")], "one level of theory"),
         ([butane, butane.replace(energies=butane.energies + 40)], "differ by 40 eV"),
         (dp.Dataset.from_atoms([*butane, *isobutane]), "each isomer as its own dataset"),
