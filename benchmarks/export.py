@@ -40,7 +40,7 @@ def measure(model, compiler, folder):
     source, caller = folder / f"pes.{suffix}", folder / f"loop.{suffix}"
     dp.export(model, source, driver=False)
     x = (", &\n" if suffix == "f90" else ", ").join(map(str, model.molecule.positions.ravel()))
-    caller.write_text(loop.format(x=x, calls=CALLS))
+    caller.write_text(loop.format(x=x, calls=CALLS), encoding="ascii")
     start = time.perf_counter()
     command = [compiler, "-O2", "-Wall", "-Werror", source, caller, "-lm", "-o", "loop"]
     subprocess.run(command, cwd=folder, check=True)

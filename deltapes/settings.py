@@ -10,6 +10,8 @@ from deltapes.errors import DataError
 
 #: The stated limits on a run. A larger number is a slip of the hand, however large the machine.
 MOST_STEPS, MOST_SAMPLES, MOST_RUNS = 10**9, 10**8, 10**5
+#: Beside forces of this weight, the energies are already lost in the rounding.
+MOST_WEIGHT = 10**18
 
 
 def require(

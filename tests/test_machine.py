@@ -79,7 +79,7 @@ def test_a_fit_is_refused_under_a_ulimit(limit, usage, water):
     data = labelled("CH3CH2OH", 20)
     with limited(limit, getattr(psutil.Process().memory_info(), usage) + GB // 2):
         assert memory.available_memory() < 0.6 * GB
-        with pytest.raises(dp.DataError, match=r"needs .* GB of memory, and \d+ MB is available"):
+        with pytest.raises(dp.DataError, match=r"7,615 terms .* and \d+ MB is available"):
             dp.PIP(4).fit(data)
 
 

@@ -12,6 +12,7 @@ from deltapes.cli.common import (
     open_model,
 )
 from deltapes.files import write_geometries
+from deltapes.memory import require_room_for_atoms
 
 
 def dmc(
@@ -65,12 +66,17 @@ def dmc(
     overwrite
         Replace the plot and the snapshot if they exist.
     """
+    from deltapes.analysis.common import resolve
+
     check_output(checkpoint, True, [model, geometry])
     check_plot(plot, overwrite, [model, geometry, checkpoint])
     check_geometry_output(snapshot, overwrite, [model, geometry, checkpoint, plot])
+    potential, atoms = resolve(open_model(model), open_geometry(geometry, length_unit))
+    if snapshot is not None:
+        require_room_for_atoms(walkers, len(atoms), "use fewer walkers, or leave out --snapshot")
     state = dp.simulation.diffusion_monte_carlo(
-        open_model(model),
-        open_geometry(geometry, length_unit),
+        potential,
+        atoms,
         walkers=walkers,
         steps=steps,
         timestep_au=timestep_au,

@@ -38,9 +38,11 @@ def cases():
 def completed(path, wanted):
     """Return the errors of all cases, after running those that the file lacks."""
     if not path.exists():
-        path.write_text(",".join([*Case._fields, "direct_cm-1", "on_coulomb_cm-1"]) + "\n")
+        path.write_text(
+            ",".join([*Case._fields, "direct_cm-1", "on_coulomb_cm-1"]) + "\n", encoding="utf-8"
+        )
     results = {}
-    with path.open("r+", buffering=1) as file:
+    with path.open("r+", buffering=1, encoding="utf-8") as file:
         for curve, optimizer, *numbers in list(csv.reader(file))[1:]:
             weight, cutoff, seed, *errors = map(float, numbers)
             results[Case(curve, optimizer, weight, cutoff, int(seed))] = errors

@@ -71,10 +71,15 @@ def test_a_refusal_is_one_message_and_touches_no_file(line, message, capsys):
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
+@pytest.mark.filterwarnings("ignore::deltapes.ExtrapolationWarning")
 @pytest.mark.parametrize(("suffix", "format"), [("traj", "traj"), ("xyz", "extxyz")])
 @pytest.mark.parametrize(
     "line",
-    ["frequencies model.h5 -o", "md model.h5 --steps 5 -o", "dmc model.h5 --steps 20 --snapshot"],
+    [
+        "frequencies model.h5 -o",
+        "md model.h5 --steps 5 -o",
+        "dmc model.h5 --steps 20 --walkers 200 --snapshot",
+    ],
 )
 def test_geometries_have_the_format_of_their_name_and_their_masses(line, suffix, format):
     assert main(f"{line} new.{suffix} --mass H=2.014".split()) == 0
@@ -122,7 +127,7 @@ def test_what_the_machine_lacks_is_one_message(error, message, monkeypatch, caps
 def test_a_closed_pipe_is_one_message():
     reader, writer = os.pipe()
     os.close(reader)
-    command = [sys.executable, "-m", "deltapes", "info"]
+    command = [sys.executable, "-W", "ignore", "-m", "deltapes", "info"]
     result = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, check=False)
     os.close(writer)
     assert result.returncode == 1

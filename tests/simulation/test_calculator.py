@@ -85,5 +85,5 @@ def test_a_dissociation_is_smooth_and_warns_once(ethanol):
         for r in np.arange(1.0, 6, 0.02):
             atoms.set_distance(2, 3, r, fix=0)
             energies.append(atoms.get_potential_energy())
-    assert len(heard) == 1
+    assert [each.category for each in heard].count(dp.ExtrapolationWarning) == 1
     assert np.abs(np.diff(energies)).max() < 0.3

@@ -11,7 +11,7 @@ from deltapes.fitters.fitter import Task
 from deltapes.fitters.groups.training import Training
 from deltapes.model import Model
 from deltapes.molecule.elements import formula
-from deltapes.settings import require
+from deltapes.settings import MOST_WEIGHT, require
 from deltapes.terms import Sum
 
 #: Past this, a group of four atoms alone has thousands of terms.
@@ -76,7 +76,7 @@ class GroupPIP(Model):
             if degree > MOST_DEGREE:
                 raise DataError(f"a group's degree is at most {MOST_DEGREE}, not {degree}")
         require("morse_range", self.morse_range, 0, above=True)
-        require("force_weight", self.force_weight, 0)
+        require("force_weight", self.force_weight, 0, MOST_WEIGHT)
         if self.ridge != "auto":
             require("ridge, unless 'auto',", self.ridge, 0)
 

@@ -22,7 +22,7 @@ from deltapes.fitters.pip.basis import MOST_DEGREE
 from deltapes.memory import require_memory
 from deltapes.molecule.molecule import Molecule
 from deltapes.molecule.symmetry import Symmetry
-from deltapes.settings import MOST_STEPS, require
+from deltapes.settings import MOST_STEPS, MOST_WEIGHT, require
 from deltapes.units import BOHR
 
 #: Each optimiser's most steps, unless ``steps`` is given.
@@ -173,7 +173,7 @@ class NeuralNet(Fitter):
         ):
             if (value := getattr(self, name)) != unset:
                 require(f"{name}, unless {unset!r},", value, least, most, whole=True)
-        require("force_weight", self.force_weight, 0)
+        require("force_weight", self.force_weight, 0, MOST_WEIGHT)
         require("prior", self.prior, 0, above=True)
         require("learning_rate", self.learning_rate, 0, above=True)
         require("validation", self.validation, 0, 0.5)

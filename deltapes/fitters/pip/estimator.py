@@ -10,7 +10,7 @@ from deltapes.fitters.pip.polynomial import Polynomial
 from deltapes.fitters.pip.training import Training
 from deltapes.molecule.molecule import Molecule
 from deltapes.molecule.symmetry import Symmetry
-from deltapes.settings import require
+from deltapes.settings import MOST_WEIGHT, require
 from deltapes.units import BOHR
 
 
@@ -81,7 +81,7 @@ class PIP(Fitter):
 
     def _check_settings(self) -> None:
         require("degree", self.degree, 1, MOST_DEGREE, whole=True)
-        require("force_weight", self.force_weight, 0)
+        require("force_weight", self.force_weight, 0, MOST_WEIGHT)
         if self.morse_range != "auto":
             require("morse_range, unless 'auto',", self.morse_range, 0, above=True)
         if self.ridge != "auto":
