@@ -54,7 +54,9 @@ class GroundState(Report):
 
     def walkers(self, snapshot: int = -1) -> list[Atoms]:
         """Return the walkers of one snapshot."""
-        require_room_for_atoms(*self.snapshots.shape[1:3], "use the array of snapshots")
+        require_room_for_atoms(
+            self.snapshots.shape[1], len(self.minimum), "use the array of snapshots"
+        )
         numbers, masses = self.minimum.numbers, self.minimum.get_masses()
         return [Atoms(numbers, each, masses=masses) for each in self.snapshots[snapshot]]
 
