@@ -45,6 +45,9 @@ class Reading:
         2S + 1.
     level : str
         The level of theory, to keep with the model.
+    isolated : bool
+        Read a molecule in a periodic box as isolated, and leave out the single-atom frames with
+        which a MACE file starts.
     """
 
     energy_unit: str | None = None
@@ -59,6 +62,7 @@ class Reading:
     charge: int | None = None
     multiplicity: int | None = None
     level: str | None = None
+    isolated: bool = False
 
 
 def is_reference_set(name: str) -> bool:
@@ -73,17 +77,19 @@ def data_files(names: list[str], reading: Reading | None) -> list[str | Path | N
 
 def open_data(files: list[str], reading: Reading | None) -> Any:
     """Return the frames of some files, or the reference set of that name."""
-    options = asdict(reading or Reading())
+    unset = asdict(Reading())
+    given = {
+        key: value for key, value in asdict(reading or Reading()).items() if value != unset[key]
+    }
     if len(files) == 1 and is_reference_set(files[0]):
-        own = asdict(Reading())
-        if given := [name for name, value in options.items() if value != own[name]]:
+        if given:
             flags = ", ".join(f"--{name.replace('_', '-')}" for name in given)
             raise dp.DataError(
                 f"{files[0]} is a reference set, which states its own units, charge and level: "
                 f"leave out {flags}"
             )
         return dp.datasets.load(files[0])
-    return dp.read(files, **options)
+    return dp.read(files, **given)
 
 
 def open_model(model: str | Path) -> Any:
@@ -140,11 +146,11 @@ def _same_file(first: Path, second: Path) -> bool:
     return first.resolve() == second.resolve()
 
 
-def open_geometry(path: str | None, length_unit: str | None = None) -> Any:
+def open_geometry(path: str | None, length_unit: str | None = None, isolated: bool = False) -> Any:
     """Return the one geometry in a file, or None without a file."""
     if path is None:
         return None
-    atoms, *others = dp.read_geometries(path, length_unit=length_unit)
+    atoms, *others = dp.read_geometries(path, length_unit=length_unit, isolated=isolated)
     if others:
         raise dp.DataError(f"{path} holds {len(others) + 1:,} geometries: give one")
     return atoms

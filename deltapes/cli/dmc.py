@@ -31,6 +31,7 @@ def dmc(
     snapshot_interval: int = 1000,
     seed: int = 0,
     length_unit: str | None = None,
+    isolated: bool = False,
     overwrite: bool = False,
 ) -> None:
     """Find the zero-point energy by diffusion Monte Carlo.
@@ -63,6 +64,8 @@ def dmc(
         Seed of the walkers' random moves.
     length_unit
         The unit of the geometry's positions, where the file does not say.
+    isolated
+        Read a molecule in a periodic box as isolated.
     overwrite
         Replace the plot and the snapshot if they exist.
     """
@@ -71,7 +74,7 @@ def dmc(
     check_output(checkpoint, True, [model, geometry])
     check_plot(plot, overwrite, [model, geometry, checkpoint])
     check_geometry_output(snapshot, overwrite, [model, geometry, checkpoint, plot])
-    potential, atoms = resolve(open_model(model), open_geometry(geometry, length_unit))
+    potential, atoms = resolve(open_model(model), open_geometry(geometry, length_unit, isolated))
     if snapshot is not None:
         require_room_for_atoms(walkers, len(atoms), "use fewer walkers, or leave out --snapshot")
     state = dp.simulation.diffusion_monte_carlo(

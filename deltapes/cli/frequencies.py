@@ -19,6 +19,7 @@ def frequencies(
     mass: list[str] | None = None,
     output: Annotated[Path | None, Parameter(alias="-o")] = None,
     length_unit: str | None = None,
+    isolated: bool = False,
     overwrite: bool = False,
 ) -> None:
     """Find a minimum or a saddle, and print its harmonic frequencies.
@@ -37,12 +38,14 @@ def frequencies(
         An .xyz or .traj file for the geometry that was found.
     length_unit
         The unit of the positions, where the file does not say.
+    isolated
+        Read a molecule in a periodic box as isolated.
     overwrite
         Replace the output if it exists.
     """
     check_geometry_output(output, overwrite, [model, geometry])
     potential, masses = open_model(model), isotopes(mass)
-    atoms = open_geometry(geometry, length_unit)
+    atoms = open_geometry(geometry, length_unit, isolated)
     if search == "minimum":
         atoms = dp.analysis.minimize(potential, atoms)
     elif atoms is None:

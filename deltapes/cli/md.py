@@ -24,6 +24,7 @@ def md(
     mass: list[str] | None = None,
     seed: int = 0,
     length_unit: str | None = None,
+    isolated: bool = False,
     overwrite: bool = False,
 ) -> None:
     """Run molecular dynamics, and write ASE trajectories.
@@ -54,6 +55,8 @@ def md(
         Seed of the initial velocities and the thermostat.
     length_unit
         The unit of the geometry's positions, where the file does not say.
+    isolated
+        Read a molecule in a periodic box as isolated.
     overwrite
         Replace the output if it exists.
     """
@@ -63,7 +66,7 @@ def md(
         check_output(path, overwrite, [model, geometry])
     run = dp.simulation.dynamics(
         open_model(model),
-        open_geometry(geometry, length_unit),
+        open_geometry(geometry, length_unit, isolated),
         steps=steps,
         timestep_fs=timestep_fs,
         temperature_K=temperature,

@@ -17,6 +17,7 @@ def predict(
     output: Annotated[Path | None, Parameter(alias="-o")] = None,
     unit: str = "eV",
     length_unit: str | None = None,
+    isolated: bool = False,
     overwrite: bool = False,
 ) -> None:
     """Print the energies of geometries, or write them with their forces.
@@ -33,12 +34,14 @@ def predict(
         The unit of the printed energies.
     length_unit
         The unit of the positions, where the file does not say.
+    isolated
+        Read a molecule in a periodic box as isolated.
     overwrite
         Replace the output if it exists.
     """
     check_output(output, overwrite, [model, *geometries])
     potential, size = open_model(model), dp.units.energy_unit(unit)
-    images = dp.read_geometries(geometries, length_unit=length_unit)
+    images = dp.read_geometries(geometries, length_unit=length_unit, isolated=isolated)
     energies, forces = potential.energy_and_forces(images)
     if output is None:
         print(f"# frame  energy ({unit})")

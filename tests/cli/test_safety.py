@@ -94,6 +94,16 @@ def test_md_takes_a_geometry_in_bohr():
     np.testing.assert_allclose(ase.io.read("md.traj", 0).positions, atoms.positions, atol=1e-7)
 
 
+@pytest.mark.parametrize("command", ["info", "predict model.h5", "frequencies model.h5"])
+def test_a_molecule_in_a_box_is_read_as_isolated_on_request(command, capsys):
+    atoms = ase.io.read("one.xyz")
+    atoms.cell, atoms.pbc = [20, 20, 20], True
+    ase.io.write("box.xyz", atoms)
+    assert main(f"{command} box.xyz".split()) == 1
+    assert "--isolated" in capsys.readouterr().err
+    assert main(f"{command} box.xyz --isolated".split()) == 0
+
+
 @pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
 def test_a_narrow_console_gets_utf8(encoding, monkeypatch):
     def printed(*arguments):
