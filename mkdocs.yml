@@ -22,6 +22,8 @@ nav:
   - tutorial.md
   - How to:
       - data.md
+      - program-outputs.md
+      - label-checks.md
       - polynomials.md
       - delta-models.md
       - networks.md

@@ -8,7 +8,16 @@ from functools import cache, partial
 from typing import Any
 
 import numba
+from numba.core.caching import FunctionCache
 from numba.experimental import structref
+
+
+class _Cache(FunctionCache):
+    """numba's cache, which on a full disk does without saving."""
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(sig, data)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -19,7 +28,7 @@ def kernel(function: Callable[..., Any]) -> Any:
     options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
     compiled: Any = numba.njit(function, fastmath={"contract", "reassoc", "nsz"}, **options)
     with suppress(RuntimeError):
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)
     return compiled
 
 

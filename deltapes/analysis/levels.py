@@ -9,10 +9,11 @@ from scipy.linalg import eigvalsh, toeplitz
 
 from deltapes.analysis.common import resolve
 from deltapes.analysis.stationary import ConvergenceError, minimize
-from deltapes.analysis.vibrations import HBAR, Masses, masses_of
+from deltapes.analysis.vibrations import HBAR
 from deltapes.arrays import Array
 from deltapes.errors import DataError
 from deltapes.memory import require_memory
+from deltapes.molecule.masses import Masses, masses_of
 from deltapes.report import Report, table
 from deltapes.settings import require
 from deltapes.units import WAVENUMBER

@@ -1,18 +1,16 @@
 """Harmonic frequencies, normal modes and the zero-point energy."""
 
 import warnings
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from ase import Atoms, units
-from numpy.typing import ArrayLike
 
 from deltapes.analysis.common import internal_modes, resolve
 from deltapes.analysis.stationary import minimize
 from deltapes.arrays import Array
-from deltapes.errors import DataError
+from deltapes.molecule.masses import Masses, masses_of
 from deltapes.report import Report, table
 from deltapes.units import WAVENUMBER
 
@@ -20,9 +18,6 @@ from deltapes.units import WAVENUMBER
 HBAR: float = units._hbar * units.J * units.s
 #: With a larger force (eV/Å) on any atom, a geometry is not stationary.
 STATIONARY = 0.05
-
-#: One mass for each atom, or the changed ones by element or index: ``{"H": 2.014}``.
-Masses = ArrayLike | Mapping[str | int, float] | None
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -57,7 +52,7 @@ class NormalModes(Report):
 def normal_modes(model: Any, atoms: Atoms | None = None, masses: Masses = None) -> NormalModes:
     """Return the vibrations of the atoms as they are; without atoms, those of the minimum.
 
-    ``masses`` (u) replace the atoms' own: all of them, or some, as in ``{"H": 2.014, 0: 13.003}``.
+    ``masses`` replace the atoms' own, in u or by name: all, or some: ``{"H": "D", 0: 13.003}``.
     """
     potential, atoms = resolve(model, minimize(model) if atoms is None else atoms)
     atoms.set_masses(masses_of(atoms, masses))
@@ -75,19 +70,3 @@ def normal_modes(model: Any, atoms: Atoms | None = None, masses: Masses = None) 
 def frequencies(model: Any, atoms: Atoms | None = None, masses: Masses = None) -> Array:
     """Return the harmonic frequencies in cm⁻¹, ascending, imaginary ones as negative."""
     return normal_modes(model, atoms, masses).frequencies
-
-
-def masses_of(atoms: Atoms, masses: Masses) -> Array:
-    """Return the mass of each atom. An index counts before an element."""
-    if masses is None or isinstance(masses, Mapping):
-        changes, symbols = masses or {}, atoms.get_chemical_symbols()
-        for key in set(changes) - {*symbols, *range(len(atoms))}:
-            raise DataError(
-                f"masses: {key!r} is neither an element nor an index of {atoms.symbols}"
-            )
-        own = enumerate(zip(symbols, atoms.get_masses(), strict=True))
-        masses = [changes.get(atom, changes.get(symbol, mass)) for atom, (symbol, mass) in own]
-    values = np.asarray(masses, dtype=float)
-    if values.shape != (len(atoms),) or not (np.isfinite(values) & (values > 0)).all():
-        raise DataError(f"expected {len(atoms)} masses above 0, not {values}")
-    return values

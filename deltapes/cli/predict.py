@@ -1,7 +1,7 @@
 """``deltapes predict``."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
@@ -51,6 +51,8 @@ def predict(
     for atoms, energy, force in zip(images, energies, forces, strict=True):
         atoms.info["energy"], atoms.arrays["forces"] = energy, force
     state = getattr(potential, "provenance_", None)
-    known = {name: getattr(state, name, None) for name in ("charge", "multiplicity")}
+    known: dict[str, Any] = {
+        name: getattr(state, name, None) for name in ("charge", "multiplicity")
+    }
     dp.Dataset.from_atoms(images, level=f"fitted surface {Path(model).name}", **known).write(output)
     print(f"Wrote {len(images):,} frames to {output}")

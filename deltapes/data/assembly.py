@@ -1,111 +1,122 @@
-"""From a list of frames to a dataset: one molecule, one atom order, one charge and level."""
+"""From blocks of frames to a dataset: one molecule, one atom order, one charge and level."""
 
 from typing import Any
 
 import numpy as np
+from ase.data import atomic_masses
 
 from deltapes.arrays import Array
-from deltapes.data import labels
-from deltapes.data.frame import Frame, located
+from deltapes.data import labels, text
+from deltapes.data.block import Block, Options, located
 from deltapes.errors import DataError
 from deltapes.molecule.elements import formula
-from deltapes.molecule.geometry import COINCIDENT, check_positions, distances
-from deltapes.molecule.matching import align
+from deltapes.molecule.geometry import check_positions
+from deltapes.molecule.matching import align, reorder
+from deltapes.molecule.state import stated_by
 
-_FACTS = {
-    "charge": ("charge", "total_charge", "q"),
-    "multiplicity": ("multiplicity", "spin_multiplicity", "mult"),
-    "level": ("level", "level_of_theory", "theory"),
-    "credit": ("credit",),
-}
+_TEXT_KEYS = {"level": ("level", "level_of_theory", "theory"), "credit": ("credit",)}
 
 
-def geometry(frame: Frame, options: labels.Options) -> Array:
-    """Return the positions in Å of a frame that is a molecule."""
-    if np.any(frame.values.get("pbc", False)):
-        raise DataError(
-            "it is periodic, and deltapes fits isolated molecules "
-            '(for a whole molecule in a box, set pbc="F F F")'
-        )
-    return labels.positions(frame, options)
-
-
-def state(frame: Frame) -> dict[str, int]:
-    """Return what one frame says of its charge and multiplicity."""
-    facts = {name: _fact([frame], name) for name in ("charge", "multiplicity")}
-    return {name: value for name, value in facts.items() if value is not None}
-
-
-def assemble(frames: list[Frame], options: labels.Options, **given: Any) -> dict[str, Any]:
+def assemble(blocks: list[Block], options: Options, **given: Any) -> dict[str, Any]:
     """Return the arguments of ``Dataset``; a fact that is ``given`` replaces the frames' own."""
-    _check_formulas(frames)
-    positions = np.empty((len(frames), *frames[0].positions.shape))
-    energies, forces = np.empty(len(frames)), np.full_like(positions, np.nan)
-    for row, frame in enumerate(frames):
-        with located(frame.place):
-            positions[row] = geometry(frame, options)
-            energies[row], vectors = labels.labels(frame, options)
-        if vectors is not None:
-            forces[row] = vectors
-    if options.forces_key and not any(options.forces_key in frame.values for frame in frames):
+    blocks = molecules(blocks, options)
+    _check_formulas(blocks)
+    if options.forces_key and not any(options.forces_key in block.values for block in blocks):
         raise DataError(
-            f"{frames[0].file}: there are no forces called {options.forces_key!r} "
-            f"(keys found: {', '.join(frames[0].values)})"
+            f"{blocks[0].file}: there are no forces called {options.forces_key!r} "
+            f"(keys found: {', '.join(blocks[0].values)})"
         )
-    _check_geometries(frames, positions)
+    positions, energies, forces = map(
+        np.concatenate, zip(*(_labelled(block, options) for block in blocks), strict=True)
+    )
+    numbers, orders = align(np.concatenate([block.numbers for block in blocks]), positions)
+    masses = reorder(np.concatenate(list(map(masses_in, blocks))), orders)
+    positions, forces = reorder(positions, orders), reorder(forces, orders)
 
-    numbers, orders = align(np.array([frame.numbers for frame in frames]), positions)
-    rows = np.arange(len(frames))[:, None]
+    facts = {name: value for name, value in given.items() if value is not None}
+    for name in ("charge", "multiplicity", "level", "credit"):
+        if name not in facts:
+            facts[name] = _fact(blocks, name, facts.get("charge"))
     return {
         "symbols": numbers,
-        "positions": positions[rows, orders],
+        "positions": positions,
         "energies": energies,
-        "forces": None if np.isnan(forces).all() else forces[rows, orders],
-        **{
-            name: _fact(frames, name) if given.get(name) is None else given[name] for name in _FACTS
-        },
+        "forces": None if np.isnan(forces).all() else forces,
+        # Isotopologues share a surface, so a dataset may mix them. It then has no masses.
+        "masses": masses[0] if np.ptp(masses, axis=0).max() < 1e-3 else None,
+        **facts,
     }
 
 
-def _check_formulas(frames: list[Frame]) -> None:
-    first = frames[0]
-    elements = sorted(first.numbers.tolist())
-    for frame in frames:
-        if sorted(frame.numbers.tolist()) != elements:
+def molecules(blocks: list[Block], options: Options) -> list[Block]:
+    """Return the blocks, under ``isolated`` without the lone atoms that give MACE its zeros."""
+    kept = [block for block in blocks if block.numbers.shape[1] > 1]
+    return kept if options.isolated and kept else blocks
+
+
+def masses_in(block: Block) -> Array:
+    """Return the masses (frames, atoms) that a block states, or else the standard ones."""
+    if "masses" not in block.values or block.values["masses"].size != block.numbers.size:
+        return atomic_masses[block.numbers]
+    masses = text.numbers(block.values["masses"], block.place).reshape(block.numbers.shape)
+    block.require((np.isfinite(masses) & (masses > 0)).all(axis=1), "a mass is not above 0")
+    return masses
+
+
+def stated_in(block: Block, name: str, charge: int | None) -> list[Any]:
+    """Return each frame's charge, multiplicity, level or credit; None where it has none."""
+    if name in _TEXT_KEYS:
+        for key, array in block.values.items():
+            if key.lower() in _TEXT_KEYS[name] and array.size == len(block):
+                words = array.ravel().tolist()
+                return [each.decode() if isinstance(each, bytes) else str(each) for each in words]
+        return [None] * len(block)
+    with located(block.place()):
+        values = stated_by(block.values, name, block.numbers, charge)
+    if values is None:
+        return [None] * len(block)
+    return [None if np.isnan(value) else int(value) for value in values.tolist()]
+
+
+def _labelled(block: Block, options: Options) -> tuple[Array, Array, Array]:
+    positions = labels.positions(block, options)
+    with located(block.file):
+        check_positions(block.numbers, positions, first=block.indices[0])
+    energies, forces = labels.labels(block, options)
+    return positions, energies, np.full_like(positions, np.nan) if forces is None else forces
+
+
+def _check_formulas(blocks: list[Block]) -> None:
+    first = blocks[0]
+    elements = np.sort(first.numbers[0])
+    for block in blocks:
+        same = np.zeros(len(block), dtype=bool)
+        if block.numbers.shape[1] == len(elements):
+            same = (np.sort(block.numbers) == elements).all(axis=1)
+        if not same.all():
+            row, advice = int(np.argmin(same)), ""
+            if 1 in (len(elements), block.numbers.shape[1]):
+                advice = " (to leave out the frames of lone atoms, pass isolated=True)"
             raise DataError(
-                f"{frame.place}: this is {formula(frame.numbers)}, but frame 0 of {first.file} "
-                f"is {formula(first.numbers)}; a dataset holds one molecule"
+                f"{block.place(row)}: this is {formula(block.numbers[row])}, but frame "
+                f"{first.indices[0]} of {first.file} is {formula(elements)}; "
+                f"a dataset holds one molecule{advice}"
             )
 
 
-def _check_geometries(frames: list[Frame], positions: Array) -> None:
-    with np.errstate(invalid="ignore"):
-        apart = (distances(positions) >= COINCIDENT).all(axis=1)
-    sound = apart & np.isfinite(positions).all(axis=(1, 2))
-    for row in np.flatnonzero(~sound)[:1]:
-        frame = frames[row]
-        with located(frame.file):
-            check_positions(frame.numbers, positions[row - frame.index : row + 1])
-
-
-def _fact(frames: list[Frame], name: str) -> Any:
-    """Return what the frames say of their charge, multiplicity, level or credit."""
-    seen: dict[Any, Frame] = {}
-    for frame in frames:
-        seen.setdefault(labels.stated(frame, _FACTS[name]), frame)
-    seen.pop(None, None)
+def _fact(blocks: list[Block], name: str, charge: int | None) -> Any:
+    """Return the one charge, multiplicity or level that the frames state, or all their credits."""
+    seen: dict[Any, tuple[Block, int]] = {}
+    for block in blocks:
+        for row, value in enumerate(stated_in(block, name, charge)):
+            if value is not None and value not in seen:
+                seen[value] = block, row
     if name == "credit":
-        return "; ".join(map(str, seen)) or None
+        return "; ".join(seen) or None
     if len(seen) > 1:
-        (usual, first), (other, frame), *_ = seen.items()
+        (usual, (first, start)), (other, (block, row)), *_ = seen.items()
         raise DataError(
-            f"{frame.place}: its {name} is {other}, but that of frame {first.index} of "
-            f"{first.file} is {usual}; if they do belong together, pass {name}="
+            f"{block.place(row)}: its {name} is {other}, but that of frame {first.indices[start]} "
+            f"of {first.file} is {usual}; if they do belong together, pass {name}="
         )
-    for value, frame in seen.items():
-        if name == "level":
-            return str(value)
-        if isinstance(value, str) or not abs(value - np.rint(value)) < 1e-3:
-            raise DataError(f"{frame.place}: its {name}, {value}, is no integer: pass {name}=")
-        return round(value)
-    return None
+    return next(iter(seen), None)

@@ -10,13 +10,14 @@ from ase import Atoms
 from ase.calculators.singlepoint import SinglePointCalculator
 from numpy.typing import ArrayLike
 
-from deltapes.arrays import Array, Indices, Mask
+from deltapes.arrays import Array, Mask
 from deltapes.data.assembly import assemble
-from deltapes.data.frame import frames_of
-from deltapes.data.labels import Options
+from deltapes.data.block import Options, blocks_of
 from deltapes.errors import DataError
-from deltapes.molecule.elements import atomic_numbers, formula
+from deltapes.molecule.elements import Elements, formula, nuclei
 from deltapes.molecule.geometry import check_positions
+from deltapes.molecule.masses import Masses, masses_of, unless_standard
+from deltapes.settings import random_numbers, require
 
 
 class Dataset:
@@ -24,11 +25,12 @@ class Dataset:
 
     Parameters
     ----------
-    symbols : element symbols, atomic numbers, or a formula such as ``"OH3"``
+    symbols : element symbols, isotopes, atomic numbers, or a formula such as ``"OH3"`` or ``"OD2"``
     positions : (frames, atoms, 3)
     energies : (frames,)
     forces : (frames, atoms, 3), optional
         A frame without forces is ``None`` or all NaN; ``has_forces`` tells which have them.
+    masses : of isotopes, as in ``{"H": "D"}``. The attribute is (atoms,) in u, or None if standard
     charge, multiplicity : the total charge and 2S + 1, where known
     level : the level of theory, where known
     credit : whom to cite for the data
@@ -37,24 +39,27 @@ class Dataset:
 
     def __init__(
         self,
-        symbols: str | Iterable[str | int],
+        symbols: Elements,
         positions: ArrayLike,
         energies: ArrayLike,
         forces: ArrayLike | Sequence[ArrayLike | None] | None = None,
         *,
+        masses: Masses = None,
         charge: int | None = None,
         multiplicity: int | None = None,
         level: str | None = None,
         credit: str | None = None,
         source: str = "the dataset",
     ) -> None:
-        self.charge = None if charge is None else int(charge)
-        self.multiplicity = None if multiplicity is None else int(multiplicity)
         self.level = level
         self.credit = credit
         self.source = source
         try:
-            self.numbers: Indices = atomic_numbers(symbols)
+            self.charge = _whole("charge", charge)
+            self.multiplicity = _whole("multiplicity", multiplicity)
+            self.numbers, own = nuclei(symbols)
+            own = masses_of(Atoms(self.numbers, masses=own), masses)
+            self.masses = unless_standard(self.numbers, own)
             self.positions: Array = np.array(positions, dtype=float, order="C")
             self.energies: Array = np.array(energies, dtype=float).reshape(-1)
             self.forces: Array | None = _stack_forces(forces, len(self.numbers))
@@ -72,17 +77,18 @@ class Dataset:
         charge: int | None = None,
         multiplicity: int | None = None,
         level: str | None = None,
+        isolated: bool = False,
     ) -> Self:
         """Collect labelled ASE ``Atoms``, as ``read`` does the frames of a file.
 
         Labels are taken from each calculator's results, ``info`` or ``arrays``; none is computed.
         """
-        frames = frames_of([images] if isinstance(images, Atoms) else images)
-        if not frames:
+        blocks = blocks_of([images] if isinstance(images, Atoms) else images)
+        if not blocks:
             raise DataError("the list of atoms is empty")
-        options = Options(energy_key=energy_key, forces_key=forces_key)
+        options = Options(energy_key=energy_key, forces_key=forces_key, isolated=isolated)
         return cls(
-            **assemble(frames, options, charge=charge, multiplicity=multiplicity, level=level)
+            **assemble(blocks, options, charge=charge, multiplicity=multiplicity, level=level)
         )
 
     def _validate(self) -> None:
@@ -144,7 +150,7 @@ class Dataset:
 
     def atoms(self, frame: int) -> Atoms:
         """Return one frame as ASE ``Atoms`` that carry its labels."""
-        atoms = Atoms(self.numbers, self.positions[frame], info=self.facts)
+        atoms = Atoms(self.numbers, self.positions[frame], masses=self.masses, info=self.facts)
         labels = {"energy": self.energies[frame]}
         if self.forces is not None and not np.isnan(self.forces[frame]).all():
             labels["forces"] = self.forces[frame]
@@ -154,15 +160,18 @@ class Dataset:
     def replace(self, **changes: Any) -> Self:
         """Return a dataset with some of the constructor's arguments changed."""
         arguments = {**vars(self), **changes}
+        if "symbols" in changes:
+            arguments["masses"] = changes.get("masses")
         arguments.setdefault("symbols", arguments.pop("numbers"))
         return type(self)(**arguments)
 
     def split(self, test: float = 0.2, seed: int = 0) -> tuple[Self, Self]:
         """Return random training and test frames; ``test`` is a fraction, or a count."""
+        require("test", test, 0)
         count = round(test * len(self)) if test < 1 else int(test)
         if not 0 < count < len(self):
             raise DataError(f"test={test} leaves one side of {len(self)} frames empty")
-        order = np.random.default_rng(seed).permutation(len(self))
+        order = random_numbers(seed).permutation(len(self))
         return self[order[:-count]], self[order[-count:]]
 
     def below(self, energy: float) -> Self:
@@ -180,6 +189,12 @@ class Dataset:
         write(self, Path(path))
 
 
+def _whole(name: str, value: Any) -> int | None:
+    if value is not None and not float(value).is_integer():
+        raise DataError(f"{name} must be a whole number, not {value!r}")
+    return None if value is None else int(value)
+
+
 def _stack_forces(forces: Any, atoms: int) -> Array | None:
     if forces is None:
         return None
@@ -188,6 +203,6 @@ def _stack_forces(forces: Any, atoms: int) -> Array | None:
     return np.array(forces, dtype=float, order="C")
 
 
-def _require(sound: Mask, fault: str) -> None:
-    if not sound.all():
-        raise DataError(f"frame {np.argmin(sound)}: {fault}")
+def _require(holds: Mask, fault: str) -> None:
+    if not holds.all():
+        raise DataError(f"frame {np.argmin(holds)}: {fault}")

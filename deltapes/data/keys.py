@@ -5,8 +5,11 @@ with the energy that has their qualifier, so that two levels of theory in one fi
 """
 
 import re
+from collections.abc import Callable
 from functools import lru_cache
 
+from deltapes import units
+from deltapes.data.stated_units import split_unit
 from deltapes.errors import DataError
 
 _ENERGY = re.compile(r"energy|energies|^e$|^e_?(?=(tot|pot)$)", re.IGNORECASE)
@@ -22,18 +25,18 @@ UNNAMED = "unnamed columns"
 
 
 def is_label(key: str) -> bool:
-    """Tell whether a key names an energy, forces or gradients."""
-    return bool(_ENERGY.search(key) or _FORCES.search(key))
+    """Return whether a key names an energy, forces or gradients."""
+    return bool(_energies((key,)) or _forces((key,)))
 
 
 def holds_gradients(key: str) -> bool:
-    """Tell from their key whether vectors are gradients or forces."""
+    """Return whether the vectors under a key are gradients, and not forces."""
     if key == UNNAMED:
         raise DataError(
             "nothing says what the three columns after x y z are: pass gradients=True or "
             "gradients=False, or forces_key='' to leave them out"
         )
-    return "grad" in key.lower()
+    return "grad" in key.lower() and not re.search("neg|minus", key.lower())
 
 
 @lru_cache
@@ -41,8 +44,7 @@ def choose_energy(scalars: tuple[str, ...], arrays: tuple[str, ...], given: str 
     """Return the key of the energy, among a frame's keys of single values."""
     if given in scalars:
         return given
-    energies = _qualifiers(_ENERGY, scalars) if given is None else {}
-    found = _usual(energies)
+    found = _usual(_energies(scalars)) if given is None else []
     if len(found) > 1:
         raise DataError(f"there are several energies ({', '.join(found)}): pass energy_key=")
     if not found:
@@ -57,7 +59,7 @@ def choose_energy(scalars: tuple[str, ...], arrays: tuple[str, ...], given: str 
 @lru_cache
 def choose_forces(scalars: tuple[str, ...], arrays: tuple[str, ...], energy: str) -> str | None:
     """Return the key of the forces or gradients that go with the key ``energy``, if any do."""
-    forces, energies = _qualifiers(_FORCES, arrays), _qualifiers(_ENERGY, scalars)
+    forces, energies = _forces(arrays), _energies(scalars)
     if not forces:
         return UNNAMED if UNNAMED in arrays else None
     found = [key for key in forces if forces[key] == energies.get(energy)]
@@ -71,8 +73,23 @@ def choose_forces(scalars: tuple[str, ...], arrays: tuple[str, ...], energy: str
     return found[0]
 
 
-def _qualifiers(quantity: re.Pattern[str], keys: tuple[str, ...]) -> dict[str, str]:
-    rest = {key: quantity.sub("", key).strip("_-").lower() for key in keys if quantity.search(key)}
+def _energies(keys: tuple[str, ...]) -> dict[str, str]:
+    return _qualifiers(_ENERGY, units.energy_unit, keys)
+
+
+def _forces(keys: tuple[str, ...]) -> dict[str, str]:
+    return _qualifiers(_FORCES, units.force_unit, keys)
+
+
+def _qualifiers(
+    quantity: re.Pattern[str], size_of: Callable[[str], float], keys: tuple[str, ...]
+) -> dict[str, str]:
+    names = {key: split_unit(key, size_of)[0] for key in keys}
+    rest = {
+        key: quantity.sub("", name).strip("_-").lower()
+        for key, name in names.items()
+        if quantity.search(name)
+    }
     return {key: word for key, word in rest.items() if not re.search("unit|weight|kinetic", word)}
 
 

@@ -1,102 +1,92 @@
-"""A frame's geometry and labels in eV and Å.
+"""The geometries and labels of a block of frames, in eV and Å.
 
-A unit is the caller's if given, else the one that the file states, else the format's.
+A program's output has its own units, whatever is said of it. For any other file a unit is the
+caller's if given, else the one that the file states, else the format's.
 """
 
-from functools import lru_cache
-from typing import Any, NamedTuple
+from collections.abc import Callable
 
 import numpy as np
 
 from deltapes import units
 from deltapes.arrays import Array
 from deltapes.data import keys, text
-from deltapes.data.frame import Frame, Units
+from deltapes.data.block import Block, Options, Units, located
+from deltapes.data.boxes import unwrapped
+from deltapes.data.stated_units import split_unit, stated_units
 from deltapes.errors import DataError
 
-_UNIT_KEYS = (
-    ("energy_unit", "energy_units", "e_unit"),
-    ("length_unit", "length_units", "r_unit"),
-    ("force_unit", "force_units", "forces_unit", "f_unit"),
-)
+
+def positions(block: Block, options: Options) -> Array:
+    """Return the positions (frames, atoms, 3) of frames that are isolated molecules."""
+    with located(block.place()):
+        length = _size(_units(block, options).length, "length", units.length_unit)
+    block.require(
+        np.isfinite(block.positions).all(axis=(1, 2)), "a coordinate is not a finite number"
+    )
+    if not np.any(pbc := block.values.get("pbc", False)):
+        return block.positions * length
+    block.require(
+        ~pbc.any(axis=1) | options.isolated,
+        "it is periodic, and deltapes fits isolated molecules: "
+        "for one molecule in a large box, pass isolated=True",
+    )
+    with located(block.place()):
+        return unwrapped(block.positions, block.values.get("Lattice"), pbc) * length
 
 
-class Options(NamedTuple):
-    """What the caller of ``read`` says of the labels."""
+def labels(block: Block, options: Options) -> tuple[Array, Array | None]:
+    """Return the energies and, unless there are none, the forces; NaN for a frame without."""
+    scalars = tuple(key for key, array in block.values.items() if array.size == len(block))
+    arrays = tuple(key for key in block.values if key not in scalars)
+    with located(block.place()):
+        energy_key = keys.choose_energy(scalars, arrays, options.energy_key)
+        forces_key = options.forces_key
+        if forces_key is None:
+            forces_key = keys.choose_forces(scalars, arrays, energy_key)
+        names = _units(block, options, energy_key, forces_key or "")
+        energy_size = _size(names.energy, "energy", units.energy_unit)
+    energies = text.numbers(block.values[energy_key], block.place).ravel() * energy_size
+    block.require(np.isfinite(energies), "its energy is not a finite number")
+    if forces_key not in block.values:
+        return energies, None
 
-    units: Units = Units()
-    gradients: bool | None = None
-    energy_key: str | None = None
-    forces_key: str | None = None
-
-
-def stated(frame: Frame, spellings: tuple[str, ...]) -> Any:
-    """Return the single value that a frame has under one of these keys, in any case."""
-    for key, value in frame.values.items():
-        if key.lower() in spellings and _is_single(value):
-            value = np.asarray(value).item()
-            return value.decode() if isinstance(value, bytes) else value
-    return None
-
-
-def positions(frame: Frame, options: Options) -> Array:
-    """Return the positions in Å."""
-    return frame.positions * _length(_units(frame, options.units).length)
-
-
-def labels(frame: Frame, options: Options) -> tuple[float, Array | None]:
-    """Return the energy in eV and, if the frame has them, the forces in eV/Å."""
-    values = frame.values
-    scalars = tuple(key for key, value in values.items() if _is_single(value))
-    arrays = tuple(key for key in values if key not in scalars)
-    energy_key = keys.choose_energy(scalars, arrays, options.energy_key)
-    forces_key = options.forces_key
-    if forces_key is None:
-        forces_key = keys.choose_forces(scalars, arrays, energy_key)
-
-    energy_size, force_size = _sizes(_units(frame, options.units))
-    energy = np.asarray(values[energy_key]).item()
-    energy = (energy if isinstance(energy, float) else text.number(str(energy))) * energy_size
-    if not np.isfinite(energy):
-        raise DataError("its energy is not a finite number")
-    if forces_key not in values:
-        return energy, None
-
-    forces = np.asarray(values[forces_key], dtype=float)
-    if forces.shape not in (frame.positions.shape, (frame.positions.size,)):
-        raise DataError(f"{forces_key} has shape {forces.shape}, not {frame.positions.shape}")
-    if not np.isfinite(forces).all():
-        if np.isnan(forces).all():
-            return energy, None
-        raise DataError("a force is not a finite number")
-    uphill = keys.holds_gradients(forces_key) if options.gradients is None else options.gradients
-    return energy, forces.reshape(-1, 3) * (-force_size if uphill else force_size)
+    forces, shape = text.numbers(block.values[forces_key], block.place), block.positions.shape
+    with located(block.place()):
+        if forces.shape[1:] not in (shape[1:], (3 * shape[1],)):
+            raise DataError(f"{forces_key} has shape {forces.shape[1:]}, not {shape[1:]}")
+        if names.force is None:
+            size = energy_size / _size(names.length, "length", units.length_unit)
+        else:
+            size = _size(names.force, "force", units.force_unit)
+        uphill = options.gradients if block.gradients is None else block.gradients
+        if uphill is None:
+            uphill = keys.holds_gradients(forces_key)
+    forces = forces.reshape(shape)
+    block.require(
+        np.isfinite(forces).all(axis=(1, 2)) | np.isnan(forces).all(axis=(1, 2)),
+        "a force is not a finite number",
+    )
+    return energies, forces * (-size if uphill else size)
 
 
-def _is_single(value: Any) -> bool:
-    return not isinstance(value, list | tuple) and getattr(value, "size", 1) == 1
+def _units(block: Block, options: Options, energy_key: str = "", forces_key: str = "") -> Units:
+    in_names = Units(
+        energy=split_unit(energy_key, units.energy_unit)[1],
+        force=split_unit(forces_key, units.force_unit)[1],
+    )
+    stated = in_names.or_else(stated_units(block.values))
+    return block.certain.or_else(options.units).or_else(stated).or_else(block.usual)
 
 
-def _units(frame: Frame, given: Units) -> Units:
-    choices = zip(given, _UNIT_KEYS, frame.units, strict=True)
-    return Units(*(unit or stated(frame, spellings) or usual for unit, spellings, usual in choices))
-
-
-@lru_cache
-def _length(name: str | None) -> float:
+def _size(name: str | None, quantity: str, size_of: Callable[[str], float]) -> float:
     if name is None:
-        raise DataError("nothing says the unit of length: pass length_unit='bohr' or 'angstrom'")
-    return units.length_unit(str(name))
-
-
-@lru_cache
-def _sizes(names: Units) -> tuple[float, float]:
-    if names.energy is None:
+        choices = units.ENERGIES if quantity == "energy" else ("angstrom", "bohr")
         raise DataError(
-            "nothing says the unit of energy: "
-            f"pass energy_unit=, one of {', '.join(units.ENERGIES)}"
+            f"nothing says the unit of {quantity}: "
+            f"pass {quantity}_unit=, one of {', '.join(choices)}"
         )
-    energy = units.energy_unit(str(names.energy))
-    if names.force is None:
-        return energy, energy / _length(names.length)
-    return energy, units.force_unit(str(names.force))
+    try:
+        return size_of(str(name))
+    except DataError as error:
+        raise DataError(f"{error}, and pass it as {quantity}_unit=") from None

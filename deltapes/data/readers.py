@@ -6,18 +6,16 @@ from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
 
-import numpy as np
 from ase import Atoms
 
-from deltapes.data import formats, label_files
-from deltapes.data.assembly import assemble, geometry, state
+from deltapes.data import assembly, formats, label_files, labels
+from deltapes.data.block import Block, Options, Units
 from deltapes.data.dataset import Dataset
-from deltapes.data.frame import Units, located
-from deltapes.data.labels import Options
 from deltapes.errors import DataError
+from deltapes.molecule.elements import Elements
+from deltapes.molecule.masses import unless_standard
 
 File = str | PathLike[str]
-Symbols = str | Iterable[str | int]
 
 
 def read(
@@ -29,75 +27,88 @@ def read(
     gradients: bool | None = None,
     energies: File | None = None,
     forces: File | None = None,
-    symbols: Symbols | None = None,
+    symbols: Elements | None = None,
     energy_key: str | None = None,
     forces_key: str | None = None,
     charge: int | None = None,
     multiplicity: int | None = None,
     level: str | None = None,
+    isolated: bool = False,
 ) -> Dataset:
     """Read labelled frames of one molecule, and bring their atoms into one order.
 
-    An argument that is given overrides what the file or its format says.
+    An argument that is given overrides what the file or its format says. A program's output
+    keeps its own units and signs.
 
     Parameters
     ----------
     path : a file, a glob pattern, or a list of either
-        MSA or extended xyz, npz, HDF5, a diatomic's table, Gaussian or ORCA output, or anything
-        else that ASE reads. A pattern's files come in natural order, ``job2`` before ``job10``.
+        MSA or extended xyz, npz, HDF5, a diatomic's table, a program's output, or a trajectory or
+        database of ASE. A pattern's files come in natural order, ``job2`` before ``job10``.
     energy_unit, length_unit, force_unit : such as "kcal/mol", "bohr" and "hartree/bohr"
         Forces are in energy / length, unless the format has a unit for them, as MSA's has.
     gradients : whether the vectors are gradients, ∂E/∂x, and not forces, −∂E/∂x
     energies, forces : files of labels for the geometries in ``path``, in the same order
         They need ``energy_unit`` and ``force_unit``.
-    symbols : the two atoms of a table of r, E and optionally dE/dr
+    symbols : the two atoms of a table of r and E
     energy_key, forces_key : the labels' names in the file; ``forces_key=""`` reads no forces
+        For Molpro's explicitly correlated methods, ``energy_key`` is "F12a" or "F12b".
     charge, multiplicity, level : the total charge, 2S + 1 and the level of theory
+    isolated : whether to take a molecule out of its periodic box, and to skip lone atoms
 
     Raises
     ------
     DataError
         If the input is damaged or ambiguous. It names the file, and the frame counted from 0.
     """
-    files = _expand(path)
-    frames = [frame for file in files for frame in formats.read_frames(file, symbols)]
-    source = files[0].name + (f" and {len(files) - 1} more" if files[1:] else "")
+    files = expand(path)
+    units = Units(energy_unit, length_unit, force_unit)
+    options = Options(units, gradients, energy_key, forces_key, symbols, isolated, energies is None)
+    blocks = [block for file in files for block in formats.read_blocks(file, options)]
     if energies is not None:
         if energy_unit is None:
             raise DataError(f"{energies}: nothing says the unit of energy: pass energy_unit=")
-        label_files.attach_energies(frames, Path(energies))
-        energy_key = "energy"
+        label_files.attach_energies(blocks, Path(energies).expanduser())
+        options = options._replace(energy_key="energy")
     if forces is not None:
         if force_unit is None:
             raise DataError(f"{forces}: nothing says the unit of force: pass force_unit=")
-        label_files.attach_forces(frames, Path(forces))
-        forces_key = "forces"
-    units = Units(energy_unit, length_unit, force_unit)
-    options = Options(units, gradients, energy_key, forces_key)
-    arguments = assemble(frames, options, charge=charge, multiplicity=multiplicity, level=level)
-    return Dataset(**arguments, source=source)
+        label_files.attach_forces(blocks, Path(forces).expanduser())
+        options = options._replace(forces_key="forces")
+    facts = {"charge": charge, "multiplicity": multiplicity, "level": level}
+    arguments = assembly.assemble(blocks, options, **facts)
+    del blocks
+    more = f" and {len(files) - 1} more" if files[1:] else ""
+    return Dataset(**arguments, source=files[0].name + more)
 
 
 def read_geometries(
-    path: File | Iterable[File], *, length_unit: str | None = None, symbols: Symbols | None = None
+    path: File | Iterable[File],
+    *,
+    length_unit: str | None = None,
+    symbols: Elements | None = None,
+    charge: int | None = None,
+    multiplicity: int | None = None,
+    isolated: bool = False,
 ) -> list[Atoms]:
     """Read the geometries alone, each with its atoms in the file's order.
 
     The arguments are those of ``read``. The frames need no labels, and need not be one molecule.
-    A charge or multiplicity that the file states is in each one's ``info``.
+    Each has the masses that the file states, and its ``charge`` and ``multiplicity`` in ``info``.
     """
-    options = Options(Units(length=length_unit))
-    images = []
-    for file in _expand(path):
-        for frame in formats.read_frames(file, symbols):
-            with located(frame.place):
-                images.append(Atoms(frame.numbers, geometry(frame, options), info=state(frame)))
-                if not np.isfinite(images[-1].positions).all():
-                    raise DataError("a coordinate is not a finite number")
-    return images
+    options = Options(
+        Units(length=length_unit), forces_key="", symbols=symbols, isolated=isolated, labelled=False
+    )
+    blocks = [block for file in expand(path) for block in formats.read_blocks(file, options)]
+    return [
+        atoms
+        for block in assembly.molecules(blocks, options)
+        for atoms in _images(block, options, charge, multiplicity)
+    ]
 
 
-def _expand(paths: File | Iterable[File]) -> list[Path]:
+def expand(paths: File | Iterable[File]) -> list[Path]:
+    """Return the files that some names and patterns stand for."""
     files: list[Path] = []
     for given in [paths] if isinstance(paths, str | PathLike) else paths:
         path = Path(given).expanduser()
@@ -109,6 +120,23 @@ def _expand(paths: File | Iterable[File]) -> list[Path]:
     if not files:
         raise DataError("the list of files is empty")
     return files
+
+
+def _images(
+    block: Block, options: Options, charge: int | None, multiplicity: int | None
+) -> list[Atoms]:
+    images = [
+        Atoms(numbers, positions, masses=unless_standard(numbers, masses))
+        for numbers, positions, masses in zip(
+            block.numbers, labels.positions(block, options), assembly.masses_in(block), strict=True
+        )
+    ]
+    for name, given in {"charge": charge, "multiplicity": multiplicity}.items():
+        values = assembly.stated_in(block, name, charge) if given is None else [given] * len(block)
+        for atoms, value in zip(images, values, strict=True):
+            if value is not None:
+                atoms.info[name] = value
+    return images
 
 
 def _natural(name: str) -> list[str | float]:

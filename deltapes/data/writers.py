@@ -1,12 +1,15 @@
 """Writing a dataset, in those formats alone that keep every label."""
 
+import json
+import re
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from deltapes import hdf5
 from deltapes.data.dataset import Dataset
-from deltapes.data.formats import hdf5
+from deltapes.data.formats.hdf5 import VERSION
 from deltapes.errors import DataError
 from deltapes.files import atomic_write
 
@@ -21,11 +24,9 @@ def write(dataset: Dataset, path: str | Path) -> None:
 
 
 def _write_hdf5(dataset: Dataset, path: Path) -> None:
-    import h5py
-
-    with h5py.File(path, "w") as file:
-        file.attrs.update(format=hdf5.FORMAT, version=hdf5.VERSION, **dataset.facts)
-        for name in ("numbers", "positions", "energies", "forces"):
+    with hdf5.writing(path, hdf5.DATASET, VERSION) as file:
+        file.attrs.update(dataset.facts)
+        for name in ("numbers", "positions", "energies", "forces", "masses"):
             if (array := getattr(dataset, name)) is not None:
                 file.create_dataset(name, data=array, fletcher32=True)
 
@@ -33,24 +34,37 @@ def _write_hdf5(dataset: Dataset, path: Path) -> None:
 def _write_npz(dataset: Dataset, path: Path) -> None:
     """Use sGDML's keys, which have a place for the units."""
     arrays: dict[str, Any] = {"z": dataset.numbers, "R": dataset.positions, "E": dataset.energies}
-    arrays |= {} if dataset.forces is None else {"F": dataset.forces}
+    optional = {"F": dataset.forces, "masses": dataset.masses}
+    arrays |= {key: array for key, array in optional.items() if array is not None}
     with path.open("wb") as file:
         np.savez_compressed(file, e_unit="eV", r_unit="Ang", **(dataset.facts | arrays))
 
 
 def _write_xyz(dataset: Dataset, path: Path) -> None:
     """Write extended xyz with every digit; ASE's writer keeps eight decimals."""
-    from ase.io.extxyz import key_val_dict_to_str
-
-    with path.open("w", encoding="utf-8") as file:
+    facts = [f"{name}={_quoted(value)}" for name, value in dataset.facts.items()]
+    with path.open("w", encoding="ascii") as file:
         for atoms in dataset:
-            labels, rows, columns = atoms.calc.results, atoms.positions, "species:S:1:pos:R:3"
-            if "forces" in labels:
-                rows, columns = np.hstack([rows, labels["forces"]]), f"{columns}:forces:R:3"
-            pairs = {"Properties": columns, "energy": labels["energy"], **atoms.info}
-            print(len(atoms), key_val_dict_to_str(pairs) + ' pbc="F F F"', sep="\n", file=file)
-            for symbol, row in zip(atoms.symbols, rows.tolist(), strict=True):
+            labels, columns = atoms.calc.results, {"pos:R:3": atoms.positions}
+            columns |= {"forces:R:3": labels["forces"]} if "forces" in labels else {}
+            columns |= {"masses:R:1": atoms.get_masses()} if atoms.has("masses") else {}
+            pairs = [f"Properties=species:S:1:{':'.join(columns)}", f"energy={labels['energy']}"]
+            print(len(atoms), " ".join([*pairs, *facts, 'pbc="F F F"']), sep="\n", file=file)
+            rows = np.column_stack(list(columns.values())).tolist()
+            for symbol, row in zip(atoms.symbols, rows, strict=True):
                 print(f"{symbol:2}", *(f"{value!r:>23}" for value in row), file=file)
+
+
+def _quoted(value: int | str) -> str:
+    """Return a value for the comment line.
+
+    Text goes as JSON, which ASE reads too, unless it is plain ASCII that looks like nothing else.
+    """
+    if not isinstance(value, str):
+        return str(value)
+    if not re.fullmatch(r"(?!(?i:t|f|true|false|nan|inf\w*)\b)[A-Za-z][ -~]*", value):
+        value = f"_JSON {json.dumps(value)}"
+    return '"' + re.sub(r'["\\]', r"\\\g<0>", value) + '"'
 
 
 def _write_trajectory(dataset: Dataset, path: Path) -> None:

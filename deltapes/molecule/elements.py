@@ -1,29 +1,61 @@
-"""Elements, and the names that messages give to atoms."""
+"""Elements and isotopes, and the names that messages give to atoms."""
 
+import re
+import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 
 import numpy as np
-from ase.data import chemical_symbols
+from ase.data import atomic_masses, chemical_symbols
 from ase.symbols import Symbols, string2symbols
 
-from deltapes.arrays import Indices
+from deltapes.arrays import Array, Indices
 from deltapes.errors import DataError
+
+Elements = str | Iterable[str | int]
 
 _NUMBERS = {
     spelling: number
     for number, symbol in enumerate(chemical_symbols[1:], start=1)
     for spelling in (symbol.lower(), str(number), f"{number}.0")
 }
+_HEAVY_HYDROGENS = {"d": "2h", "t": "3h"}
 
 
-def atomic_numbers(symbols: str | Iterable[str | int]) -> Indices:
-    """Return the atomic numbers of a formula, of symbols in any case, or of numbers."""
+@lru_cache(maxsize=1024)
+def nucleus(name: str) -> tuple[int, float]:
+    """Return the atomic number and the mass (u) of an element, or of an isotope such as ``13C``.
+
+    An element has its standard atomic weight.
+    """
+    plain = unicodedata.normalize("NFKC", name).strip().lower()
+    if plain in _NUMBERS:
+        return _NUMBERS[plain], float(atomic_masses[_NUMBERS[plain]])
+    # C13, without the hyphen, is the usual label of a molecule's thirteenth atom.
+    plain = re.sub(r"([a-z]+)-(\d+)", r"\2\1", _HEAVY_HYDROGENS.get(plain, plain))
+    if (parts := re.fullmatch(r"(\d+)([a-z]+)", plain)) and parts[2] in _NUMBERS:
+        from periodictable import elements
+
+        element = elements[_NUMBERS[parts[2]]]
+        if int(parts[1]) in element.isotopes:
+            return element.number, float(element[int(parts[1])].mass)
+    raise DataError(f"{name[:40]!r} is not an element, nor an isotope such as D or 13C")
+
+
+def nuclei(symbols: Elements) -> tuple[Indices, Array]:
+    """Return the atomic numbers and masses of a formula, of symbols in any case, or of numbers.
+
+    Isotopes other than D and T are set apart by spaces, as in ``"13C 16O"``.
+    """
     if isinstance(symbols, str):
-        symbols = string2symbols(symbols)
-    try:
-        return np.array([_NUMBERS[str(symbol).lower()] for symbol in symbols], dtype=np.int64)
-    except KeyError as error:
-        raise DataError(f"{error} is not an element") from None
+        symbols = symbols.split() if " " in symbols else string2symbols(symbols)
+    numbers, masses = np.reshape([nucleus(str(symbol)) for symbol in symbols], (-1, 2)).T
+    return numbers.astype(np.int64), masses
+
+
+def atomic_numbers(symbols: Elements) -> Indices:
+    """Return the atomic numbers of what ``nuclei`` takes."""
+    return nuclei(symbols)[0]
 
 
 def formula(numbers: Indices) -> str:

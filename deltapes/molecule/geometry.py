@@ -10,6 +10,8 @@ from deltapes.molecule.elements import atom_name
 
 #: Atoms closer than this (Å) are in one place.
 COINCIDENT = 1e-6
+#: A unit vector that no usual plane of symmetry is normal to.
+_SKEW = np.sqrt([2.0, 3.0, 5.0]) / np.sqrt(10)
 
 
 @cache
@@ -20,11 +22,12 @@ def atom_pairs(atoms: int) -> Indices:
 
 def distances(positions: Array) -> Array:
     """Return the distances (..., pairs) of positions (..., atoms, 3)."""
-    rows = (
-        positions[..., atom + 1 :, :] - positions[..., atom : atom + 1, :]
-        for atom in range(positions.shape[-2])
-    )
-    return np.sqrt(np.concatenate([np.einsum("...k,...k", row, row) for row in rows], axis=-1))
+    atoms = positions.shape[-2]
+    squares, start = np.empty((*positions.shape[:-2], atoms * (atoms - 1) // 2)), 0
+    for atom in range(atoms - 1):
+        row = positions[..., atom + 1 :, :] - positions[..., atom : atom + 1, :]
+        squares[..., start : (start := start + atoms - atom - 1)] = np.einsum("...k,...k", row, row)
+    return np.sqrt(squares, out=squares)
 
 
 def pair_permutation(permutation: Indices) -> Indices:
@@ -52,14 +55,38 @@ def internal_directions(positions: Array) -> Array:
     return np.ascontiguousarray(vectors[:, 6 if bent.all() else 5 :]).reshape(frames, -1, atoms, 3)
 
 
-def check_positions(numbers: Indices, positions: Array) -> None:
-    """Raise, naming the frame, on a coordinate that is not finite or two atoms in one place."""
+def check_positions(numbers: Indices, positions: Array, first: int = 0) -> None:
+    """Raise on a coordinate that is not finite, or on two atoms in one place.
+
+    ``numbers`` is (atoms,) or (frames, atoms), and the message counts frames from ``first``.
+    """
     finite = np.isfinite(positions).all(axis=(1, 2))
     if not finite.all():
-        raise DataError(f"frame {np.argmin(finite)}: a coordinate is not a finite number")
-    for frame, pair in np.argwhere(distances(positions) < COINCIDENT)[:1]:
-        first, second = (atom_name(numbers[i], i) for i in atom_pairs(len(numbers))[pair])
-        raise DataError(f"frame {frame}: atoms {first} and {second} are in the same place")
+        raise DataError(f"frame {first + np.argmin(finite)}: a coordinate is not a finite number")
+    frame, *pair = _first_coincidence(np.ascontiguousarray(positions, np.float64))
+    if frame >= 0:
+        own = np.broadcast_to(numbers, positions.shape[:2])[frame]
+        names = " and ".join(atom_name(own[atom], atom) for atom in pair)
+        raise DataError(f"frame {first + frame}: atoms {names} are in the same place")
+
+
+def _first_coincidence(positions: Array) -> tuple[int, int, int]:
+    """Return the frame and the two atoms that first share a place, or −1 for each.
+
+    Such atoms are neighbours along any line, so sorting along one finds them in linear memory.
+    """
+    along = positions @ _SKEW
+    order = np.argsort(along, axis=1)
+    along = np.take_along_axis(along, order, axis=1)
+    found = []
+    for step in range(1, positions.shape[1]):
+        frames, places = np.nonzero(along[:, step:] - along[:, :-step] < COINCIDENT)
+        if not len(frames):
+            break
+        pairs = np.sort([order[frames, places], order[frames, places + step]], axis=0)
+        gaps = np.linalg.norm(positions[frames, pairs[0]] - positions[frames, pairs[1]], axis=1)
+        found += np.vstack([frames, pairs]).T[gaps < COINCIDENT][:1].tolist()
+    return tuple(min(found, default=(-1, -1, -1)))  # type: ignore[return-value]
 
 
 def pair_hessian(positions: Array, pairs: Indices, slopes: Array, curvatures: Array) -> Array:

@@ -42,7 +42,8 @@ class Molecule:
         The symmetry is every permutation of like atoms where those are few. Otherwise it is
         what keeps a common bond graph, or turns one into another.
         """
-        graphs, common = survey(numbers, positions)
+        stretch = stretches(numbers, positions)
+        graphs, common = survey(numbers, stretch)
         group = groups.full_group(numbers)
         if np.unique_counts(numbers).counts.max() > 4 or groups.order(group) > SMALL_GROUP:
             found = [g for graph in graphs[common] for g in groups.automorphisms(numbers, graph)]
@@ -50,7 +51,7 @@ class Molecule:
                 if (exchange := isomorphism(numbers, graph, numbers, other)) is not None:
                     found.append(exchange)
             group = groups.as_group(found, len(numbers))
-        usual = ((stretches(numbers, positions) < BONDED) == graphs[0]).all(axis=1)
+        usual = ((stretch < BONDED) == graphs[0]).all(axis=1)
         return cls(numbers, positions[np.argmax(usual)].round(2), graphs, group)
 
     @classmethod

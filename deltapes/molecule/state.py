@@ -1,18 +1,73 @@
-"""The charge and spin that ASE ``Atoms`` state."""
+"""The charge and spin that a file or ASE ``Atoms`` state.
 
-from collections.abc import Iterable, Sequence
+Both keep them under many names, as one number or as a number for each atom. This is the one
+place that knows those names.
+"""
 
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
 from ase import Atoms
 
+from deltapes.arrays import Array, Indices
 from deltapes.errors import DataError
 from deltapes.molecule.elements import formula
 
+NAMES = ("charge", "multiplicity")
+
+_CHARGE = ("charge", "totalcharge", "totcharge", "netcharge", "molecularcharge", "chrg", "q")
+_MULTIPLICITY = ("multiplicity", "spinmultiplicity", "molecularmultiplicity", "mult")
+_SPIN = ("spin", "totalspin")
+_UNPAIRED = ("unpaired", "unpairedelectrons", "uhf")
+#: What a user sets for each atom, then what a calculator finds.
+_SET = {"charge": ("initialcharges",), "multiplicity": ("initialmagmoms",)}
+_FOUND = {"charge": ("charges", "charge"), "multiplicity": ("magmoms", "magmom")}
+#: A total is whole if it lies this close to an integer.
+_WHOLE = 0.02
+
+
+def stated_by(
+    values: Mapping[str, Any], name: str, numbers: Indices, charge: int | None = None
+) -> Array | None:
+    """Return the ``"charge"`` or ``"multiplicity"`` of each frame: NaN or None if unstated.
+
+    Parameters
+    ----------
+    values : arrays whose first axis is the frame, under the keys of a file or of ``Atoms``
+    numbers, charge : (frames, atoms), and a charge that overrules the frames' own. They give the
+        number of electrons, which tells whether ``spin`` can mean 2S + 1
+    """
+    totals = {_plain(key): array for key, array in values.items() if array.ndim == 1}
+    of_atoms = {_plain(key): array for key, array in values.items() if array.ndim > 1}
+    if name == "charge":
+        claims = [_numbers(totals[key], key, name) for key in _CHARGE if key in totals]
+    else:
+        claims = [_numbers(totals[key], key, name) for key in _MULTIPLICITY if key in totals]
+        claims += [_numbers(totals[key], key, name) + 1 for key in _UNPAIRED if key in totals]
+        if not claims and (spins := [key for key in _SPIN if key in totals]):
+            charges = stated_by(values, "charge", numbers) if charge is None else charge
+            electrons = numbers.sum(axis=1) - (np.nan if charges is None else charges)
+            claims = [_spin(_numbers(totals[key], key, name), electrons) for key in spins]
+    claims = claims or [_total(of_atoms[key], name) for key in _SET[name] if key in of_atoms]
+    if not claims:
+        # A population analysis need not add up, and then says nothing of the state.
+        found = [_total(of_atoms[key], name) for key in _FOUND[name] if key in of_atoms]
+        if name == "multiplicity" and "magmom" in totals:
+            found = [abs(_numbers(totals["magmom"], "magmom", name)) + 1]
+        claims = [np.where(abs(each - np.rint(each)) < _WHOLE, each, np.nan) for each in found]
+    if not claims:
+        return None
+    table = np.array(claims)
+    if (odd := table[abs(table - np.rint(table)) > _WHOLE]).size:
+        raise DataError(f"its {name}, {odd[0]:g}, is no integer: pass {name}=")
+    if (np.ptp(np.rint(table), axis=0) > 0).any():
+        raise DataError(f"it states its {name} twice, with different values: pass {name}=")
+    return np.rint(table[0])
+
 
 def stated(images: Iterable[Atoms], name: str) -> int | None:
-    """Return the ``"charge"`` or ``"multiplicity"`` of geometries; None if none states it.
-
-    It is taken from ``info``, or else from the initial charges or magnetic moments.
-    """
+    """Return the ``"charge"`` or ``"multiplicity"`` of geometries; None if none states it."""
     values = {_stated(atoms, name) for atoms in images} - {None}
     if len(values) > 1:
         raise DataError(f"the frames differ in their {name}: {' and '.join(map(str, values))}")
@@ -21,7 +76,7 @@ def stated(images: Iterable[Atoms], name: str) -> int | None:
 
 def state_of(images: Sequence[Atoms]) -> dict[str, int]:
     """Return what geometries state of their charge and multiplicity, by name."""
-    state = {name: stated(images, name) for name in ("charge", "multiplicity")}
+    state = {name: stated(images, name) for name in NAMES}
     return {name: value for name, value in state.items() if value is not None}
 
 
@@ -35,15 +90,49 @@ def check_state(atoms: Atoms, charge: int, multiplicity: int) -> None:
         )
 
 
+def values_of(atoms: Atoms) -> dict[str, Any]:
+    """Return what ASE keeps in ``arrays``, in the calculator and in ``info``, as one frame."""
+    values = {}
+    # The results, not get_forces(), which would zero the forces on fixed atoms.
+    for key, value in {**atoms.arrays, **atoms.info, **getattr(atoms.calc, "results", {})}.items():
+        if value is not None and key not in ("numbers", "positions"):
+            try:
+                values[str(key)] = np.asarray(value)[None]
+            except ValueError:
+                continue  # Nested lists of unequal lengths are no label.
+    return values
+
+
 def _stated(atoms: Atoms, name: str) -> int | None:
-    if name in atoms.info:
-        value = atoms.info[name]
-    elif name == "charge" and atoms.get_initial_charges().any():
-        value = atoms.get_initial_charges().sum()
-    elif name == "multiplicity" and atoms.get_initial_magnetic_moments().any():
-        value = 1 + abs(atoms.get_initial_magnetic_moments().sum())
-    else:
-        return None
-    if abs(value - round(value)) > 0.01:
-        raise DataError(f"the atoms state a {name} of {value:g}, which is no integer")
-    return round(value)
+    claims = stated_by(values_of(atoms), name, atoms.numbers[None])
+    return None if claims is None or np.isnan(claims[0]) else int(claims[0])
+
+
+def _plain(key: str) -> str:
+    return key.lower().replace("_", "").replace("-", "")
+
+
+def _numbers(array: Any, key: str, name: str) -> Array:
+    try:
+        return array.astype(float)
+    except (ValueError, TypeError):
+        raise DataError(f"its {key}, {array[0]}, is no integer: pass {name}=") from None
+
+
+def _spin(spin: Array, electrons: Array) -> Array:
+    """``spin`` is the multiplicity in most files. Only S can be 0 or half an integer."""
+    multiplicity = np.where((spin == 0) | (spin % 1 == 0.5), 2 * spin + 1, spin)
+    if (odd := spin[(multiplicity + electrons) % 2 == 0]).size:
+        raise DataError(
+            f"its spin, {odd[0]:g}, is no multiplicity that its electrons can have, and may be "
+            "S or 2S: pass multiplicity="
+        )
+    return multiplicity
+
+
+def _total(of_atoms: Array, name: str) -> Array:
+    """Sum over the atoms. All zeros are ASE's default, and state nothing."""
+    of_atoms = of_atoms.reshape(*of_atoms.shape[:2], -1).astype(float)
+    sums = of_atoms.sum(axis=1)
+    totals = sums[:, 0] if name == "charge" else np.linalg.norm(sums, axis=1) + 1
+    return np.where(of_atoms.any(axis=(1, 2)), totals, np.nan)

@@ -11,21 +11,20 @@ REACTIVE_SHARE = 0.005
 BRIDGING = 1.7
 
 
-def survey(numbers: Indices, positions: Array) -> tuple[Mask, Mask]:
-    """Return the bond graphs of the frames, the usual one first, and which of them are common.
+def survey(numbers: Indices, stretch: Array) -> tuple[Mask, Mask]:
+    """Return the bond graphs that stretches show, the usual one first, and which are common.
 
     A graph that only lacks bonds is a stretched frame, and does not count. A known graph with
     its atoms in another order counts only if some frames lie between the two, as they do in
     a proton transfer.
     """
-    stretch = bonds.stretches(numbers, positions)
     packed = np.packbits(stretch < bonds.BONDED, axis=1)
     _, first, which, counts = np.unique(
         packed, axis=0, return_index=True, return_inverse=True, return_counts=True
     )
     seen = stretch[first] < bonds.BONDED
     ranking = np.lexsort((first, -counts))
-    is_common = counts >= max(3, REACTIVE_SHARE * len(positions))
+    is_common = counts >= max(3, REACTIVE_SHARE * len(stretch))
     is_clear = np.bincount(which, bonds.is_clear(stretch)) > 0
     sound = (g for g in ranking if is_clear[g] and bonds.is_sound(numbers, seen[g]))
     kept = [next(sound, ranking[0])]

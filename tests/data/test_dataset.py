@@ -5,6 +5,8 @@ from ase.build import molecule
 from ase.calculators.emt import EMT
 from ase.calculators.singlepoint import SinglePointCalculator
 from ase.constraints import FixAtoms
+from hypothesis import given
+from hypothesis import strategies as st
 
 from deltapes import DataError
 from deltapes.data import Dataset, read
@@ -74,3 +76,20 @@ def test_paths_without_a_file(tmp_path, name, message):
 def test_an_unknown_format(file):
     with pytest.raises(DataError, match=r"notes\.abc: its format is not recognised"):
         read(file("Buy milk.\n", "notes.abc"))
+
+
+@pytest.mark.parametrize("arguments", [{"test": np.nan}, {"test": np.inf}, {"seed": -1}])
+def test_a_split_names_a_wrong_setting(water, arguments):
+    with pytest.raises(DataError, match=f"{next(iter(arguments))} must be"):
+        water.split(**arguments)
+
+
+@given(seed=st.integers(0, 10**6), atoms=st.integers(2, 12))
+def test_coinciding_atoms_are_found_as_by_all_distances(seed, atoms):
+    positions = np.random.default_rng(seed).integers(0, 4, (2, atoms, 3)).astype(float)
+    if (distances(positions) == 0).any():
+        frame = np.argmax((distances(positions) == 0).any(axis=1))
+        with pytest.raises(DataError, match=f"frame {frame}: atoms .* same place"):
+            Dataset([1] * atoms, positions, [0, 0])
+    else:
+        assert len(Dataset([1] * atoms, positions, [0, 0])) == 2

@@ -13,22 +13,47 @@ CURVE = "1.5 -100.25 -0.125\n2.5 -100.125 0.25\n"
 ATOMIC = {"symbols": "HF", "energy_unit": "hartree", "length_unit": "bohr"}
 
 
+HEADED = "r E dE/dr\n" + CURVE
+
+
 @pytest.mark.parametrize(
-    "content",
+    ("content", "arguments"),
     [
-        CURVE,
-        "# a scan\n\n" + CURVE,
-        "HF curve\nr (bohr)  E (hartree)  dE/dr\n" + CURVE,
-        "\ufeffR,energy,gradient\r\n" + CURVE.replace(" ", ",").replace("\n", "\r\n"),
-        CURVE.replace(" ", ";"),
-        "r , E , dE/dr\n" + CURVE.replace(" ", ",").replace("\n", ",\n"),
-        CURVE.replace("\n", " converged\n"),
-        CURVE.replace(" ", "\t"),
-        CURVE.replace("\n", "D+00 7.0\n"),
+        (CURVE, {"gradients": True}),
+        ("# a scan\n\n" + CURVE, {"gradients": True}),
+        ("1.5 -100.25 0.125\n2.5 -100.125 -0.25\n", {"gradients": False}),
+        ("r E other\n" + CURVE, {"gradients": True}),
+        (HEADED, {"gradients": True}),
+        (HEADED, {"forces_key": "dE/dr", "energy_key": "E"}),
+        ("# " + HEADED, {}),
+        ("HF curve\nr (bohr)  E (hartree)  dE/dr\n" + CURVE, {}),
+        ("\ufeffR,energy,gradient\r\n" + CURVE.replace(" ", ",").replace("\n", "\r\n"), {}),
+        (HEADED.replace(" ", ";"), {}),
+        (HEADED.replace(" ", ";").replace(".", ","), {}),
+        ("r , E , dE/dr\n" + CURVE.replace(" ", ",").replace("\n", ",\n"), {}),
+        (HEADED.replace("\n", " converged\n"), {}),
+        (HEADED.replace(" ", "\t"), {}),
+        (HEADED.replace("-", "−"), {}),
+        ("r E E' A\n" + CURVE.replace("\n", "D+00 7.0\n"), {}),
+        ("n force V r\n1 0.125 -100.25 1.5\n2 -0.25 -100.125 2.5\n", {}),
+        (
+            "r E_HF E_CC dE_HF/dr dE_CC/dr\n"
+            "1.5 -99.5 -100.25 1.0 -0.125\n2.5 -99.0 -100.125 1.0 0.25\n",
+            {"energy_key": "E_CC"},
+        ),
+        *(
+            (heading + CURVE.replace(" ", ","), {"energy_unit": None, "length_unit": None})
+            for heading in [
+                "Bond length (bohr),Energy [Eh],Gradient\n",
+                "r/bohr,E/hartree,dE/dr\n",
+                "r,E,dE/dr\nbohr,hartree,hartree/bohr\n",
+                "r,E,dE/dr\n(a.u.),(a.u.),(a.u.)\n",
+            ]
+        ),
     ],
 )
-def test_a_diatomic_table(file, content):
-    data = read(file(content, "hf.dat"), **ATOMIC)
+def test_a_diatomic_table(file, content, arguments):
+    data = read(file(content, "hf.dat"), **ATOMIC | arguments)
     assert data.numbers.tolist() == [1, 9]
     np.testing.assert_allclose(data.energies, np.array([-100.25, -100.125]) * Hartree)
     bond = data.positions[1, 1] - data.positions[1, 0]
@@ -40,7 +65,7 @@ def test_a_diatomic_table(file, content):
 @pytest.mark.parametrize("missing", ATOMIC)
 def test_a_table_names_what_it_needs(file, missing):
     with pytest.raises(DataError, match=f"{missing}="):
-        read(file(CURVE, "hf.dat"), **ATOMIC | {missing: None})
+        read(file(HEADED, "hf.dat"), **ATOMIC | {missing: None})
 
 
 @pytest.mark.parametrize(
@@ -49,16 +74,43 @@ def test_a_table_names_what_it_needs(file, missing):
         (CURVE.replace(".", ","), "line 1: '1,5' is not a number"),
         (CURVE + "3.5 -100.0\n", "line 3: it has 2 columns"),
         ("1.5x -100.3 0\n" + CURVE, "line 1: '1.5x'"),
-        ("about 1.4 -100.3 0\n" + CURVE, "line 1: 'about'"),
+        ("about 1.4 -100.3\n" + CURVE, "line 1: 'about'"),
         ("#REF! -100.3 0\n" + CURVE, "line 1: '#REF!'"),
-        ("E r dE/dr\n" + CURVE, "columns are called E, r"),
-        ("r E force\n" + CURVE, "columns are called"),
-        ("-100.25 1.5\n", "frame 0: the first column is r"),
+        (CURVE, "third column is: pass gradients=True"),
+        ("# r1 r2 E\n" + CURVE, "columns are called r1, r2, E"),
+        ("r theta E\n" + CURVE, "columns are called"),
+        ("step E\n1 -100.25\n", "columns are called"),
+        ("1.0 0.9 -76.1\n1.0 1.1 -76.2\n", "different energies at r = 1, so it is no diatomic"),
+        ("r E_HF E_CC dE/dr\n1.5 -99.5 -100.25 1.0\n", "unclear which derivative"),
+        ("-100.25 1.5\n", "frame 0: .*the first column is r"),
     ],
 )
 def test_ambiguous_tables(file, content, message):
     with pytest.raises(DataError, match=rf"hf\.dat: .*{message}"):
         read(file(content, "hf.dat"), **ATOMIC)
+
+
+@pytest.mark.parametrize(
+    ("heading", "arguments"),
+    [
+        ("# r E_HF E_MP2", {}),
+        ("r,E,error", {}),
+        ("r E dE", {}),
+        ("r HF CCSD(T)", {}),
+        ("", {"forces_key": ""}),
+    ],
+)
+def test_a_column_is_no_derivative_unless_something_says_so(file, heading, arguments):
+    data = read(file(f"{heading}\n{CURVE}", "hf.dat"), **ATOMIC, **arguments)
+    assert data.forces is None
+    assert data.energies[0] == -100.25 * Hartree
+
+
+def test_a_table_saved_as_utf_16(tmp_path):
+    (tmp_path / "hf.txt").write_text("r (Å)\tE (eV)\r\n0.9\t-3.5\r\n", encoding="utf-16")
+    data = read(tmp_path / "hf.txt", symbols="DF")
+    assert (data.energies[0], data.positions[0, 1, 2]) == (-3.5, 0.9)
+    assert data.masses[0] == pytest.approx(2.0141, abs=1e-4)
 
 
 @pytest.fixture

@@ -13,6 +13,7 @@ from deltapes.data import Dataset, read
 from deltapes.files import atomic_write
 
 SUFFIXES = pytest.mark.parametrize("suffix", [".h5", ".xyz", ".npz", ".traj", ".db"])
+AWKWARD = ["two\nlines\r", "C:\\new\\", "T", "1e3", "a=b 'c", "_JSON 1"]
 
 
 @st.composite
@@ -26,7 +27,8 @@ def diatomics(draw):
         [random.normal(size=(2, 3)) if present else None for present in has_forces],
         charge=draw(st.none() | st.integers(-2, 2)),
         multiplicity=draw(st.none() | st.integers(1, 3)),
-        level=draw(st.sampled_from([None, "ωB97X-D/6-311+G(d,p)", 'CCSD(T), "tight"'])),
+        level=draw(st.sampled_from([None, "ωB97X-D/6-311+G(d,p)", 'CCSD(T), "tight"', *AWKWARD])),
+        masses=draw(st.sampled_from([None, {0: 2.014101778123}])),
         credit=draw(st.sampled_from([None, "Käser et al. (2020)"])),
     )
 
@@ -38,6 +40,7 @@ def test_a_round_trip_is_exact(suffix, data):
         data.write(Path(folder, f"a{suffix}"))
         found = read(Path(folder, f"a{suffix}"))
     assert found.facts == data.facts
+    np.testing.assert_array_equal(found.masses, data.masses)
     np.testing.assert_array_equal(found.has_forces, data.has_forces)
     np.testing.assert_equal(list(map(labels, found)), list(map(labels, data)))
 
@@ -54,13 +57,19 @@ def test_ase_reads_what_is_written(water, tmp_path, suffix):
     np.testing.assert_equal(list(map(labels, found)), list(map(labels, water)))
 
 
+@pytest.mark.parametrize("level", [*AWKWARD, "ωB97X-D/6-31G*"])
+def test_ase_reads_any_level_as_text(water, tmp_path, level):
+    water.replace(level=level).write(tmp_path / "a.xyz")
+    assert ase.io.read(tmp_path / "a.xyz").info["level"] == level
+
+
 @SUFFIXES
 @pytest.mark.parametrize("kept", [0, 0.01, 0.5, 0.9])
 def test_empty_and_truncated_files(water, tmp_path, suffix, kept):
     path = tmp_path / f"cut{suffix}"
     water.write(path)
     path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
-    with pytest.raises(DataError, match=f"cut{suffix}: "):
+    with pytest.raises(DataError, match=f"cut{suffix}:? "):
         read(path)
 
 

@@ -201,3 +201,83 @@ def test_geometries_need_no_labels_and_keep_their_order(file):
     images = read_geometries(path, length_unit="bohr")
     assert [str(atoms.symbols) for atoms in images] == ["HF", "FH"]
     assert images[1].get_distance(0, 1) == pytest.approx(2 * Bohr)
+
+
+@pytest.mark.parametrize(
+    ("comment", "arguments"),
+    [
+        ("Coordinates from ORCA-job water E {}", {}),
+        (" energy: {} gnorm: 0.000412 xtb: 6.7.0 (08769fc)", {}),
+        ("energy={} energy-unit=hartree", {}),
+        ("energy={} EnergyUnits=Eh", {}),
+        ('energy={} units="hartree, angstrom"', {}),
+        ("energy={} hartree", {}),
+        ("energy={} hartree", {"energy_unit": "hartree"}),
+        ("step = 3, E = {} a.u.", {}),
+        ("Energy: {} Eh", {}),
+        ("Properties=species:S:1:pos:R:3 energy_hartree={}", {}),
+        ("Properties=species:S:1:pos:R:3 E(Ha)={}", {}),
+        ("energy={} units=atomic", {"energy_unit": "hartree", "length_unit": "angstrom"}),
+    ],
+)
+def test_ways_to_state_an_energy_in_hartree(water, file, assert_same, comment, arguments):
+    water = water.without_forces()
+    assert_same(read(file(xyz(water, comment, Hartree)), **arguments), water)
+
+
+@pytest.mark.parametrize("stated", ["units=au", "units=atomic", "energy_unit=furlong"])
+def test_a_unit_that_is_stated_but_unclear_is_not_taken_for_electronvolts(water, file, stated):
+    with pytest.raises(DataError, match=r"unknown .* unit .*_unit="):
+        read(file(extended(water, extra=stated)))
+
+
+def test_units_may_change_from_frame_to_frame(water, file, assert_same):
+    hartree = extended(water[:2], extra="e_unit=Ha", energy_unit=Hartree, force_unit=Hartree)
+    assert_same(read(file(hartree + extended(water[2:], extra="e_unit=eV"))), water)
+
+
+def test_a_long_file_names_the_right_frame(water, file):
+    lines = (msa(water) * 900).splitlines()
+    lines[5 * 4321 + 3] = "H 0 0 0,5 0 0 0"
+    with pytest.raises(DataError, match="frame 4321: '0,5'"):
+        read(file("\n".join(lines)))
+
+
+@pytest.mark.parametrize("suffix", [".xyz", ".traj"])
+def test_a_molecule_is_taken_whole_out_of_its_box(water, tmp_path, suffix):
+    images = list(water)
+    for atoms in images:
+        atoms.cell, atoms.pbc = [[9, 0, 0], [2, 10, 0], [1, -2, 11]], True
+        atoms.wrap()
+        atoms.calc.atoms = atoms.copy()
+    assert images[0].get_all_distances().max() > 5
+    ase.io.write(path := tmp_path / f"box{suffix}", images)
+    with pytest.raises(DataError, match="isolated=True"):
+        read(path)
+    found = read(path, isolated=True).positions
+    expected = water.positions - water.positions[:, :1]
+    np.testing.assert_allclose(found - found[:, :1], expected, atol=1e-7)
+    assert not read_geometries(path, isolated=True)[0].pbc.any()
+
+
+def test_the_lone_atoms_of_a_mace_file_are_skipped_on_request(water, file, assert_same):
+    lone = "1\nconfig_type=IsolatedAtom REF_energy={}\n{} 0 0 0\n"
+    path = file(lone.format(-13.6, "H") + lone.format(-2040.0, "O") + extended(water))
+    with pytest.raises(DataError, match="isolated=True"):
+        read(path)
+    assert_same(read(path, isolated=True), water)
+
+
+@pytest.mark.parametrize("suffix", [".zip", ".gz", ".npz", ".xyz"])
+def test_a_file_past_the_limit_of_size_is_refused(water, tmp_path, monkeypatch, suffix):
+    monkeypatch.setattr("deltapes.data.formats.archives.LARGEST", 1000)
+    path = tmp_path / f"a{suffix}"
+    if suffix == ".zip":
+        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+            archive.writestr("a.xyz", msa(water))
+    elif suffix == ".gz":
+        path.write_bytes(gzip.compress(msa(water).encode()))
+    else:
+        water.write(path)
+    with pytest.raises(DataError, match="larger than the limit"):
+        read(path)

@@ -1,25 +1,27 @@
-"""File formats. Each gives frames as the file has them; none converts units or picks labels."""
+"""File formats. Each gives frames as the file has them; none converts units."""
 
 import lzma
 import re
 import zipfile
 import zlib
-from collections.abc import Iterable
 from pathlib import Path
 
-from deltapes.data import text
-from deltapes.data.formats import ase_files, diatomic, hdf5, npz, programs, xyz
-from deltapes.data.frame import Frame, located
+import numpy as np
+
+from deltapes.data import outputs
+from deltapes.data.block import Block, Options, Units, located, numbered
+from deltapes.data.formats import archives, ase_files, diatomic, hdf5, npz, runner, xyz
 from deltapes.errors import DataError
 
-__all__ = ["read_frames"]
+__all__ = ["read_blocks"]
 
 _TABLES = {".dat", ".txt", ".csv", ".tsv"}
 _DAMAGED = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError)
+_OUTPUT_UNITS = Units("hartree", "Å", "hartree/bohr")
 
 
-def read_frames(path: Path, symbols: str | Iterable[str | int] | None = None) -> list[Frame]:
-    """Return the frames of a file; ``symbols`` are the atoms of a diatomic's table."""
+def read_blocks(path: Path, options: Options) -> list[Block]:
+    """Return the frames of a file."""
     with located(path):
         if path.is_dir():
             raise DataError(
@@ -27,60 +29,44 @@ def read_frames(path: Path, symbols: str | Iterable[str | int] | None = None) ->
             )
         if path.stat().st_size == 0:
             raise DataError("the file is empty")
+    if path.suffix.lower() in (".h5", ".hdf5"):
+        return numbered(hdf5.read(path), str(path))
+    with located(path):
         try:
-            frames = _dispatch(path, symbols)
+            blocks = _dispatch(path, options)
         except _DAMAGED as error:
             raise DataError(f"the file is damaged or cut off ({error})") from None
-        if not frames:
+        if not blocks:
             raise DataError("there are no frames")
-    for index, frame in enumerate(frames):
-        frame.file, frame.index = str(path), index
-    return frames
+    return numbered(blocks, str(path))
 
 
-def _dispatch(path: Path, symbols: str | Iterable[str | int] | None) -> list[Frame]:
-    match path.suffix.lower():
-        case ".h5" | ".hdf5":
-            return hdf5.read(path)
-        case ".npz":
-            return npz.read(path)
-        case ".zip":
-            return _read_archive(path, symbols)
-        case ".traj" | ".db":
-            return ase_files.read(path)
-        case ".gz" | ".bz2" | ".xz":
-            name, content = path.stem, ase_files.decompress(path)
-        case _:
-            name, content = path.name, path.read_bytes()
-    frames = _read_text(name, text.decode(content), symbols)
-    return ase_files.read(path) if frames is None else frames
+def _dispatch(path: Path, options: Options) -> list[Block]:
+    if path.suffix.lower() == ".npz":
+        return npz.read(path)
+    if path.suffix.lower() in (".traj", ".db"):
+        return ase_files.read(path)
+    with archives.open_text(path) as (name, file):
+        suffix, start = Path(name).suffix.lower(), file.read(2**14)
+        file.seek(0)
+        if suffix in (".xyz", ".extxyz") or xyz.recognises(start):
+            return xyz.read(file)
+        whole = file.read()
+    if re.match(r"(\s*+#.*+)*\s*begin\b", start):
+        return runner.read(whole.split("\n"))
+    choice = options.energy_key if options.labelled else outputs.ANY
+    if (results := outputs.read(whole, choice)) is not None:
+        return [_block_of(result, options) for result in results]
+    if options.symbols is not None or suffix in _TABLES:
+        return diatomic.read(whole.split("\n"), options)
+    if path.suffix.lower() == ".zip":
+        raise DataError(f"{name} cannot be read inside an archive: unpack it")
+    return ase_files.read(path)
 
 
-def _read_text(
-    name: str, content: str, symbols: str | Iterable[str | int] | None
-) -> list[Frame] | None:
-    """Return the frames, or None if the text is in none of the formats read here."""
-    suffix = Path(name).suffix.lower()
-    if suffix in (".xyz", ".extxyz"):
-        return xyz.read(content)
-    if re.search(r"Entering Gaussian System|Gaussian, Inc\.|Gaussian\(R\)", content):
-        return programs.read_gaussian(content)
-    if "* O   R   C   A *" in content:
-        return programs.read_orca(content)
-    if re.match(r"\s*\d+[ \t]*[\r\n]", content):
-        return xyz.read(content)
-    if symbols is not None or suffix in _TABLES:
-        return diatomic.read(content, symbols)
-    return None
-
-
-def _read_archive(path: Path, symbols: str | Iterable[str | int] | None) -> list[Frame]:
-    with zipfile.ZipFile(path) as archive:
-        # Archives made on a Mac hold hidden files beside the real ones.
-        names = [name for name in archive.namelist() if not re.search(r"(^|/)\.[^./]|/$", name)]
-        if len(names) != 1:
-            raise DataError(f"it holds {len(names)} files, not one: unpack it and read those")
-        frames = _read_text(names[0], text.decode(archive.read(names[0])), symbols)
-    if frames is None:
-        raise DataError(f"{names[0]} cannot be read inside an archive: unpack it")
-    return frames
+def _block_of(result: outputs.Result, options: Options) -> Block:
+    values = result._asdict()
+    values[options.energy_key or "energy"] = values.pop("energy")
+    arrays = {key: np.array([value]) for key, value in values.items() if value is not None}
+    numbers, positions = arrays.pop("numbers"), arrays.pop("positions")
+    return Block(numbers, positions, arrays, certain=_OUTPUT_UNITS, gradients=False)

@@ -1,49 +1,101 @@
-"""A diatomic's table: columns of r, E and optionally dE/dr. Further columns are ignored."""
-
-import re
-from collections.abc import Iterable
+"""A diatomic's table: columns of r, E and optionally dE/dr or the force."""
 
 import numpy as np
 
+from deltapes.arrays import Array
 from deltapes.data import text
-from deltapes.data.frame import Frame, Units
+from deltapes.data.block import Block, Options, Units
+from deltapes.data.formats.headings import Column, read_heading
+from deltapes.data.keys import UNNAMED
 from deltapes.errors import DataError
-from deltapes.molecule.elements import atomic_numbers
+from deltapes.molecule.elements import nuclei
 
-#: How the names of the three columns begin.
-_NAMES = (r"r(?!ow)|x|dist|bond|sep|length", r"e(?!rr)|v|u|pot|tot", r"d_?[evu]|deriv|grad|slope")
 _ALONG_BOND = np.array([[0.0, 0.0, -1.0], [0.0, 0.0, 1.0]])
 
 
-def read(content: str, symbols: str | Iterable[str | int] | None) -> list[Frame]:
-    lines = text.lines(content)
-    table = text.table(lines, columns=3)
-    if table.shape[1] < 2:
+def read(lines: list[str], options: Options) -> list[Block]:
+    above, words, place = text.table(lines)
+    if words.shape[1] < 2:
         raise DataError("it has one column; a diatomic's table has r, E and optionally dE/dr")
-    if symbols is None:
+    if options.symbols is None:
         raise DataError("a table of r and E does not name its atoms: pass symbols=, as in 'HF'")
-    if len(numbers := atomic_numbers(symbols)) != 2:
+    numbers, masses = nuclei(options.symbols)
+    if len(numbers) != 2:
         raise DataError(f"a table of r and E describes two atoms, but symbols= has {len(numbers)}")
-    _check_heading(lines)
-    frames = []
-    for index, (distance, energy, *rest) in enumerate(table):
-        if distance <= 0:
-            raise DataError(f"frame {index}: the first column is r, which cannot be {distance:g}")
-        values = {"energy": energy} | ({"gradients": rest[0] * _ALONG_BOND} if rest else {})
-        frames.append(Frame(numbers, np.array([[0, 0, 0], [0, 0, distance]]), values, Units()))
-    return frames
+
+    columns = read_heading(above, words.shape[1])
+    r = next(column for column in columns if column.kind == "distance")
+    energy = _energy(columns, options.energy_key)
+    distances, energies = (text.numbers(words[:, each.place], place) for each in (r, energy))
+    _check_curve(distances, energies)
+    block = Block(
+        np.tile(numbers, (len(words), 1)),
+        np.multiply.outer(distances, [[0.0, 0.0, 0.0], [0.0, 0.0, 1.0]]),
+        {options.energy_key or "energy": energies, "masses": np.tile(masses, (len(words), 1))},
+        Units(energy.unit, r.unit),
+    )
+    # A column of remarks, such as "converged", is no derivative.
+    columns = [each for each in columns if each.name or text.is_number(words[0, each.place])]
+    if (derivative := _derivative(columns, energy, options)) is not None:
+        slopes = text.numbers(words[:, derivative.place], place)
+        block.values[options.forces_key or UNNAMED] = np.multiply.outer(slopes, _ALONG_BOND)
+        block.usual = block.usual._replace(force=derivative.unit)
+        if options.gradients is None and derivative.kind != "other":
+            block.gradients = derivative.kind == "slope"
+    return [block]
 
 
-def _check_heading(lines: list[str]) -> None:
-    """Raise if the line above the numbers names other columns, or another order."""
-    rows = [row for line in lines if (row := text.cells(re.sub(r" *[(\[].*?[)\]]", "", line)))]
-    names = [row for row in rows if text.is_heading(row)][-1:]
-    for row in names:
-        expected = zip(_NAMES, row, strict=False)
-        if len(row) == len(rows[-1]) and not all(
-            re.match(*each, re.IGNORECASE) for each in expected
-        ):
+def _energy(columns: list[Column], key: str | None) -> Column:
+    if key is not None:
+        return _named(columns, key, "energy_key")
+    return next(column for column in columns if column.kind == "energy")
+
+
+def _derivative(columns: list[Column], energy: Column, options: Options) -> Column | None:
+    """Return the column that the heading or the caller calls the energy's derivative."""
+    if options.forces_key is not None:
+        return _named(columns, options.forces_key, "forces_key") if options.forces_key else None
+    found = [column for column in columns if column.kind in ("slope", "force")]
+    if not found:
+        third = next((each for each in columns if each.place == 2 and each.kind == "other"), None)
+        if third is not None and not third.name and options.gradients is None:
             raise DataError(
-                f"its columns are called {', '.join(row)}, not r, E and dE/dr in that order; "
-                "if that is what they hold, start the heading with #"
+                "no heading says what its third column is: pass gradients=True for dE/dr, "
+                "gradients=False for the force, or forces_key='' to leave it out"
             )
+        return None if options.gradients is None else third
+    energies = [column for column in columns if column.kind == "energy"]
+    if energies != [energy] or len(found) > 1:
+        # Of several levels, a derivative follows the first energy or repeats its own one's name.
+        follows = [each for each in found if energy == energies[0] == columns[each.place - 1]]
+        found = [each for each in found if f"d{energy.name}/" in each.name] or follows
+    if len(found) != 1:
+        raise DataError(
+            f"it is unclear which derivative goes with {energy.name}: name its column with "
+            "forces_key=, or pass forces_key='' to read energies alone"
+        )
+    return found[0]
+
+
+def _named(columns: list[Column], name: str, argument: str) -> Column:
+    for column in columns:
+        if column.name == name:
+            return column
+    names = ", ".join(column.name for column in columns if column.name) or "none"
+    raise DataError(f"no column is called {name!r}, as {argument}= says (names found: {names})")
+
+
+def _check_curve(distances: Array, energies: Array) -> None:
+    if (wrong := np.flatnonzero(distances <= 0)).size:
+        raise DataError(
+            f"frame {wrong[0]}: its distance is {distances[wrong[0]]:g}. Without a heading, "
+            "the first column is r"
+        )
+    order = np.argsort(distances)
+    repeated = np.diff(distances[order]) == 0
+    clashes = repeated & (abs(np.diff(energies[order])) > 1e-3 * np.ptp(energies))
+    if clashes.any():
+        raise DataError(
+            f"it has different energies at r = {distances[order][np.argmax(clashes)]:g}, so it is "
+            "no diatomic's curve: give a larger molecule's geometries as xyz, with energies="
+        )

@@ -1,118 +1,188 @@
 """The xyz family. A frame is the number of atoms, a comment line, and a line for each atom.
 
-The comment line tells the dialects apart. MSA's starts with the energy in hartree, and its atom
-lines may end in the gradient in hartree/bohr. Extended xyz has ``key=value`` pairs, and names its
-columns under ``Properties``. Any other comment is free text.
+MSA's atom lines may end in the gradient in hartree/bohr. Extended xyz names its columns under
+``Properties``. Like frames are gathered, and their numbers converted together.
 """
 
+import re
+from collections.abc import Callable, Iterator
 from functools import lru_cache
-from typing import Any
+from itertools import groupby, islice
+from typing import Any, NamedTuple
 
-from deltapes import units
+import numpy as np
+
 from deltapes.data import text
-from deltapes.data.frame import ASE_UNITS, Frame, Units, located
-from deltapes.data.keys import UNNAMED
+from deltapes.data.block import Block, located
+from deltapes.data.formats import comments
+from deltapes.data.formats.elements import identify
 from deltapes.errors import DataError
-from deltapes.molecule.elements import atomic_numbers
 
-MSA_UNITS = Units("hartree", "Å", "hartree/bohr")
+#: About how many atom lines are converted at once.
+_LINES = 2500
 
 
-def read(content: str) -> list[Frame]:
-    lines = text.lines(content)
-    frames: list[Frame] = []
-    start = 0
-    while start < len(lines):
-        if not (count := lines[start].strip()):
-            start += 1
+class _Frame(NamedTuple):
+    index: int  # type: ignore[assignment]
+    comment: comments.Comment
+    width: int
+    lines: list[str]
+
+    def layout(self) -> tuple[Any, ...]:
+        """What frames must share to stand in one block."""
+        values, *dialect = self.comment
+        keys = tuple(values)
+        return self.width, len(self.lines), keys, dialect, list(map(values.get, _shaping(keys)))
+
+
+@lru_cache
+def _shaping(keys: tuple[str, ...]) -> list[str]:
+    """Return the keys whose values say how to read the others."""
+    return [key for key in keys if key == "Properties" or "unit" in key.lower()]
+
+
+def recognises(start: str) -> bool:
+    """Return whether a text starts with a count, a comment, and an atom with three numbers."""
+    return bool(re.match(r"\s*\d+[ \t]*\n.*\n[ \t]*\w+([ \t]+\S*\d\S*){3}", start))
+
+
+def read(lines: Iterator[str]) -> list[Block]:
+    """Return the frames of lines that have their line ends."""
+    blocks = []
+    for (_, atoms, *_), frames in groupby(_frames(lines), _Frame.layout):
+        while alike := list(islice(frames, 1 + _LINES // atoms)):
+            blocks.append(_block(alike))
+    _interpret_integers(blocks)
+    return blocks
+
+
+def _frames(lines: Iterator[str]) -> Iterator[_Frame]:
+    index, line_number, before = 0, 0, list[str]()
+    for line in lines:
+        line_number += 1
+        if not (count := line.strip()):
             continue
-        with located(f"frame {len(frames)}"):
-            if not count.isdecimal() or int(count) == 0:
-                raise DataError(f"line {start + 1} should be the number of atoms: {count[:60]!r}")
-            end = start + 2 + int(count)
-            rows = [row for line in lines[start + 2 : end] if (row := line.split())]
-            if len(rows) < int(count):
-                raise DataError(f"it is cut off after {len(rows)} of its {count} atoms")
-            frames.append(_frame(lines[start + 1], rows))
-            if end == len(lines):
-                text.check_ending(lines)
-        start = end
-    bare = (frame.values.get("energy") for frame in frames)
-    if all(isinstance(word, str) and word.isdecimal() for word in bare):
-        # Whole numbers alone on the comment lines count steps.
-        for frame in frames:
-            frame.values["comment"] = frame.values.pop("energy")
-    return frames
+        try:
+            if not count.isdecimal() or not 0 < int(count) < 10**9:
+                raise DataError(f"line {line_number} should be the number of atoms: {count[:60]!r}")
+            comment, own = next(lines, ""), list(islice(lines, int(count)))
+            if len(own) < int(count):
+                raise DataError(f"it is cut off after {len(own)} of its {count} atoms")
+            if not own[-1].endswith("\n"):
+                text.check_ending(before + own)
+            frame = _Frame(index, comments.parse(comment), len(own[0].split()), own)
+        except ValueError as error:
+            raise DataError(f"frame {index}: {error}") from None
+        yield frame
+        index, line_number, before = index + 1, line_number + 1 + len(own), own
 
 
-def _frame(comment: str, rows: list[list[str]]) -> Frame:
-    width = len(rows[0])
-    if any(len(row) != width for row in rows):
-        raise DataError("its atom lines differ in their number of columns: is it cut off?")
-    words = comment.split()
-    if words and text.is_number(words[0]):
-        if width not in (4, 7):
-            raise DataError(f"its atom lines have {width} columns, not 4, or 7 with the gradient")
-        values, frame_units, vectors = {"energy": words[0]}, _msa_units(words[1:]), "gradients"
-    else:
-        values, vectors = _pairs(comment), UNNAMED
-        if "Properties" in values:
-            return _extended_frame(values, rows)
-        # Other programs write "E = ..." in hartree; only ASE's own key implies eV.
-        frame_units = ASE_UNITS if "energy" in values else Units(length="Å")
-    if width < 4:
+def _block(frames: list[_Frame]) -> Block:
+    first = frames[0]
+
+    def place(row: int) -> str:
+        return f"frame {first.index + row}"
+
+    with located(place(0)):
+        columns = _columns(first)
+    table = _table(frames, columns)
+    numbers, masses = identify(table["species"][..., 0], place)
+    vectors = {name: table[name].copy() for name in columns.names if columns[name].base.kind == "f"}
+    stated = {
+        key: np.fromiter((frame.comment.values[key] for frame in frames), object)
+        for key in first.comment.values
+        if key != "Properties"
+    }
+    positions = vectors.pop("pos")
+    # A column of atomic charges must not hide the molecule's charge.
+    values = masses | vectors | stated | _box(stated, place)
+    return Block(numbers, positions, values, first.comment.units)
+
+
+def _columns(frame: _Frame) -> Any:
+    """Return the structured type of an atom line, with ``species`` and ``pos`` among its fields."""
+    width, (values, _, vectors) = frame.width, frame.comment
+    if "Properties" in values:
+        properties = str(values["Properties"])
+    elif vectors == "gradients" and width not in (4, 7):
+        raise DataError(f"its atom lines have {width} columns, not 4, or 7 with the gradient")
+    elif width < 4:
         raise DataError(f"its atom lines have {width} columns, not an element and x y z")
-    table = text.numbers([row[1 : 7 if width == 7 else 4] for row in rows])
-    labels = {vectors: table[:, 3:]} if width == 7 else {}
-    return Frame(
-        _elements(tuple(row[0] for row in rows)), table[:, :3], values | labels, frame_units
-    )
-
-
-def _msa_units(rest: list[str]) -> Units:
-    """Return the units, given what follows the energy: more numbers, a unit, or other words."""
-    if not rest or text.is_number(rest[0]):
-        return MSA_UNITS
-    try:
-        units.energy_unit(rest[0])
-    except DataError:
-        return MSA_UNITS._replace(energy=None)
-    return MSA_UNITS._replace(energy=rest[0])
-
-
-def _pairs(comment: str) -> dict[str, Any]:
-    from ase.io.extxyz import key_val_str_to_dict
-
-    if "=" not in comment.strip("= \t"):
-        return {}
-    pairs = key_val_str_to_dict(comment.strip("= \t"))
-    for key in [key for key in pairs if key.lower() in ("properties", "lattice")]:
-        pairs[key.capitalize()] = pairs.pop(key)
-    if "Lattice" in pairs:
-        pairs.setdefault("pbc", True)
-    return pairs
-
-
-def _extended_frame(values: dict[str, Any], rows: list[list[str]]) -> Frame:
-    fields = str(values.pop("Properties")).split(":")
+    else:
+        rest = f"{vectors}:R:3" if width == 7 else f"rest:S:{width - 4}"
+        properties = f"species:S:1:pos:R:3:{rest}"
+    fields = properties.split(":")
     if len(fields) % 3 or not all(size.isdecimal() for size in fields[2::3]):
-        raise DataError(f"Properties={':'.join(fields)} is not a list of name:type:columns")
-    if (width := sum(map(int, fields[2::3]))) != len(rows[0]):
-        raise DataError(f"its atom lines have {len(rows[0])} columns, but Properties has {width}")
-    start, symbols, positions = 0, None, None
-    for name, kind, size in zip(fields[::3], fields[1::3], fields[2::3], strict=True):
-        columns = [row[start : start + int(size)] for row in rows]
-        start += int(size)
-        if name.lower() in ("species", "z"):
-            symbols = tuple(row[0] for row in columns)
-        elif name.lower() in ("pos", "positions") and size == "3":
-            positions = text.numbers(columns)
-        elif kind.upper() in "RI":
-            # A column of atomic charges must not hide the molecule's charge.
-            values.setdefault(name, text.numbers(columns))
-    if symbols is None or positions is None:
+        raise DataError(f"Properties={properties} is not a list of name:type:columns")
+    if (stated := sum(map(int, fields[2::3]))) != width:
+        raise DataError(f"its atom lines have {width} columns, but Properties has {stated}")
+    columns: dict[str, tuple[Any, int]] = {}
+    for name, kind, size in zip(fields[::3], fields[1::3], map(int, fields[2::3]), strict=True):
+        if name.lower() in ("species", "z") and "species" not in columns:
+            name, kind = "species", "S"
+        elif name.lower() in ("pos", "positions") and size == 3:
+            name, kind = "pos", "R"
+        columns[name] = float if kind.upper() in "RI" else "U8", size
+    if not columns.keys() >= {"species", "pos"}:
         raise DataError("Properties lacks species:S:1 or pos:R:3")
-    return Frame(_elements(symbols), positions, values, ASE_UNITS)
+    return np.dtype([(name, kind, (size,)) for name, (kind, size) in columns.items() if size])
 
 
-_elements = lru_cache(atomic_numbers)
+def _table(frames: list[_Frame], columns: Any) -> Any:
+    """Return the atom lines as an array (frames, atoms) of the type ``columns``."""
+    shape = len(frames), len(frames[0].lines)
+    try:
+        lines = [line for frame in frames for line in frame.lines]
+        return np.loadtxt(lines, columns, comments=None).reshape(shape)
+    except ValueError:
+        lines = [line for frame in frames for line in _tidied(frame, columns)]
+        return np.loadtxt(lines, columns, comments=None).reshape(shape)
+
+
+def _tidied(frame: _Frame, columns: Any) -> list[str]:
+    """Return a frame's atom lines with their numbers spelled plainly, or say what is wrong."""
+    kinds = [columns[name].base for name in columns.names for _ in range(*columns[name].shape)]
+    rows = [line.split() for line in frame.lines]
+    with located(f"frame {frame.index}"):
+        if any(len(row) != len(kinds) for row in rows):
+            raise DataError("its atom lines differ in their number of columns: is it cut off?")
+        return [
+            " ".join(
+                repr(text.number(word)) if kind.kind == "f" else word
+                for word, kind in zip(row, kinds, strict=True)
+            )
+            for row in rows
+        ]
+
+
+def _box(values: dict[str, Any], place: Callable[[int], str]) -> dict[str, Any]:
+    """Return ``pbc`` and ``Lattice`` as arrays. A lattice repeats unless ``pbc`` says otherwise."""
+    box = {}
+    if "Lattice" in values:
+        cells = [np.resize(re.findall(r"[^\s,\[\]]+", cell), 9) for cell in values["Lattice"]]
+        box = {
+            "Lattice": text.numbers(np.array(cells), place),
+            "pbc": np.ones((len(cells), 3), bool),
+        }
+    if "pbc" in values:
+        flags = {
+            each: np.resize([word[0] in "Tt1" for word in re.findall(r"\w+", each)], 3).astype(bool)
+            for each in set(values["pbc"])
+        }
+        box["pbc"] = np.array([flags[each] for each in values["pbc"]])
+    return box
+
+
+def _interpret_integers(blocks: list[Block]) -> None:
+    """Whole numbers are no energies: one alone counts steps, and two are a charge and a spin."""
+    bare = [block for block in blocks if block.usual.force and "energy" in block.values]
+    if all(word.isdecimal() for block in bare for word in block.values["energy"]):
+        for block in bare:
+            block.values["comment"] = block.values.pop("energy")
+    pairs = [block for block in blocks if "integers" in block.values]
+    for block in pairs:
+        charges, multiplicities = np.array(list(map(str.split, block.values["integers"])), int).T
+        if len(pairs) < len(blocks):
+            block.values["energy"] = charges
+        elif ((block.numbers.sum(axis=1) - charges + multiplicities) % 2).all():
+            block.values |= {"charge": charges, "multiplicity": multiplicities}

@@ -9,10 +9,10 @@ import numpy as np
 from deltapes.data.outputs import molpro
 from deltapes.data.outputs.programs import READERS, recognise
 from deltapes.data.outputs.result import Result
-from deltapes.data.outputs.text import NO_ENERGY, UNFINISHED, every
+from deltapes.data.outputs.text import ANY, NO_ENERGY, UNFINISHED, every
 from deltapes.errors import DataError
 
-__all__ = ["Result", "read"]
+__all__ = ["ANY", "Result", "read"]
 
 
 def read(content: str, energy_key: str | None = None) -> list[Result] | None:
@@ -48,7 +48,7 @@ def _results(program: str, content: str, energy_key: str | None) -> list[Result]
         raise DataError(UNFINISHED)
     if program == "Molpro":
         results = molpro.read(content, energy_key)
-    elif energy_key is None:
+    elif energy_key in (None, ANY):
         results = reader(content)
     else:
         raise DataError(f"has one energy a geometry: leave out energy_key={energy_key!r}")

@@ -87,8 +87,8 @@ def _choose(variants: list[str], energy_key: str | None) -> str | None:
     """Return the F12 variant that the user chose, or None if there is nothing to choose."""
     offered = {variant[-4:].lower(): variant for variant in variants}
     choices = " or ".join(f"energy_key={variant[-4:]!r}" for variant in variants)
-    if energy_key is None:
-        if len(offered) > 1:
+    if energy_key is None or energy_key == text.ANY:
+        if energy_key is None and len(offered) > 1:
             raise DataError(f"has {len(offered)} energies: choose one with {choices}")
         return None
     if energy_key.lower() not in offered:
