@@ -148,6 +148,9 @@ class PySCF(Calculator):
                 field.grids.level = grid
             else:
                 field.grids.atom_grid = tuple(grid)
+        if searched and method.name in CORRELATED:
+            # Such a minimum is flat, and correlation is first order in the orbitals' error.
+            field.conv_tol_grad = 1e-7
         if searched or method.is_dft:
             field = refined(field, self.parameters["tolerance"] / HARTREE)
         if method.name in CORRELATED:

@@ -39,7 +39,7 @@ def refined(field: Any, tolerance: float) -> Any:
     if field.run(conv_tol=tolerance).converged and _overlap(field, orbitals, occupations) > 0.9:
         return field
     # Plain iterations fill the lowest orbitals, which may lead away from the minimum.
-    solver = field.newton().run(orbitals, occupations)
+    solver = field.newton().run(orbitals, occupations, conv_tol_grad=None)
     if not solver.converged:
         raise SCFError(f"the SCF did not converge in {field.max_cycle} cycles")
     return solver.undo_soscf()

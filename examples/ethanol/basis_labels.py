@@ -1,9 +1,9 @@
 """Label ethanol at MP2 in two basis sets: ``python basis_labels.py [FOLDER]``.
 
 The difference between the two is a correction for the basis set of CCSD(T)/cc-pVTZ. The larger
-set, jul-cc-pVQZ, is aug-cc-pVQZ on carbon and oxygen and cc-pVQZ on hydrogen. Both levels freeze
-the core and fit the integrals. They need Psi4 (``conda install -c conda-forge psi4``), since
-PySCF has no forces for density-fitted MP2.
+set is aug-cc-pVQZ on carbon and oxygen, and cc-pVQZ on hydrogen. Both levels freeze the core and
+fit the integrals. They need Psi4 (``conda install -c conda-forge psi4 libxc-c=7.0``), since PySCF
+has no forces for density-fitted MP2.
 
 The most informative geometry comes first, and each is written as soon as it is finished. So the
 files in ``FOLDER`` are useful at any length, and a new run goes on from them.
@@ -24,7 +24,7 @@ from deltapes.units import WAVENUMBER
 from deltapes.workflows import choose, sample_modes
 
 LABELS = Path(__file__).parent / "fitted" / "labels"
-BASES = ["cc-pVTZ", "jul-cc-pVQZ"]
+BASES = ["cc-pVTZ", "heavy-aug-cc-pVQZ"]
 COUNT, POOL = 60, 1000
 #: The highest harmonic energy of a displacement. The torsions come on top.
 HIGHEST = 6_000 * WAVENUMBER

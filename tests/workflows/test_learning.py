@@ -128,6 +128,19 @@ def test_a_fitted_surface_is_the_baseline_itself(tmp_path):
     assert learning.errors.rmse < learning.errors.baseline.rmse / 2
 
 
+def test_isotopes_reach_the_sampling(tmp_path, monkeypatch):
+    def stop(modes, *arguments, **options):
+        raise StopIteration(modes.frequencies[-1])
+
+    monkeypatch.setattr("deltapes.workflows.recipe.sample_modes", stop)
+    light, heavy = molecule("H2"), molecule("H2")
+    heavy.set_masses(2 * light.get_masses())
+    with pytest.raises(StopIteration) as sampled:
+        learn(heavy, Springs(light), Counted(light), tmp_path)
+    expected = dp.analysis.frequencies(Springs(light), light)[-1] / np.sqrt(2)
+    assert sampled.value.value == pytest.approx(expected, rel=1e-3)
+
+
 def test_a_start_on_a_saddle_is_left_for_the_minimum(tmp_path):
     straight = Atoms("OH2", [(0, 0, 0), (0, 0, 1), (0, 0, -1)])
     learning = learn(straight, Counted(stiffness=0.9), Counted(), tmp_path, workers=1)
