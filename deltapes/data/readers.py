@@ -61,7 +61,7 @@ def read(
     DataError
         If the input is damaged or ambiguous. It names the file, and the frame counted from 0.
     """
-    files = expand(path)
+    files = _expand(path)
     units = Units(energy_unit, length_unit, force_unit)
     options = Options(units, gradients, energy_key, forces_key, symbols, isolated, energies is None)
     blocks = [block for file in files for block in formats.read_blocks(file, options)]
@@ -99,7 +99,7 @@ def read_geometries(
     options = Options(
         Units(length=length_unit), forces_key="", symbols=symbols, isolated=isolated, labelled=False
     )
-    blocks = [block for file in expand(path) for block in formats.read_blocks(file, options)]
+    blocks = [block for file in _expand(path) for block in formats.read_blocks(file, options)]
     return [
         atoms
         for block in assembly.molecules(blocks, options)
@@ -107,7 +107,7 @@ def read_geometries(
     ]
 
 
-def expand(paths: File | Iterable[File]) -> list[Path]:
+def _expand(paths: File | Iterable[File]) -> list[Path]:
     """Return the files that some names and patterns stand for."""
     files: list[Path] = []
     for given in [paths] if isinstance(paths, str | PathLike) else paths:

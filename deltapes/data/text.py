@@ -89,10 +89,9 @@ def check_ending(lines: Sequence[str]) -> None:
 def _is_heading(row: list[str]) -> bool:
     """Tell a title, column names or units from data, damaged or not."""
     first = next((cell for cell in row if cell), "")
-    decimals = sum(is_number(cell) and "." in cell for cell in row)
-    return (
-        not re.match(r"[-+−–]?\.?\d|#", first) and not is_number(first) and 2 * decimals < len(row)
-    )
+    # A long title may hold one number, such as a program's version.
+    is_text = len(re.findall(r"\d\.\d", " ".join(row))) <= (len(row) > 3)
+    return is_text and not re.match(r"[-+−–]?\.?\d|#", first) and not is_number(first)
 
 
 def _has_decimal_commas(words: Any) -> bool:

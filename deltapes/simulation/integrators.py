@@ -8,11 +8,11 @@ from ase import Atoms, units
 from numpy.typing import ArrayLike
 
 from deltapes.analysis.common import resolve
-from deltapes.analysis.vibrations import Masses, masses_of
 from deltapes.arrays import Array
 from deltapes.errors import DataError, WarnOnce
 from deltapes.frames import Frames, as_frames
 from deltapes.memory import atoms_bytes, require_memory
+from deltapes.molecule.masses import Masses, masses_of
 from deltapes.molecule.matching import reorder
 from deltapes.potential import Potential
 from deltapes.progress import progress

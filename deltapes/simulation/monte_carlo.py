@@ -14,11 +14,11 @@ from ase import Atoms, units
 
 from deltapes.analysis.common import resolve
 from deltapes.analysis.stationary import minimize
-from deltapes.analysis.vibrations import Masses, masses_of
 from deltapes.arrays import Array, Indices
 from deltapes.errors import DataError, WarnOnce
 from deltapes.frames import as_frames
 from deltapes.memory import require_memory
+from deltapes.molecule.masses import Masses, masses_of
 from deltapes.progress import progress
 from deltapes.settings import MOST_SAMPLES, MOST_STEPS, random_numbers, require
 from deltapes.simulation.ground_state import GroundState

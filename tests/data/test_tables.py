@@ -75,6 +75,7 @@ def test_a_table_names_what_it_needs(file, missing):
         (CURVE + "3.5 -100.0\n", "line 3: it has 2 columns"),
         ("1.5x -100.3 0\n" + CURVE, "line 1: '1.5x'"),
         ("about 1.4 -100.3\n" + CURVE, "line 1: 'about'"),
+        ("about 1.4,-100.3,0\n" + CURVE, "line 2: it has 3 columns"),
         ("#REF! -100.3 0\n" + CURVE, "line 1: '#REF!'"),
         (CURVE, "third column is: pass gradients=True"),
         ("# r1 r2 E\n" + CURVE, "columns are called r1, r2, E"),
