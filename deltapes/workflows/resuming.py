@@ -75,6 +75,8 @@ def _disagreement(point: Point, template: Atoms, compute: Runner) -> str | None:
     if energy is None or stored.energy is None or abs(energy - stored.energy) > SAME_ENERGY:
         found = f"fails ({error})" if energy is None else f"gives {energy:.6f}"
         return f"energy is {stored.energy:.6f} eV, where this calculator {found}"
-    if forces is not None and (gap := np.abs(forces - stored.forces).max()) > SAME_FORCE:
+    if forces is None or stored.forces is None:
+        return None
+    if (gap := np.abs(forces - stored.forces).max()) > SAME_FORCE:
         return f"point's forces are {gap:.3f} eV/Å from this calculator's"
     return None
