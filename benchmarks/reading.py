@@ -1,7 +1,7 @@
 """Time and memory of reading 100,000 frames of ethanol: ``python benchmarks/reading.py [FOLDER]``.
 
-Each reader runs in a process of its own, so the figures include the imports. ASE's reader is the
-yardstick. With FOLDER, a checkout of another version of deltapes is measured too.
+Each reader runs in a process of its own, so the figures include the imports. Each is the best of
+three. The yardstick is ASE's reader or, with FOLDER, a checkout of another version of deltapes.
 """
 
 import os
@@ -44,15 +44,17 @@ def main(other=None):
     with tempfile.TemporaryDirectory() as folder:
         for name, comment in COMMENTS.items():
             write(path := Path(folder, "frames.xyz"), comment)
-            seconds, megabytes = measure(ours, path, Path(__file__).parents[1])
+            readers = {"ours": (ours, Path(__file__).parents[1])}
+            readers |= {"the other version": (ours, other)} if other else {}
+            if name != "MSA" and not other:
+                readers["ASE"] = "import ase.io; ase.io.read(sys.argv[1], ':')", folder
+            rounds = [[measure(code, path, at) for code, at in readers.values()] for _ in range(3)]
+            best = dict(zip(readers, np.min(rounds, axis=0), strict=True))
+            seconds, megabytes = best.pop("ours")
             rows = [("CPU seconds", seconds, None), ("peak memory, MB", megabytes, None)]
-            rivals = {"the other version": (ours, other)} if other else {}
-            if name != "MSA":
-                rivals["ASE"] = "import ase.io; ase.io.read(sys.argv[1], ':')", folder
-            for rival, (code, where) in rivals.items():
-                their_seconds, their_megabytes = measure(code, path, where)
-                rows.append((f"time over {rival}'s", seconds / their_seconds, None))
-                rows.append((f"memory over {rival}'s", megabytes / their_megabytes, None))
+            for rival, theirs in best.items():
+                rows.append((f"time over {rival}'s", seconds / theirs[0], None))
+                rows.append((f"memory over {rival}'s", megabytes / theirs[1], None))
             show(f"{FRAMES:,} frames of {name}", rows)
 
 

@@ -146,11 +146,13 @@ def _same_file(first: Path, second: Path) -> bool:
     return first.resolve() == second.resolve()
 
 
-def open_geometry(path: str | None, length_unit: str | None = None, isolated: bool = False) -> Any:
+def open_geometry(
+    path: str | None, length_unit: str | None = None, isolated: bool = False, **state: Any
+) -> Any:
     """Return the one geometry in a file, or None without a file."""
     if path is None:
         return None
-    atoms, *others = dp.read_geometries(path, length_unit=length_unit, isolated=isolated)
+    atoms, *others = dp.read_geometries(path, length_unit=length_unit, isolated=isolated, **state)
     if others:
         raise dp.DataError(f"{path} holds {len(others) + 1:,} geometries: give one")
     return atoms

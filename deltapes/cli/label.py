@@ -27,6 +27,7 @@ def label(
     scheduler: str | None = None,
     retry: bool = False,
     length_unit: str | None = None,
+    isolated: bool = False,
     overwrite: bool = False,
 ) -> None:
     """Compute the energies and forces of geometries with PySCF. Run it again to resume.
@@ -63,6 +64,8 @@ def label(
         Try again the points that failed before.
     length_unit
         The unit of the positions, where the file does not say.
+    isolated
+        Read a molecule in a periodic box as isolated.
     overwrite
         Replace the output if it exists.
     """
@@ -71,7 +74,8 @@ def label(
         suffixes := (".xyz", ".extxyz", ".npz", ".h5", ".traj", ".db")
     ):
         raise dp.DataError(f"{output}: to keep its labels, write it as {', '.join(suffixes)}")
-    images = dp.read_geometries(geometries, length_unit=length_unit)
+    state: dict[str, Any] = {"charge": charge, "multiplicity": multiplicity}
+    images = dp.read_geometries(geometries, length_unit=length_unit, isolated=isolated, **state)
     options: dict[str, Any] = {"grid": grid, "density_fit": density_fit, "frozen_core": frozen_core}
     calculator = dp.workflows.PySCF(level, max_cycles=max_cycles, **options)
     store = dp.workflows.LabelStore(output.with_suffix(".labels"))
@@ -81,8 +85,6 @@ def label(
             calculator,
             store.path,
             forces=forces,
-            charge=charge,
-            multiplicity=multiplicity,
             workers=workers,
             client=client,
             retry=retry,

@@ -31,6 +31,7 @@ def learn(
     retry: bool = False,
     seed: int = 0,
     length_unit: str | None = None,
+    isolated: bool = False,
     overwrite: bool = False,
 ) -> None:
     """Go from one geometry to a Δ-model, by active learning with PySCF. Run it again to resume.
@@ -74,13 +75,19 @@ def learn(
         Seed of the sampled geometries and of the choice of test frames.
     length_unit
         The unit of the positions, where the file does not say.
+    isolated
+        Read a molecule in a periodic box as isolated.
     overwrite
         Replace the output if it exists.
     """
     from deltapes.storage import shipped
 
     check_output(output, overwrite, [molecule, low])
-    atoms = _open_molecule(molecule, length_unit)
+    state: dict[str, Any] = {"charge": charge, "multiplicity": multiplicity}
+    if Path(molecule).exists():
+        atoms = open_geometry(molecule, length_unit, isolated, **state)
+    else:
+        atoms = _named_molecule(molecule)
     is_model = low in shipped.names() or low.endswith(".h5") or Path(low).is_file()
     with open_client(scheduler) as client:
         learning = dp.workflows.learn(
@@ -97,11 +104,10 @@ def learn(
             forces=forces,
             seed=seed,
             callback=lambda now: print(f"{now.data.level}: {now.verdict}", flush=True),
-            charge=charge,
-            multiplicity=multiplicity,
             workers=workers,
             client=client,
             retry=retry,
+            **state,
         )
     learning.model.save(output, note=learning.verdict)
     print(learning.model, f"Held-out frames. {learning.errors}", f"Saved {output}", sep="\n\n")
@@ -109,11 +115,9 @@ def learn(
         print("The budget is spent, and the target is not met: raise the budgets or the degrees.")
 
 
-def _open_molecule(name: str, length_unit: str | None) -> Any:
+def _named_molecule(name: str) -> Any:
     from ase.build import molecule
 
-    if Path(name).exists():
-        return open_geometry(name, length_unit)
     try:
         return molecule(name)
     except KeyError:

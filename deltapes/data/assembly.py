@@ -1,5 +1,6 @@
 """From blocks of frames to a dataset: one molecule, one atom order, one charge and level."""
 
+from itertools import accumulate, pairwise, starmap
 from typing import Any
 
 import numpy as np
@@ -26,12 +27,21 @@ def assemble(blocks: list[Block], options: Options, **given: Any) -> dict[str, A
             f"{blocks[0].file}: there are no forces called {options.forces_key!r} "
             f"(keys found: {', '.join(blocks[0].values)})"
         )
-    positions, energies, forces = map(
-        np.concatenate, zip(*(_labelled(block, options) for block in blocks), strict=True)
-    )
+    frames, atoms = sum(map(len, blocks)), blocks[0].numbers.shape[1]
+    positions, energies = np.empty((frames, atoms, 3)), np.empty(frames)
+    forces = np.full_like(positions, np.nan)
+    parts = list(starmap(slice, pairwise(accumulate(map(len, blocks), initial=0))))
+    for block, part in zip(blocks, parts, strict=True):
+        positions[part] = labels.positions(block, options)
+        with located(block.file):
+            check_positions(block.numbers, positions[part], first=block.indices[0])
+        energies[part], own = labels.labels(block, options)
+        forces[part] = np.nan if own is None else own
     numbers, orders = align(np.concatenate([block.numbers for block in blocks]), positions)
-    masses = reorder(np.concatenate(list(map(masses_in, blocks))), orders)
-    positions, forces = reorder(positions, orders), reorder(forces, orders)
+    masses = np.concatenate(list(map(masses_in, blocks)))
+    moved = np.flatnonzero((orders != np.arange(atoms)).any(axis=1))
+    for array in (positions, forces, masses):
+        array[moved] = reorder(array[moved], orders[moved])
 
     facts = {name: value for name, value in given.items() if value is not None}
     for name in ("charge", "multiplicity", "level", "credit"):
@@ -76,14 +86,6 @@ def stated_in(block: Block, name: str, charge: int | None) -> list[Any]:
     if values is None:
         return [None] * len(block)
     return [None if np.isnan(value) else int(value) for value in values.tolist()]
-
-
-def _labelled(block: Block, options: Options) -> tuple[Array, Array, Array]:
-    positions = labels.positions(block, options)
-    with located(block.file):
-        check_positions(block.numbers, positions, first=block.indices[0])
-    energies, forces = labels.labels(block, options)
-    return positions, energies, np.full_like(positions, np.nan) if forces is None else forces
 
 
 def _check_formulas(blocks: list[Block]) -> None:

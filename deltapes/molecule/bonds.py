@@ -28,7 +28,8 @@ def bond_lengths(numbers: Indices) -> Array:
 
 def stretches(numbers: Indices, positions: Array) -> Array:
     """Return the stretches (..., pairs) of positions (..., atoms, 3)."""
-    return distances(positions) / bond_lengths(numbers)
+    lengths = distances(positions)
+    return np.divide(lengths, bond_lengths(numbers), out=lengths)
 
 
 def is_connected(graph: Mask) -> bool:

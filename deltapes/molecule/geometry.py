@@ -22,12 +22,14 @@ def atom_pairs(atoms: int) -> Indices:
 
 def distances(positions: Array) -> Array:
     """Return the distances (..., pairs) of positions (..., atoms, 3)."""
-    atoms = positions.shape[-2]
-    squares, start = np.empty((*positions.shape[:-2], atoms * (atoms - 1) // 2)), 0
-    for atom in range(atoms - 1):
-        row = positions[..., atom + 1 :, :] - positions[..., atom : atom + 1, :]
-        squares[..., start : (start := start + atoms - atom - 1)] = np.einsum("...k,...k", row, row)
-    return np.sqrt(squares, out=squares)
+    first, second = atom_pairs(positions.shape[-2]).T
+    frames = positions.reshape(-1, *positions.shape[-2:])
+    squares = np.empty((len(frames), len(first)))
+    # A few frames at a time stay in the cache.
+    for start in range(0, len(frames), step := 2**13 // (len(first) + 1) + 1):
+        x = np.ascontiguousarray(frames[start : start + step].T)
+        squares[start : start + step] = np.square(x[:, first] - x[:, second]).sum(axis=0).T
+    return np.sqrt(squares, out=squares).reshape(*positions.shape[:-2], len(first))
 
 
 def pair_permutation(permutation: Indices) -> Indices:

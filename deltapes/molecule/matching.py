@@ -19,6 +19,8 @@ from deltapes.molecule.molecule import Molecule
 
 #: How many ways to complete a broken frame are compared, at most.
 MOST_EMBEDDINGS = 500
+#: So many frames show every common bond graph of a file, and are matched at once.
+MANY_FRAMES = 20_000
 
 
 def by_element(wanted: Indices, numbers: Indices) -> Indices:
@@ -73,9 +75,13 @@ def exact_match(molecule: Molecule, graph: Mask) -> Indices | None:
 
 def align(numbers: Indices, positions: Array) -> tuple[Indices, Indices]:
     """Return common atomic numbers and the orders that give them to frames of one formula."""
-    common = numbers[0]
-    molecule = Molecule.from_frames(common, reorder(positions, by_element(common, numbers)))
-    return common, match(molecule, numbers, positions, strict=False)
+    common, sample = numbers[0], slice(None, None, len(numbers) // MANY_FRAMES + 1)
+    in_line = reorder(positions[sample], by_element(common, numbers[sample]))
+    molecule = Molecule.from_frames(common, in_line)
+    parts = (slice(start, start + MANY_FRAMES) for start in range(0, len(numbers), MANY_FRAMES))
+    return common, np.concatenate(
+        [match(molecule, numbers[part], positions[part], strict=False) for part in parts]
+    )
 
 
 def reorder(vectors: Array, orders: Indices) -> Array:

@@ -24,7 +24,7 @@ from deltapes.frames import Geometries, as_frames
 from deltapes.molecule.matching import by_element
 from deltapes.molecule.state import state_of
 from deltapes.report import Report, number, table
-from deltapes.settings import require
+from deltapes.settings import random_numbers, require
 from deltapes.units import WAVENUMBER
 from deltapes.workflows.labelling import as_images, label
 from deltapes.workflows.selection import basis_of, choose, polynomial_of
@@ -109,7 +109,7 @@ def learn_actively(
     folder, numbers = Path(folder).expanduser(), first[0].numbers
     store = LabelStore(folder / "train.labels")
     asked = _asked(store, numbers)
-    shuffled = [first[index] for index in np.random.default_rng(seed).permutation(len(first))]
+    shuffled = [first[index] for index in random_numbers(seed).permutation(len(first))]
     unused = _unused(shuffled, numbers, set(asked))
     if len(unused) < test + (0 if asked else 2):
         raise DataError(f"a pool of {len(unused):,} frames cannot spare {test:,} for the test")

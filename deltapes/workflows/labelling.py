@@ -63,6 +63,7 @@ def label(
     if isinstance(calculator, Potential) and client is None:
         workers = workers or 1  # It would finish before a process has started.
     calculator = as_calculator(calculator, forces)
+    frames = as_images(frames)
     images = _images(frames, calculator, charge, multiplicity)
 
     store, settings = LabelStore(path), _settings(images[0], calculator, forces)
@@ -86,7 +87,7 @@ def label(
         for key, outcome in progress(results, "labelling", total=len(jobs), unit="frame"):
             store.record(settings, key, outcome or Outcome(error="its worker died again and again"))
     _report_failures(store, keys)
-    return store.dataset(keys)
+    return store.dataset(keys).replace(masses=frames[0].get_masses())
 
 
 def as_images(frames: Any) -> list[Atoms]:
@@ -110,13 +111,12 @@ def as_calculator(calculator: Any, forces: bool) -> Any:
 
 
 def _images(
-    frames: Any, calculator: Any, charge: int | None, multiplicity: int | None
+    given: list[Atoms], calculator: Any, charge: int | None, multiplicity: int | None
 ) -> list[Atoms]:
     """Return bare geometries in one order of elements, each stating the charge and spin.
 
     A state that the molecule cannot have, or a level that lacks one of its elements, is refused.
     """
-    given = as_images(frames)
     numbers, positions, *_ = as_frames(given, None)
     check_positions(numbers, positions)
     charge = stated(given, "charge") if charge is None else charge

@@ -62,10 +62,10 @@ def _parse_msa(words: list[str]) -> Comment:
     """After the energy may come more numbers, a unit, or other words."""
     if len(words) == 2 and re.fullmatch(r"[-+]?\d [1-9]", " ".join(words)):
         return Comment({"integers": " ".join(words)}, MSA_UNITS, "gradients")
-    unit = "hartree"
-    if words[1:] and not text.is_number(words[1]):
-        unit = words[1] if is_unit(words[1], units.energy_unit) else ""
-    return Comment({"energy": words[0]}, MSA_UNITS._replace(energy=unit or None), "gradients")
+    if len(words) == 1 or text.is_number(words[1]):
+        return Comment({"energy": words[0]}, MSA_UNITS, "gradients")
+    unit = words[1] if is_unit(words[1], units.energy_unit) else None
+    return Comment({"energy": words[0]}, MSA_UNITS._replace(energy=unit), "gradients")
 
 
 def _pairs(line: str) -> dict[str, Any]:

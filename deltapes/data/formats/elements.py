@@ -13,6 +13,10 @@ from deltapes.molecule.elements import nucleus
 
 def identify(symbols: Any, place: Callable[[int], str]) -> tuple[Indices, dict[str, Array]]:
     """Return the atomic numbers of symbols (frames, atoms), and ``masses`` if any is an isotope."""
+    if len(symbols) > 1 and (symbols == symbols[0]).all():
+        numbers, masses = identify(symbols[:1], place)
+        tiled = {key: np.broadcast_to(array, symbols.shape) for key, array in masses.items()}
+        return np.broadcast_to(numbers, symbols.shape), tiled
     names, first, which = np.unique(symbols.astype(str), return_index=True, return_inverse=True)
     nuclei = np.empty((len(names), 2))
     for index in np.argsort(first):

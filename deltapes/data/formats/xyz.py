@@ -19,7 +19,7 @@ from deltapes.data.formats.elements import identify
 from deltapes.errors import DataError
 
 #: About how many atom lines are converted at once.
-_LINES = 2500
+_LINES = 10_000
 
 
 class _Frame(NamedTuple):
