@@ -6,9 +6,12 @@ import ase.io
 import numpy as np
 import pytest
 from ase.units import Bohr, Hartree, invcm
+from hypothesis import given
+from hypothesis import strategies as st
 
 from deltapes import DataError
 from deltapes.data import read, read_geometries
+from deltapes.data.formats.aligned import read_aligned
 
 
 def xyz(data, comment, energy_unit=1.0, force_unit=1.0):
@@ -281,3 +284,19 @@ def test_a_file_past_the_limit_of_size_is_refused(water, tmp_path, monkeypatch, 
         water.write(path)
     with pytest.raises(DataError, match="larger than the limit"):
         read(path)
+
+
+@given(seed=st.integers(0, 10**6), decimals=st.integers(1, 12), damage=st.sampled_from("0 -.eC"))
+def test_aligned_columns_read_as_numpy_reads_them_or_not_at_all(seed, decimals, damage):
+    random = np.random.default_rng(seed)
+    rows = random.normal(size=(6, 3)) * 10.0 ** random.integers(-3, 2, (6, 3))
+    lines = [
+        f"{symbol:2}" + "".join(f"{x:{decimals + 6}.{decimals}f}" for x in row) + "\n"
+        for symbol, row in zip(["C", "Cl", "H"] * 2, rows, strict=True)
+    ]
+    columns = np.dtype([("species", "U8", (1,)), ("pos", float, (3,))])
+    assert read_aligned(lines, columns).tobytes() == np.loadtxt(lines, columns).tobytes()
+    for place in range(len(lines[3])):
+        damaged = [*lines[:3], lines[3][:place] + damage + lines[3][place + 1 :], *lines[4:]]
+        if (table := read_aligned(damaged, columns)) is not None:
+            assert table.tobytes() == np.loadtxt(damaged, columns).tobytes()

@@ -2,6 +2,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pytest
 from ase.calculators.emt import EMT
 from surfaces import labelled
 
@@ -9,8 +10,9 @@ import deltapes as dp
 from deltapes.workflows import LabelStore
 
 
-def test_a_version_1_store_opens_and_goes_on(tmp_path):
-    path = shutil.copy(Path(__file__).with_name("version-1.labels"), tmp_path)
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_store_of_each_version_opens_and_goes_on(tmp_path, version):
+    path = shutil.copy(Path(__file__).with_name(f"version-{version}.labels"), tmp_path)
     stored = LabelStore(path).dataset()
     np.testing.assert_allclose(
         stored.forces, [EMT().get_forces(each) for each in stored], atol=1e-9

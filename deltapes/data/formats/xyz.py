@@ -6,8 +6,8 @@ MSA's atom lines may end in the gradient in hartree/bohr. Extended xyz names its
 
 import re
 from collections.abc import Callable, Iterator
-from functools import lru_cache
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ import numpy as np
 from deltapes.data import text
 from deltapes.data.block import Block, located
 from deltapes.data.formats import comments
+from deltapes.data.formats.aligned import read_aligned
 from deltapes.data.formats.elements import identify
 from deltapes.errors import DataError
 
@@ -22,23 +23,14 @@ from deltapes.errors import DataError
 _LINES = 10_000
 
 
-class _Frame(NamedTuple):
+class _Record(NamedTuple):
+    """The text of one frame. Records of one block have the same ``layout``."""
+
     index: int  # type: ignore[assignment]
-    comment: comments.Comment
-    width: int
+    layout: comments.Layout
+    values: dict[str, Any]
+    shape: tuple[int, int]
     lines: list[str]
-
-    def layout(self) -> tuple[Any, ...]:
-        """What frames must share to stand in one block."""
-        values, *dialect = self.comment
-        keys = tuple(values)
-        return self.width, len(self.lines), keys, dialect, list(map(values.get, _shaping(keys)))
-
-
-@lru_cache
-def _shaping(keys: tuple[str, ...]) -> list[str]:
-    """Return the keys whose values say how to read the others."""
-    return [key for key in keys if key == "Properties" or "unit" in key.lower()]
 
 
 def recognises(start: str) -> bool:
@@ -49,35 +41,36 @@ def recognises(start: str) -> bool:
 def read(lines: Iterator[str]) -> list[Block]:
     """Return the frames of lines that have their line ends."""
     blocks = []
-    for (_, atoms, *_), frames in groupby(_frames(lines), _Frame.layout):
+    for (_, (atoms, _)), frames in groupby(_records(lines), attrgetter("layout", "shape")):
         while alike := list(islice(frames, 1 + _LINES // atoms)):
             blocks.append(_block(alike))
     _interpret_integers(blocks)
     return blocks
 
 
-def _frames(lines: Iterator[str]) -> Iterator[_Frame]:
+def _records(lines: Iterator[str]) -> Iterator[_Record]:
     index, line_number, before = 0, 0, list[str]()
+    parse = comments.Parser()
     for line in lines:
         line_number += 1
         if not (count := line.strip()):
             continue
         try:
-            if not count.isdecimal() or not 0 < int(count) < 10**9:
+            if not count.isdecimal() or not 0 < (atoms := int(count)) < 10**9:
                 raise DataError(f"line {line_number} should be the number of atoms: {count[:60]!r}")
-            comment, own = next(lines, ""), list(islice(lines, int(count)))
-            if len(own) < int(count):
+            comment, own = next(lines, ""), list(islice(lines, atoms))
+            if len(own) < atoms:
                 raise DataError(f"it is cut off after {len(own)} of its {count} atoms")
             if not own[-1].endswith("\n"):
                 text.check_ending(before + own)
-            frame = _Frame(index, comments.parse(comment), len(own[0].split()), own)
+            frame = _Record(index, *parse(comment), (atoms, len(own[0].split())), own)
         except ValueError as error:
             raise DataError(f"frame {index}: {error}") from None
         yield frame
         index, line_number, before = index + 1, line_number + 1 + len(own), own
 
 
-def _block(frames: list[_Frame]) -> Block:
+def _block(frames: list[_Record]) -> Block:
     first = frames[0]
 
     def place(row: int) -> str:
@@ -89,19 +82,19 @@ def _block(frames: list[_Frame]) -> Block:
     numbers, masses = identify(table["species"][..., 0], place)
     vectors = {name: table[name].copy() for name in columns.names if columns[name].base.kind == "f"}
     stated = {
-        key: np.fromiter((frame.comment.values[key] for frame in frames), object)
-        for key in first.comment.values
+        key: np.fromiter((frame.values[key] for frame in frames), object)
+        for key in first.values
         if key != "Properties"
     }
     positions = vectors.pop("pos")
     # A column of atomic charges must not hide the molecule's charge.
     values = masses | vectors | stated | _box(stated, place)
-    return Block(numbers, positions, values, first.comment.units)
+    return Block(numbers, positions, values, first.layout.units)
 
 
-def _columns(frame: _Frame) -> Any:
+def _columns(frame: _Record) -> Any:
     """Return the structured type of an atom line, with ``species`` and ``pos`` among its fields."""
-    width, (values, _, vectors) = frame.width, frame.comment
+    width, values, vectors = frame.shape[1], frame.values, frame.layout.vectors
     if "Properties" in values:
         properties = str(values["Properties"])
     elif vectors == "gradients" and width not in (4, 7):
@@ -128,18 +121,20 @@ def _columns(frame: _Frame) -> Any:
     return np.dtype([(name, kind, (size,)) for name, (kind, size) in columns.items() if size])
 
 
-def _table(frames: list[_Frame], columns: Any) -> Any:
+def _table(frames: list[_Record], columns: Any) -> Any:
     """Return the atom lines as an array (frames, atoms) of the type ``columns``."""
     shape = len(frames), len(frames[0].lines)
+    lines = list(chain.from_iterable(frame.lines for frame in frames))
+    if len(frames) > 10 and (table := read_aligned(lines, columns)) is not None:
+        return table.reshape(shape)
     try:
-        lines = [line for frame in frames for line in frame.lines]
         return np.loadtxt(lines, columns, comments=None).reshape(shape)
     except ValueError:
         lines = [line for frame in frames for line in _tidied(frame, columns)]
         return np.loadtxt(lines, columns, comments=None).reshape(shape)
 
 
-def _tidied(frame: _Frame, columns: Any) -> list[str]:
+def _tidied(frame: _Record, columns: Any) -> list[str]:
     """Return a frame's atom lines with their numbers spelled plainly, or say what is wrong."""
     kinds = [columns[name].base for name in columns.names for _ in range(*columns[name].shape)]
     rows = [line.split() for line in frame.lines]
