@@ -1,17 +1,19 @@
 from . import analysis, simulation, units, workflows
-from .baselines.coulomb import Coulomb
-from .baselines.force_field.estimator import ForceField
+from .core.potential import Potential
+from .core.term import Term
 from .data import Dataset, datasets, read, read_geometries
 from .delta import DeltaModel
 from .errors import DataError, ExtrapolationWarning
-from .fitters.groups.estimator import GroupPIP
-from .fitters.neural.estimator import NeuralNet
-from .fitters.pip.estimator import PIP
+from .fitting.fitter import Fitter
+from .fitting.force_field.estimator import ForceField
+from .fitting.groups.estimator import GroupPIP
+from .fitting.neural.estimator import NeuralNet
+from .fitting.pip.estimator import PIP
 from .molecule.molecule import Molecule
-from .potential import Potential
 from .storage.exporting import export
-from .storage.files import load
+from .storage.model_files import load
 from .storage.shipped import pretrained
+from .terms.coulomb import Coulomb
 from .workflows.labelling import label
 
 __version__: str
@@ -22,11 +24,13 @@ __all__ = [
     "Dataset",
     "DeltaModel",
     "ExtrapolationWarning",
+    "Fitter",
     "ForceField",
     "GroupPIP",
     "Molecule",
     "NeuralNet",
     "Potential",
+    "Term",
     "analysis",
     "datasets",
     "export",

@@ -1,31 +1,31 @@
 """Δ-learning: ``V = baseline + correction`` (Eq. 1 of Nandi et al., arXiv:2407.20050)."""
 
-import copy
 from dataclasses import replace
 from typing import Any, Self
 
-import numpy as np
 from ase.calculators.calculator import BaseCalculator
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
-from deltapes.arrays import Array
-from deltapes.baselines.calculator import as_potential
+from deltapes.core.limits import Limits
+from deltapes.core.potential import Potential, Surface
+from deltapes.core.sums import Corrected
 from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError
-from deltapes.fitters.checks import check_labels, check_levels, check_same_frames
-from deltapes.fitters.fitter import Fitter
-from deltapes.fitters.pip.estimator import PIP
-from deltapes.frames import in_order
-from deltapes.guard.building import bound
-from deltapes.guard.limits import Limits
-from deltapes.model import Model
-from deltapes.potential import Potential
-from deltapes.terms import Sum
+from deltapes.fitting import low_level
+from deltapes.fitting.checks import check_labels, check_levels
+from deltapes.fitting.fitter import Fitter
+from deltapes.fitting.model import Model, with_surface
+from deltapes.fitting.task import prepare
+from deltapes.guard.policy import guard_sum
+from deltapes.terms.calculator import as_potential
+from deltapes.terms.coulomb import screened
 
 
 class DeltaModel(Model):
     """A cheap baseline, lifted to a high level of theory by a small fitted correction.
+
+    >>> model = dp.DeltaModel(dp.PIP(5).fit(low), dp.PIP(3)).fit(high)
 
     Parameters
     ----------
@@ -36,8 +36,7 @@ class DeltaModel(Model):
 
     Attributes
     ----------
-    baseline_ : the baseline as it was at the fit
-    correction_ : the fitted copy of the correction
+    baseline_, correction_ : the two parts, whose sum is the model wherever no guard acts on it
     """
 
     def __init__(
@@ -58,56 +57,47 @@ class DeltaModel(Model):
     ) -> Self:
         """Fit the correction to ``high − baseline``, or to ``high − low``.
 
-        ``low`` holds the low level's own labels at the geometries of ``high``. With it, the
-        correction does not have to learn the baseline's fitting error.
+        ``low`` holds the low level's own labels at the geometries of ``high``, in any orientation
+        and atom order. With it, the correction does not have to learn the baseline's fitting error.
         """
         if not isinstance(self.correction, Fitter):
             raise DataError(
                 f"the correction must be a fitter such as PIP(2), not {self.correction!r}"
             )
-        correction = clone(self.correction)
-        baseline = as_potential(self.baseline)
+        correction, given = clone(self.correction), as_potential(self.baseline)
         check = self.check_labels and correction.check_labels
-        task = correction.prepare(high, sample_weight, baseline.molecule, check=check)
-        data = task.target
+        task = prepare(correction, high, sample_weight, given.molecule, check=check)
+        high, molecule, kept = task.target, task.molecule, task.undamped
+        state = high.state.agreed(given._surface.state, high.source, "the baseline")
+        base = given._surface.on(molecule, state)
+        if low is None:
+            base = replace(base, term=screened(base.term, correction._morse_range(molecule)))
+        else:
+            low = low_level.aligned(low, high)
 
-        baseline = baseline.with_state(*_state(baseline, data))
-        reach = correction.morse_reach(task.molecule) if low is None else np.inf
-        bare = Sum(baseline.screened(reach).bare_terms, task.molecule)
-        cheap = _labels_of(bare, data)
+        cheap = fitted = _labels(base.bare, high)
+        is_level = isinstance(given, Model) and not base.term.crude
+        if check and (low is not None or is_level):
+            check_levels(high[kept], (cheap if low is None else low)[kept])
         if low is not None:
-            check_same_frames(high, low)
-            low = in_order(low, task.molecule, strict=False)
-            cheap = _on_scale_of(cheap, low)
-        if check and (low is not None or getattr(baseline, "follows_its_labels", False)):
-            check_levels(data[task.ordinary], cheap[task.ordinary])
-        if check and low is not None:
-            check_labels(low, task.molecule, task.ordinary & (task.weights > 0))
+            if check:
+                check_labels(low, molecule, kept & (task.weights > 0))
+                low_level.check_stands_for(base.term, fitted[kept], low[kept], high[kept])
+            cheap = low_level.on_scale_of(fitted, low)
+        difference = _difference(high, cheap)
+        correction._fit(replace(task, target=difference, is_correction=True))
+        total = Corrected(base.term, correction.surface_.term, independent=low is not None)
 
-        difference = _difference(data, cheap)
-        correction.fit_task(replace(task, target=difference), as_correction=True)
-        terms = bare.terms + correction.bare_terms
+        limits = Limits.widest(
+            [None if base.term.crude else base.limits, correction.surface_.limits]
+        )
+        term, baseline = total.unguarded(), base.term.unguarded()
         if self.guard:
-            # A baseline that is sound by itself keeps its range; only the correction levels off.
-            sound = baseline.guarded_on(data.numbers, task.covered)
-            is_fitted = isinstance(baseline, Model)
-            if sound is not None and (is_fitted or difference.energies.std() < data.energies.std()):
-                terms = (*_terms_of(sound), *correction.surface.terms)
-            else:
-                terms = (bound(Sum(terms), task.molecule, task.covered),)
-        limits = Limits.widest([baseline.limits, correction.limits])
-        self._finish(Sum(terms, task.molecule, limits), data, task.ordinary)
-        self.used_low_ = low is not None
-        self.baseline_ = copy.copy(baseline) if isinstance(baseline, Model) else baseline
+            explained = difference.energies.std() < high.energies.std()
+            term, baseline = guard_sum(total, molecule, task.covered, limits, explained)
+        self.baseline_ = with_surface(given, replace(base, term=baseline))
         self.correction_ = correction
-        return self
-
-    def compute_uncertainty(self, positions: Array) -> Array:
-        deviations = self.correction_.compute_uncertainty(positions)
-        # Without low=, the correction's held-out errors already hold the baseline's.
-        if self.used_low_ and isinstance(self.baseline_, PIP | DeltaModel):
-            return np.hypot(deviations, self.baseline_.compute_uncertainty(positions))
-        return deviations
+        return self._finish(Surface(term, molecule, limits, state), [task])
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the settings, but none of the baseline's: no fit here would apply them."""
@@ -124,38 +114,12 @@ class DeltaModel(Model):
         return type(self)(**{**self.get_params(deep=False), "correction": clone(self.correction)})
 
     def _details(self) -> dict[str, object]:
-        details = self.correction_._details()
-        return {**details, "baseline": self.baseline_}
+        return {**self.correction_._details(), "baseline": self.baseline_}
 
 
-def _state(baseline: Potential, data: Dataset) -> tuple[int | None, int | None]:
-    """Return the data's charge and multiplicity, which a fitted baseline must share."""
-    for name in ("charge", "multiplicity"):
-        ours = getattr(data, name)
-        theirs = getattr(getattr(baseline, "provenance_", None), name, None)
-        if None not in (ours, theirs) and ours != theirs:
-            raise DataError(f"{data.source} has {name} {ours}, but the baseline has {theirs}")
-    return data.charge, data.multiplicity
-
-
-def _terms_of(potential: Potential) -> tuple[Potential, ...]:
-    return potential.terms if isinstance(potential, Sum) else (potential,)
-
-
-def _labels_of(baseline: Potential, data: Dataset) -> Dataset:
+def _labels(baseline: Surface, data: Dataset) -> Dataset:
     energies, forces = baseline.compute(data.numbers, data.positions)
     return data.replace(energies=energies, forces=forces, source="the baseline")
-
-
-def _on_scale_of(baseline: Dataset, low: Dataset) -> Dataset:
-    """Return ``low`` from the baseline's zero of energy, with its forces where ``low`` has none."""
-    gaps = baseline.energies - low.energies
-    shift = np.median(gaps)
-    other_zero = abs(shift) > 5 * np.median(np.abs(gaps - shift))
-    forces = np.array(baseline.forces)
-    if low.forces is not None:
-        forces[low.has_forces] = low.forces[low.has_forces]
-    return low.replace(energies=low.energies + shift * other_zero, forces=forces)
 
 
 def _difference(high: Dataset, low: Dataset) -> Dataset:

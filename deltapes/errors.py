@@ -1,6 +1,9 @@
 """What deltapes raises, and what it warns of."""
 
+import sys
 import warnings
+from collections.abc import Iterable
+from itertools import islice
 
 
 class DataError(ValueError):
@@ -11,18 +14,15 @@ class ExtrapolationWarning(UserWarning):
     """A geometry lies far from the training data, so its result is not a prediction."""
 
 
-def warn_of(fault: str) -> None:
-    """Warn the caller of a potential's public method."""
-    message = f"{fault}. The result is not a prediction."
-    warnings.warn(message, ExtrapolationWarning, stacklevel=4)
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the line that called into deltapes."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("deltapes."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
 
 
-class WarnOnce:
-    """Passes on the first fault of a simulation, and none of the thousands that may follow."""
-
-    heard = False
-
-    def __call__(self, fault: str) -> None:
-        if not self.heard:
-            warn_of(fault)
-        self.heard = True
+def listed(frames: Iterable[int]) -> str:
+    """Return the first of some frames, for a message."""
+    first = list(islice(frames, 21))
+    return ", ".join(map(str, first[:20])) + ", …" * (len(first) > 20)

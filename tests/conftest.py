@@ -1,4 +1,5 @@
 import os
+import runpy
 from pathlib import Path
 
 import pytest
@@ -35,3 +36,18 @@ def methanol():
     low = dp.PIP(3).fit(labelled("CH3OH", 150, spread=0.06))
     train, test = labelled("CH3OH", 140, seed=1, stiffness=1.1, offset=-4210.0).split(100)
     return dp.DeltaModel(low, dp.PIP(2)).fit(train), test
+
+
+ALKANES = Path(__file__).parents[1] / "examples" / "alkanes"
+
+
+@pytest.fixture(scope="session")
+def alkane():
+    """Builds the stretched chain of so many carbons."""
+    return runpy.run_path(str(ALKANES / "chains.py"))["alkane"]
+
+
+@pytest.fixture(scope="session")
+def alkanes():
+    """The example's fit to B3LYP data of butane to octane."""
+    return dp.load(ALKANES / "alkanes.h5")

@@ -20,9 +20,7 @@ def levels():
 
 def test_the_model_is_its_baseline_plus_its_correction(methanol):
     model, test = methanol
-    parts = model.baseline.energy(test) + model.correction_.compute_energy(
-        test.numbers, test.positions
-    )
+    parts = model.baseline.energy(test) + model.correction_.compute(test.numbers, test.positions)[0]
     np.testing.assert_allclose(model.energy(test), parts, rtol=0, atol=1e-9)
     report = model.evaluate(test)
     assert report.rmse < report.baseline.rmse / 5
@@ -158,7 +156,7 @@ def test_charge_and_spin_reach_the_calculator(tmp_path):
     with pytest.warns(UserWarning, match="Charged"):
         model.save(tmp_path / "cation.h5")
     assert dp.load(tmp_path / "cation.h5", baseline=Charged()).evaluate(data).rmse < 1e-6
-    with pytest.raises(dp.DataError, match="calculator is set to 0"):
+    with pytest.raises(dp.DataError, match="calculator has 0"):
         DeltaModel(Charged(charge=0), PIP(1)).fit(data)
 
 
@@ -169,3 +167,86 @@ def test_failed_frames_and_an_unknown_charge_are_named():
         DeltaModel(Charged(), PIP(1)).fit(data)
     with pytest.raises(dp.DataError, match="charge="):
         DeltaModel(EMT(), PIP(1)).fit(labelled(Atoms("OH", [(0, 0, 0), (1, 0, 0)])))
+
+
+@pytest.mark.parametrize("name", ["H2CO", "CH3OH", "HCCH"])
+def test_low_may_be_turned_and_reordered_frame_by_frame(name):
+    atoms = molecule(name.replace("HCCH", "C2H2"))
+    low, high = labelled(atoms, 120), labelled(atoms, 120, stiffness=1.1)[:25]
+    baseline, rng, images = PIP(3).fit(low), np.random.default_rng(0), []
+    for x, energy, forces in zip(low.positions[:25], low.energies, low.forces, strict=False):
+        order, turn = rng.permutation(len(x)), np.linalg.qr(rng.normal(size=(3, 3)))[0]
+        images.append(Atoms(low.numbers[order], x[order] @ turn + 3, info={"energy": energy}))
+        images[-1].arrays["forces"] = forces[order] @ turn
+    aligned, turned = (
+        DeltaModel(baseline, PIP(2, ridge=1e-6)).fit(high, low=each).energy(high)
+        for each in (low[:25], dp.Dataset.from_atoms(images))
+    )
+    np.testing.assert_allclose(turned, aligned, rtol=0, atol=1e-7)
+
+
+def test_low_must_be_what_the_baseline_stands_for(levels):
+    baseline, low, high = levels
+    third = labelled(frames=100, spread=0.07, stiffness=1.2)[:40]
+    for cheap, labels, message in [
+        (dp.ForceField().fit(low), low, "stands for no level"),
+        (dp.Coulomb(), low, "stands for no level"),
+        (baseline, high, "the high level's own energies"),
+        (baseline, third, "it misses"),
+    ]:
+        with pytest.raises(dp.DataError, match=message):
+            DeltaModel(cheap, PIP(2)).fit(high, low=labels)
+
+
+@pytest.mark.parametrize("kind", ["coulomb", "sum", "narrow"])
+def test_the_fitted_parts_add_up_to_the_model(levels, kind):
+    baseline, _, high = levels
+    narrow = PIP(2).fit(labelled(spread=0.01))
+    cheap = {"coulomb": dp.Coulomb(), "sum": baseline + dp.Coulomb(), "narrow": narrow}[kind]
+    model = DeltaModel(cheap, PIP(5)).fit(high)
+    parts = (
+        each.compute(high.numbers, high.positions)[0]
+        for each in (model.baseline_, model.correction_)
+    )
+    np.testing.assert_allclose(sum(parts), model.energy(high), rtol=0, atol=1e-9)
+
+
+def test_the_uncertainty_counts_each_error_once(levels):
+    baseline, low, high = levels
+    own = baseline.uncertainty(high)
+    direct = DeltaModel(baseline, PIP(3)).fit(high)
+    np.testing.assert_allclose(direct.uncertainty(high), direct.correction_.uncertainty(high))
+    nothing = Springs(molecule("H2O"), stiffness=0, offset=0)
+    for cheap in (baseline, baseline + nothing, nothing + baseline):
+        model = DeltaModel(cheap, PIP(3)).fit(high, low=low)
+        expected = np.hypot(model.correction_.uncertainty(high), own)
+        np.testing.assert_allclose(model.uncertainty(high), expected, rtol=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore::deltapes.ExtrapolationWarning")
+@pytest.mark.parametrize("with_low", [False, True])
+def test_two_deviations_cover_most_errors_of_a_delta_model(with_low):
+    low, high = (labelled("NH3", 1500, stiffness=each) for each in (1.0, 1.03))
+    model = DeltaModel(PIP(3).fit(low[:400]), PIP(3)).fit(
+        high[:200], low=low[:200] if with_low else None
+    )
+    errors = model.energy(high[400:]) - high[400:].energies
+    assert 0.88 < np.mean(np.abs(errors) < 2 * model.uncertainty(high[400:])) < 0.99
+
+
+def test_a_model_refuses_another_charge_or_spin():
+    data = labelled().replace(charge=1, multiplicity=2)
+    model, atoms = PIP(2).fit(data), molecule("H2O")
+    atoms.calc = model.calculator()
+    atoms.get_potential_energy()
+    atoms.info["charge"] = 0
+    for call in (
+        atoms.get_potential_energy,
+        lambda: model.evaluate(data.replace(multiplicity=4)),
+        lambda: (model + dp.Coulomb()).energy(atoms),
+        lambda: dp.analysis.minimize(model, atoms),
+        lambda: model + PIP(2).fit(labelled().replace(charge=0)),
+        lambda: DeltaModel(model.bare, PIP(2)).fit(data.replace(charge=0)),
+    ):
+        with pytest.raises(dp.DataError, match=r"has (charge|multiplicity) \d, but"):
+            call()

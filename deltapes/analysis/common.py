@@ -6,13 +6,12 @@ import numpy as np
 from ase import Atoms
 
 from deltapes.arrays import Array
-from deltapes.baselines.calculator import as_potential
+from deltapes.core.evaluator import Evaluator
+from deltapes.core.potential import Potential, Surface
+from deltapes.core.sums import Reordered
 from deltapes.errors import DataError
-from deltapes.frames import as_frames
-from deltapes.molecule.geometry import check_positions
-from deltapes.molecule.state import stated
-from deltapes.potential import Potential
-from deltapes.terms import Reordered
+from deltapes.molecule.geometry import check_positions, rigid_motions
+from deltapes.terms.calculator import as_potential
 
 #: A molecule is linear if its width is less than this fraction of its length.
 LINEAR = 0.01
@@ -22,22 +21,20 @@ def resolve(model: Any, atoms: Atoms | None) -> tuple[Potential, Atoms]:
     """Return the model as a potential, and a copy of the atoms or its own rough geometry."""
     potential = as_potential(model)
     if atoms is None:
-        if potential.molecule is None:
+        if (molecule := potential.molecule) is None:
             raise DataError(f"{potential!r} applies to any molecule: pass the atoms too")
-        return potential, Atoms(potential.molecule.numbers, potential.molecule.positions)
+        info = potential._surface.state.info
+        return potential, Atoms(molecule.numbers, molecule.positions, info=info)
     if not isinstance(atoms, Atoms) or len(atoms) < 2:
         raise DataError(f"expected the ASE Atoms of a molecule, not {atoms!r}")
     check_positions(atoms.numbers, atoms.positions[None])
-    charge, multiplicity = stated([atoms], "charge"), stated([atoms], "multiplicity")
-    if (charge, multiplicity) != (None, None):
-        potential = potential.with_state(charge, multiplicity)
     return potential, atoms.copy()
 
 
-def for_search(potential: Potential, atoms: Atoms) -> Potential:
+def for_search(potential: Potential, atoms: Atoms) -> Surface:
     """Return the potential matched to these atoms once and for all."""
-    orders = as_frames(atoms, potential.molecule).orders
-    return Reordered(potential.surface, np.arange(len(atoms)) if orders is None else orders[0])
+    evaluator = Evaluator(potential._surface, atoms)
+    return Surface(Reordered(evaluator.term, evaluator.batch.order()))
 
 
 def internal_modes(hessian: Array, positions: Array, masses: Array) -> tuple[Array, Array]:
@@ -47,10 +44,8 @@ def internal_modes(hessian: Array, positions: Array, masses: Array) -> tuple[Arr
     ``Σ m·|mode|² = 1``.
     """
     roots = np.repeat(np.sqrt(masses), 3)
-    centred = positions - np.average(positions, axis=0, weights=masses)
-    length, width = np.linalg.svd(centred - centred.mean(axis=0), compute_uv=False)[:2]
-    axes = np.eye(3)[:, None]
-    rigid = np.concatenate([axes + 0 * centred, np.cross(axes, centred)]).reshape(6, -1) * roots
+    length, width = np.linalg.svd(positions - positions.mean(axis=0), compute_uv=False)[:2]
+    rigid = rigid_motions(positions).reshape(6, -1) * roots
     internal = np.linalg.svd(rigid)[2][5 if width < LINEAR * length else 6 :] / roots
     curvatures, vectors = np.linalg.eigh(internal @ hessian @ internal.T)
     return curvatures, (vectors.T @ internal).reshape(len(curvatures), -1, 3)

@@ -3,77 +3,24 @@
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from deltapes import units
-from deltapes.analysis.plots import finish, new_figure
+from deltapes.analysis.plots import Figure, finish, new_figure
 from deltapes.arrays import Array
+from deltapes.core.accuracy import Errors
+from deltapes.core.evaluator import Evaluator
+from deltapes.core.potential import Potential
 from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError
-from deltapes.frames import as_frames
-from deltapes.potential import Potential
-from deltapes.report import Report, number, table
+from deltapes.guard.minima import minima
+from deltapes.guard.policy import lowest_energy
+from deltapes.molecule.molecule import Molecule
+from deltapes.report import number, table
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-#: The edges of the energy bands, in cm⁻¹ above the lowest frame.
+#: The edges of the energy bands, in cm⁻¹ above the surface's minimum.
 BANDS = (0, 5_000, 10_000, 20_000, 50_000, np.inf)
-
-
-@dataclass(frozen=True, repr=False)
-class Errors(Report):
-    """Errors of energies in ``unit``, and of force components in ``force_unit``.
-
-    ``offset`` is the mean error, and ``rmse_without_offset`` what is left without it.
-    """
-
-    frames: int
-    rmse: float
-    mae: float
-    largest: float
-    offset: float
-    rmse_without_offset: float
-    force_rmse: float | None
-    force_mae: float | None
-    unit: str
-    force_unit: str
-
-    @classmethod
-    def of(
-        cls,
-        data: Dataset,
-        energies: Array,
-        forces: Array,
-        unit: str = "cm-1",
-        force_unit: str = "meV/Å",
-    ) -> Self:
-        """Compare predictions in eV and Å with a dataset's labels."""
-        errors = (energies - data.energies) / units.energy_unit(unit)
-        force_rmse = force_mae = None
-        if data.forces is not None and data.has_forces.any():
-            misses = (forces - data.forces)[data.has_forces] / units.force_unit(force_unit)
-            force_rmse, force_mae = _rms(misses), float(np.abs(misses).mean())
-        return cls(
-            len(data),
-            rmse=_rms(errors),
-            mae=float(np.abs(errors).mean()),
-            largest=float(np.abs(errors).max()),
-            offset=float(errors.mean()),
-            rmse_without_offset=float(errors.std()),
-            force_rmse=force_rmse,
-            force_mae=force_mae,
-            unit=unit.replace("cm-1", "cm⁻¹"),
-            force_unit=force_unit.replace("cm-1", "cm⁻¹"),
-        )
-
-    def __str__(self) -> str:
-        text = f"RMSE {number(self.rmse)} {self.unit}"
-        if self.force_mae is not None:
-            text += f", force MAE {number(self.force_mae)} {self.force_unit}"
-        return text
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -83,9 +30,9 @@ class Evaluation(Errors):
     Attributes
     ----------
     baseline : the baseline's errors, with its constant offset from the labels removed
-    bands : the errors of the frames in each range of cm⁻¹ above the lowest
+    bands : the errors of the frames in each range of cm⁻¹ above the surface's minimum
     reference, predicted, uncorrected : the labels, the model's and the baseline's energies,
-        in ``unit`` above the lowest label
+        in ``unit`` above that minimum
     """
 
     baseline: Errors | None
@@ -117,7 +64,7 @@ class Evaluation(Errors):
             )
         return text
 
-    def plot(self, path: str | Path | None = None) -> "Figure":
+    def plot(self, path: str | Path | None = None) -> Figure:
         """Draw predictions and errors against the labels, and save the figure if given a path."""
         figure, (parity, misses) = new_figure(2)
         for name, energies, errors, colour in [
@@ -140,8 +87,14 @@ def evaluate(potential: Potential, data: Dataset, unit: str, force_unit: str) ->
     """Return a potential's errors on a dataset."""
     if not isinstance(data, Dataset):
         raise DataError(f"evaluate needs a Dataset, as deltapes.read returns, not {type(data)}")
-    size, lowest = units.energy_unit(unit), data.energies.min()
-    energies, forces = potential.energy_and_forces(data)
+    size, evaluator = units.energy_unit(unit), Evaluator(potential._surface, data)
+    result = evaluator.run()
+    energies, forces = result.energies, evaluator.batch.restore(result.forces)
+    # The labels may have another zero of energy than the surface.
+    minimum = _minimum(evaluator, potential.molecule, energies) + np.median(
+        data.energies - energies
+    )
+    lowest = min(minimum, data.energies.min())
     heights = (data.energies - lowest) / units.WAVENUMBER
     bands = {
         (low, high): Errors.of(data[inside], energies[inside], forces[inside], unit, force_unit)
@@ -150,7 +103,7 @@ def evaluate(potential: Potential, data: Dataset, unit: str, force_unit: str) ->
     }
     errors = uncorrected = None
     if (baseline := getattr(potential, "baseline_", None)) is not None:
-        frames = as_frames(data, potential.molecule)
+        frames = evaluator.batch
         cheap, cheap_forces = baseline.compute(frames.numbers, frames.positions)
         cheap = cheap - np.mean(cheap - data.energies)
         errors = Errors.of(data, cheap, frames.restore(cheap_forces), unit, force_unit)
@@ -165,5 +118,13 @@ def evaluate(potential: Potential, data: Dataset, unit: str, force_unit: str) ->
     )
 
 
-def _rms(values: Array) -> float:
-    return float(np.sqrt(np.mean(values**2)))
+def _minimum(evaluator: Evaluator, molecule: Molecule | None, energies: Array) -> float:
+    """Return the energy of the surface's minimum, which may lie far below all the frames."""
+    term, batch = evaluator.term, evaluator.batch
+    if (known := lowest_energy(term)) is not None:
+        return known
+    if not term.built_in:
+        return energies.min()
+    starts = [batch.positions[energies.argmin()], *([molecule.positions] if molecule else [])]
+    ends = minima(term, batch.numbers, np.array(starts), evaluator.limits)
+    return term.energies(batch.numbers, ends).min(initial=energies.min())

@@ -2,20 +2,17 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from deltapes import units
-from deltapes.analysis.plots import finish, new_figure
+from deltapes.analysis.plots import Figure, finish, new_figure
 from deltapes.arrays import Array
-from deltapes.baselines.calculator import as_potential
 from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError
 from deltapes.report import Report, table
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from deltapes.terms.calculator import as_potential
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -50,7 +47,7 @@ class GradientErrors(Report):
         title = f"Gradient errors of {len(self.cosines):,} frames in {self.unit}"
         return f"{title}\n{table(header, rows)}"
 
-    def plot(self, path: str | Path | None = None) -> "Figure":
+    def plot(self, path: str | Path | None = None) -> Figure:
         """Draw each frame's errors, and save the figure if given a path."""
         figure, (size, direction) = new_figure(2)
         for (name, errors), colour in zip(self._rows.items(), ["C0", "0.65"], strict=False):
@@ -63,10 +60,13 @@ class GradientErrors(Report):
 
 
 def gradient_errors(model: Any, data: Dataset, unit: str = "meV/Å") -> GradientErrors:
-    """Compare a model's gradients with those of the frames that have forces."""
+    """Compare a model's gradients with those of the frames that have forces.
+
+    >>> rmse = dp.analysis.gradient_errors(dft, low).rmse
+    """
     if not isinstance(data, Dataset) or data.forces is None or not data.has_forces.any():
         raise DataError(f"gradient errors need a Dataset with forces, not {data!r}")
-    potential = as_potential(model).with_state(data.charge, data.multiplicity)
+    potential = as_potential(model)
     reference = data.forces[data.has_forces].reshape(data.has_forces.sum(), -1)
     forces = potential.energy_and_forces(data[data.has_forces])[1].reshape(reference.shape)
     misses = (forces - reference) / units.force_unit(unit)

@@ -7,14 +7,13 @@ import numpy as np
 from ase import Atoms
 
 from deltapes.analysis.common import resolve
-from deltapes.arrays import Array, Indices
+from deltapes.arrays import Array
+from deltapes.core.evaluator import Evaluator
 from deltapes.errors import DataError
-from deltapes.frames import as_frames
-from deltapes.guard.building import relax
+from deltapes.guard.minima import relax, trusted
 from deltapes.memory import require_memory
 from deltapes.molecule.elements import atom_name
 from deltapes.molecule.geometry import atom_pairs, distances
-from deltapes.potential import Potential
 from deltapes.progress import progress
 from deltapes.report import Report, table
 from deltapes.settings import MOST_RUNS, MOST_SAMPLES, random_numbers, require
@@ -89,6 +88,8 @@ def find_holes(
     moved along the line to each other, from 0.2 to 10 Å. Some of the random geometries, the lowest
     among them, are then minimised. The minimum is the lowest end of a minimisation that lies within
     the training range and that no guard has changed.
+
+    >>> holes = dp.analysis.find_holes(dft, samples=1000, minimisations=5)
     """
     require("samples", samples, 1, MOST_SAMPLES, whole=True)
     require("minimisations", minimisations, 0, MOST_RUNS, whole=True)
@@ -105,30 +106,34 @@ def find_holes(
         f"a search of {count:,} geometries",
         "use fewer samples",
     )
-    surface, frames = potential.surface, as_frames(atoms, potential.molecule)
-    bare, numbers = surface.bare, frames.numbers
+    evaluator = Evaluator(potential._surface, atoms)
+    surface, frames = evaluator.term, evaluator.batch
+    bare, numbers = surface.unguarded(), frames.numbers
     home = relax(surface, numbers, frames.positions[0])
     found: dict[str, Array] = {
         f"moved by {spread:g} Å": home + rng.normal(0, spread / 3**0.5, (samples, *home.shape))
         for spread in spreads
     }
     moved = np.concatenate(list(found.values()))
-    lowest = np.argsort(surface.compute_energy(numbers, moved))[: minimisations // 5]
+    lowest = np.argsort(surface.energies(numbers, moved))[: minimisations // 5]
     starts = moved[[*lowest, *rng.integers(len(moved), size=minimisations - len(lowest))]]
     found["pair scans"] = _pair_scans(home)
     ends = [relax(surface, numbers, start) for start in progress(starts, "minimising")]
     found["minimised"] = np.array([home, *ends])
 
-    zero = _minimum(surface, bare, numbers, found["minimised"])
+    real: Any = (
+        trusted(surface, numbers, found["minimised"], evaluator.limits) if evaluator.limits else []
+    )
+    zero = surface.energies(numbers, np.array([home, *real])).min()
     searches = {
-        name: (bare.compute_energy(numbers, x) - zero, surface.compute_energy(numbers, x) - zero)
+        name: (bare.energies(numbers, x) - zero, surface.energies(numbers, x) - zero)
         for name, x in found.items()
     }
     heights = np.concatenate([bare_heights for bare_heights, _ in searches.values()])
     holes = np.concatenate(list(found.values()))[heights < -DEPTH]
     blocks = np.array_split(holes, len(holes) // 1000 + 1)
     remoteness = np.concatenate([np.linalg.norm(_strains(each, home), axis=1) for each in blocks])
-    order = np.arange(len(atoms)) if frames.orders is None else frames.orders[0]
+    order = frames.order()
     geometries = []
     for hole in np.argsort(remoteness)[:100]:
         pair = _strains(holes[hole], home).argmax()
@@ -154,10 +159,3 @@ def _pair_scans(positions: Array) -> Array:
         scan[:, moved] = positions[fixed] + lengths * line / np.linalg.norm(line)
         scans.append(scan)
     return np.concatenate(scans)
-
-
-def _minimum(surface: Potential, bare: Potential, numbers: Indices, ends: Array) -> float:
-    energies = surface.compute_energy(numbers, ends)
-    real = np.abs(bare.compute_energy(numbers, ends) - energies) < 1e-9
-    real &= [surface.limits is not None and surface.limits.hold(end) for end in ends]
-    return float(energies[real].min(initial=energies[0]))

@@ -5,24 +5,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from sklearn.base import clone
 
 from deltapes import units
-from deltapes.analysis.plots import finish, new_figure
+from deltapes.analysis.plots import Figure, finish, new_figure
 from deltapes.arrays import Array, Indices
 from deltapes.data.dataset import Dataset
 from deltapes.delta import DeltaModel
 from deltapes.errors import DataError, ExtrapolationWarning
-from deltapes.fitters.fitter import Fitter
+from deltapes.fitting.fitter import Fitter
 from deltapes.progress import progress
 from deltapes.report import Report, table
 from deltapes.settings import MOST_RUNS, random_numbers, require
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -45,7 +41,7 @@ class LearningCurve(Report):
         title = f"Test RMSE in {self.unit}" + f", median of {draws} draws" * (draws > 1)
         return f"{title}\n{table(['frames', *self.rmse], zip(self.sizes, *medians, strict=True))}"
 
-    def plot(self, path: str | Path | None = None) -> "Figure":
+    def plot(self, path: str | Path | None = None) -> Figure:
         """Draw the medians and the range of the draws, and save the figure if given a path."""
         figure, axes = new_figure()
         for name, errors in self.rmse.items():
@@ -70,6 +66,8 @@ def learning_curve(
     unit: str = "cm-1",
 ) -> LearningCurve:
     """Fit copies of a Δ-model, and of a fitter without the baseline, to the same random frames.
+
+    >>> curve = dp.analysis.learning_curve(dp.PIP(2), *high.split(), sizes=[40, 160], repeats=1)
 
     Parameters
     ----------

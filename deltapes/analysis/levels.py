@@ -11,6 +11,7 @@ from deltapes.analysis.common import resolve
 from deltapes.analysis.stationary import ConvergenceError, minimize
 from deltapes.analysis.vibrations import HBAR
 from deltapes.arrays import Array
+from deltapes.core.evaluator import Evaluator
 from deltapes.errors import DataError
 from deltapes.memory import require_memory
 from deltapes.molecule.masses import Masses, masses_of
@@ -52,6 +53,8 @@ def vibrational_levels(
 
     The grid covers the well, up to ``longest`` (Å) and within the range of a fitted model's data.
     Only the levels that fit inside it are returned.
+
+    >>> levels = dp.analysis.vibrational_levels(EMT(), molecule("H2"))
     """
     require("longest", longest, 0, above=True)
     potential, atoms = resolve(model, atoms)
@@ -61,17 +64,17 @@ def vibrational_levels(
     minimum = minimize(potential, atoms)
     length, bottom = minimum.get_distance(0, 1), minimum.get_potential_energy()
     shortest = length / 10
-    if (limits := potential.limits) is not None:
+    evaluator = Evaluator(potential._surface, atoms)
+    if (limits := evaluator.limits) is not None:
         shortest, longest = max(shortest, limits.shortest[0]), min(longest, limits.longest[0])
     if not shortest < length < longest:
         raise DataError(
             f"the minimum at {length:.3g} Å is not within {shortest:.3g}–{longest:.3g} Å"
         )
-    numbers = atoms.numbers if potential.molecule is None else potential.molecule.numbers
 
     def curve(r: Array) -> Array:
         positions = np.multiply.outer(r, [[0.0, 0.0, 0.0], [0.0, 0.0, 1.0]])
-        return potential.compute_energy(numbers, positions) - bottom
+        return evaluator.term.energies(evaluator.batch.numbers, positions) - bottom
 
     outward, inward = np.geomspace(length, [longest, shortest], 100).T
     (end, depth), (start, _) = (

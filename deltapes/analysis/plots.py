@@ -10,9 +10,11 @@ from deltapes.files import atomic_write
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+else:
+    Figure = Any  # Matplotlib loads when the first figure is drawn.
 
 
-def new_figure(panels: int = 1) -> tuple["Figure", Any]:
+def new_figure(panels: int = 1) -> tuple[Figure, Any]:
     """Return a figure and its axes, side by side."""
     from matplotlib.figure import Figure
 
@@ -33,7 +35,7 @@ def check_figure_name(path: str | Path) -> None:
         raise DataError(f"{path}: name a figure's file as .png, .pdf, .svg or the like")
 
 
-def finish(figure: "Figure", path: str | Path | None) -> "Figure":
+def finish(figure: Figure, path: str | Path | None) -> Figure:
     """Save the figure if there is a path, and return it."""
     if path is not None:
         check_figure_name(path)
@@ -44,6 +46,6 @@ def finish(figure: "Figure", path: str | Path | None) -> "Figure":
     return figure
 
 
-def _png(figure: "Figure") -> bytes:
+def _png(figure: Figure) -> bytes:
     figure.savefig(image := io.BytesIO(), format="png")
     return image.getvalue()

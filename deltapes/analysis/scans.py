@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from ase import Atoms
@@ -11,20 +11,17 @@ from numpy.typing import ArrayLike
 from scipy.interpolate import CubicSpline
 
 from deltapes.analysis.common import resolve
-from deltapes.analysis.plots import finish, new_figure
+from deltapes.analysis.plots import Figure, finish, new_figure
 from deltapes.analysis.stationary import ConvergenceError, minimize
 from deltapes.arrays import Array
-from deltapes.baselines.force_field.topology import path_name
+from deltapes.core.potential import Potential
 from deltapes.errors import DataError
 from deltapes.memory import require_room_for_atoms
 from deltapes.molecule.molecule import Molecule
 from deltapes.molecule.rotors import Rotor, find_rotors
-from deltapes.potential import Potential
 from deltapes.report import Report, table
+from deltapes.terms.force_field.paths import path_name
 from deltapes.units import WAVENUMBER
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -70,7 +67,7 @@ class TorsionScan(Report):
         title = f"{self._title}: barrier {self.barrier / WAVENUMBER:,.0f} cm⁻¹"
         return f"{title}\n{table(['turn', 'dihedral', 'cm⁻¹'], rows)}"
 
-    def plot(self, path: str | Path | None = None) -> "Figure":
+    def plot(self, path: str | Path | None = None) -> Figure:
         """Draw the energy against the turn, and save the figure if given a path."""
         figure, axes = new_figure()
         axes.plot(self.angles, self.energies / WAVENUMBER, marker="o", markersize=3)
@@ -87,6 +84,8 @@ def torsion_scan(
     relax: bool = False,
 ) -> TorsionScan:
     """Turn the smaller side of a bond, from the given atoms or else from the minimum.
+
+    >>> barrier = dp.analysis.torsion_scan(ethanol, bond="C-C").barrier
 
     Parameters
     ----------

@@ -12,8 +12,8 @@ from ase.optimize import BFGS, FIRE
 
 from deltapes.analysis.common import for_search, internal_modes, resolve
 from deltapes.arrays import Array
+from deltapes.core.potential import Potential, Surface
 from deltapes.errors import DataError, ExtrapolationWarning
-from deltapes.potential import Potential
 from deltapes.settings import MOST_STEPS, require
 
 #: A curvature (eV/Å²) above minus this is flat. For a hydrogen atom it is 16i cm⁻¹.
@@ -34,6 +34,8 @@ def minimize(
     The result is new ``Atoms`` with a calculator, and no force on them exceeds ``fmax`` (eV/Å).
     Symmetry can hold a descent on a saddle, so it goes on wherever a curvature is negative.
     Atoms with ASE constraints are spared that test.
+
+    >>> trans = dp.analysis.minimize(ethanol, molecule("CH3CH2OH"))
     """
     _check_settings(fmax, steps)
     potential, atoms = resolve(model, atoms)
@@ -57,6 +59,8 @@ def saddle(
 
     The search climbs the softest mode and descends all others. Two minima must list their atoms
     alike; an elastic band between them gives the guess and the mode.
+
+    >>> planar = dp.analysis.saddle(dft, dp.analysis.minimize(dft))
     """
     _check_settings(fmax, steps)
     potential, atoms = resolve(model, atoms)
@@ -84,7 +88,7 @@ def saddle(
 class _Climb(FixConstraint):
     """Reverses the force along one mode, so that a saddle looks like a minimum."""
 
-    def __init__(self, surface: Potential, atoms: Atoms, direction: Array | None) -> None:
+    def __init__(self, surface: Surface, atoms: Atoms, direction: Array | None) -> None:
         self.surface = surface
         self.mode = _curvatures(surface, atoms)[1][0] if direction is None else direction
 
@@ -107,7 +111,7 @@ class _Climb(FixConstraint):
         return self
 
 
-def _top_of_band(surface: Potential, start: Atoms, end: Atoms) -> tuple[Array, Array]:
+def _top_of_band(surface: Surface, start: Atoms, end: Atoms) -> tuple[Array, Array]:
     """Return the highest geometry of a roughly relaxed band, and the band's direction there."""
     if not np.array_equal(start.numbers, end.numbers):
         raise DataError(f"the two minima must list their atoms alike, not {start} and {end}")
@@ -148,8 +152,8 @@ def _converge(optimizer: BFGS, atoms: Atoms, fmax: float, steps: int, sought: st
         )
 
 
-def _curvatures(surface: Potential, atoms: Atoms) -> tuple[Array, Array]:
-    hessian = surface.compute_hessian(atoms.numbers, atoms.positions)
+def _curvatures(surface: Surface, atoms: Atoms) -> tuple[Array, Array]:
+    hessian = surface.term.hessians(atoms.numbers, atoms.positions[None])[0]
     return internal_modes(hessian, atoms.positions, np.ones(len(atoms)))
 
 

@@ -1,6 +1,5 @@
 """Harmonic frequencies, normal modes and the zero-point energy."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +9,7 @@ from ase import Atoms, units
 from deltapes.analysis.common import internal_modes, resolve
 from deltapes.analysis.stationary import minimize
 from deltapes.arrays import Array
+from deltapes.errors import warn
 from deltapes.molecule.masses import Masses, masses_of
 from deltapes.report import Report, table
 from deltapes.units import WAVENUMBER
@@ -53,20 +53,25 @@ def normal_modes(model: Any, atoms: Atoms | None = None, masses: Masses = None) 
     """Return the vibrations of the atoms as they are; without atoms, those of the minimum.
 
     ``masses`` replace the atoms' own, in u or by name: all, or some: ``{"H": "D", 0: 13.003}``.
+
+    >>> modes = dp.analysis.normal_modes(ethanol, masses={"H": "D"})
     """
     potential, atoms = resolve(model, minimize(model) if atoms is None else atoms)
     atoms.set_masses(masses_of(atoms, masses))
     force = np.linalg.norm(potential.energy_and_forces(atoms)[1], axis=1).max()
     if force > STATIONARY:
-        warnings.warn(
+        warn(
             f"the largest force is {force:.2g} eV/Å, so these are not the frequencies of a "
-            "stationary point: call minimize or saddle first",
-            stacklevel=2,
+            "stationary point: call minimize or saddle first"
         )
     squares, modes = internal_modes(potential.hessian(atoms), atoms.positions, atoms.get_masses())
     return NormalModes(atoms, np.sign(squares) * np.sqrt(abs(squares)) * HBAR / WAVENUMBER, modes)
 
 
 def frequencies(model: Any, atoms: Atoms | None = None, masses: Masses = None) -> Array:
-    """Return the harmonic frequencies in cm⁻¹, ascending, imaginary ones as negative."""
+    """Return the harmonic frequencies in cm⁻¹, ascending, imaginary ones as negative.
+
+    >>> len(dp.analysis.frequencies(ethanol))
+    21
+    """
     return normal_modes(model, atoms, masses).frequencies

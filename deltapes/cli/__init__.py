@@ -1,7 +1,7 @@
 """The command line. Each command parses, calls the library and prints."""
 
+import inspect
 import io
-import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from importlib import import_module
 
 from cyclopts import App, Parameter
 
+from deltapes.cli.common import Reading
 from deltapes.errors import DataError
 
 COMMANDS = [
@@ -27,10 +28,6 @@ COMMANDS = [
 ]
 #: The extra that installs each optional package.
 EXTRAS = {"dask": "dask", "distributed": "dask", "pyscf": "pyscf", "sella": "sella"}
-OPTIONS = (
-    r"\w+_(?:unit|key|terms|labels)|gradients|symbols|energies|forces|charge|multiplicity|level"
-    r"|low|workers|retry|density_fit|isolated|snapshot_interval"
-)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -72,7 +69,7 @@ def _message(error: Exception) -> str:
         case ModuleNotFoundError(name=str(name)):
             extra = EXTRAS.get(name.partition(".")[0])
             return f"{error}: pip install 'deltapes[{extra}]'" if extra else str(error)
-    return as_options(str(error))
+    return f"{error}{_options_for(str(error))}"
 
 
 def _tell(message: str) -> None:
@@ -90,13 +87,14 @@ def _flush_or_close_output() -> None:
             sys.stdout.close()
 
 
-def as_options(message: str) -> str:
-    """Spell the Python arguments that a message names as this command line's options."""
-
-    def option(match: re.Match[str]) -> str:
-        name, value = match[1].replace("_", "-"), match[2]
-        if value in ("True", "False"):
-            return f"--{'no-' * (value == 'False')}{name}"
-        return f"--{name} {value}".rstrip()
-
-    return re.sub(rf"\b({OPTIONS})=(True|False|['\"]?)", option, message)
+def _options_for(message: str) -> str:
+    """Say how the command line spells the Python arguments that a message names."""
+    takers = [Reading, *(getattr(import_module(f"deltapes.cli.{name}"), name) for name in COMMANDS)]
+    names = {name for taker in takers for name in inspect.signature(taker).parameters}
+    words = (word.strip("(),.:;").partition("=") for word in message.split())
+    options = {
+        f"--{'no-' * (value == 'False')}{name.replace('_', '-')}": None
+        for name, equals, value in words
+        if equals and name in names
+    }
+    return f" (On the command line: {', '.join(options)}.)" if options else ""

@@ -5,64 +5,38 @@ import os
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
 import deltapes as dp
 from deltapes.analysis.plots import check_figure_name
+from deltapes.cli.options import about
 from deltapes.files import geometry_format
 
 
 @Parameter(name="*", group="Reading data")
 @dataclass(frozen=True)
 class Reading:
-    """How to read data files.
+    """How to read data files."""
 
-    Parameters
-    ----------
-    energy_unit : str
-        Such as hartree or kcal/mol, where the file does not say.
-    length_unit : str
-        Such as bohr.
-    force_unit : str
-        Such as hartree/bohr.
-    gradients : bool
-        Whether the file's vectors are gradients, and not forces.
-    energies : Path
-        A separate file of energies.
-    forces : Path
-        A separate file of forces.
-    symbols : str
-        The two atoms of a diatomic's table, such as HF.
-    energy_key : str
-        The name of the energies in the file.
-    forces_key : str
-        The name of the forces in the file.
-    charge : int
-        The total charge.
-    multiplicity : int
-        2S + 1.
-    level : str
-        The level of theory, to keep with the model.
-    isolated : bool
-        Read a molecule in a periodic box as isolated, and leave out the single-atom frames with
-        which a MACE file starts.
-    """
-
-    energy_unit: str | None = None
-    length_unit: str | None = None
-    force_unit: str | None = None
-    gradients: bool | None = None
-    energies: Path | None = None
-    forces: Path | None = None
-    symbols: str | None = None
-    energy_key: str | None = None
-    forces_key: str | None = None
-    charge: int | None = None
-    multiplicity: int | None = None
-    level: str | None = None
-    isolated: bool = False
+    energy_unit: Annotated[
+        str | None, about("Such as hartree or kcal/mol, where the file does not say.")
+    ] = None
+    length_unit: Annotated[str | None, about("Such as bohr.")] = None
+    force_unit: Annotated[str | None, about("Such as hartree/bohr.")] = None
+    gradients: Annotated[
+        bool | None, about("Whether the file's vectors are gradients, and not forces.")
+    ] = None
+    energies: Annotated[Path | None, about("A separate file of energies.")] = None
+    forces: Annotated[Path | None, about("A separate file of forces.")] = None
+    symbols: Annotated[str | None, about("The two atoms of a diatomic's table, such as HF.")] = None
+    energy_key: Annotated[str | None, about("The name of the energies in the file.")] = None
+    forces_key: Annotated[str | None, about("The name of the forces in the file.")] = None
+    charge: Annotated[int | None, about("The total charge.")] = None
+    multiplicity: Annotated[int | None, about("2S + 1.")] = None
+    level: Annotated[str | None, about("The level of theory, to keep with the model.")] = None
+    isolated: Annotated[bool, about("Take a molecule out of its box, and skip lone atoms.")] = False
 
 
 def is_reference_set(name: str) -> bool:

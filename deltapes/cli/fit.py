@@ -4,83 +4,52 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from cyclopts import Parameter
-
 import deltapes as dp
-from deltapes.cli.common import (
-    Reading,
-    check_output,
-    data_files,
-    is_reference_set,
-    open_data,
-    open_model,
-)
+from deltapes.cli import common, options
+from deltapes.cli.options import about
 from deltapes.settings import require
 
 
 def fit(
-    data: list[str],
+    data: options.Data,
     /,
     *,
-    output: Annotated[Path, Parameter(alias="-o")],
-    degree: int | None = None,
-    baseline: str | None = None,
-    low: str | None = None,
-    test: float = 0.0,
-    symmetry: str = "auto",
-    max_terms: int | None = None,
-    morse_range: Literal["auto"] | float | None = None,
-    force_weight: float = 1.0,
-    ridge: float | None = None,
-    energy_weighting: float | None = None,
-    guard: bool = True,
-    check_labels: bool = True,
-    note: str = "",
-    overwrite: bool = False,
-    reading: Reading | None = None,
+    output: Annotated[Path, about("The model file to write.", "-o")],
+    degree: Annotated[
+        int | None, about("The polynomial's degree: by default 3, and 2 for a correction.")
+    ] = None,
+    baseline: Annotated[str | None, about('A model file, a shipped model, or "coulomb".')] = None,
+    low: Annotated[
+        str | None, about("The baseline's own level at the same geometries, read like the data.")
+    ] = None,
+    test: Annotated[float, about("The fraction of frames to hold out and report errors on.")] = 0.0,
+    symmetry: Annotated[str, about('"auto", "full", or block sizes such as "4 1".')] = "auto",
+    max_terms: Annotated[
+        int | None, about("Keep only so many terms, those that matter most.")
+    ] = None,
+    morse_range: Annotated[
+        Literal["auto"] | float | None, about('In Å, or "auto"; by default 2 bohr.')
+    ] = None,
+    force_weight: Annotated[
+        float, about("At 1, energies and forces count equally in atomic units.")
+    ] = 1.0,
+    ridge: Annotated[float | None, about("By default it is chosen on held-out frames.")] = None,
+    energy_weighting: Annotated[
+        float | None,
+        about("The energy (eV) above the lowest at which a frame's errors count half."),
+    ] = None,
+    guard: Annotated[bool, about("Bound the surface outside the training data.")] = True,
+    check_labels: Annotated[bool, about("Look for wrong signs and units.")] = True,
+    note: Annotated[str, about("Free text to keep in the file.")] = "",
+    overwrite: options.Overwrite = False,
+    reading: common.Reading | None = None,
 ) -> None:
-    """Fit a polynomial surface, or a correction to a baseline, and save it.
-
-    Parameters
-    ----------
-    data
-        Data files, or the name of a reference set.
-    output
-        The model file to write.
-    degree
-        The polynomial's degree: by default 3, and 2 for a correction.
-    baseline
-        A model file, a shipped model, or "coulomb".
-    low
-        The baseline's own level at the same geometries, read like the data.
-    test
-        The fraction of frames to hold out and report errors on.
-    symmetry
-        "auto", "full", or block sizes such as "4 1".
-    max_terms
-        Keep only so many terms, those that matter most.
-    morse_range
-        In Å, or "auto"; by default 2 bohr.
-    force_weight
-        At 1, energies and forces count equally in atomic units.
-    ridge
-        By default it is chosen on held-out frames.
-    energy_weighting
-        The energy (eV) above the lowest at which a frame's errors count half.
-    guard
-        Bound the surface outside the training data.
-    check_labels
-        Look for wrong signs and units.
-    note
-        Free text to keep in the file.
-    overwrite
-        Replace the output if it exists.
-    """
-    check_output(output, overwrite, [baseline, low, *data_files(data, reading)])
+    """Fit a polynomial surface, or a correction to a baseline, and save it."""
+    common.check_output(output, overwrite, [baseline, low, *common.data_files(data, reading)])
     require("--test", test, 0)
     if low is not None and baseline is None:
         raise dp.DataError("--low goes with --baseline")
-    frames = open_data(data, reading)
+    frames = common.open_data(data, reading)
     train, held_out = frames.split(test) if test else (frames, None)
     given: dict[str, Any] = {"morse_range": morse_range, "ridge": ridge}
     model: Any = dp.PIP(
@@ -98,10 +67,10 @@ def fit(
     else:
         cheap = None
         if low is not None:
-            own = replace(reading or Reading(), energies=None, forces=None, level=None)
-            cheap = open_data([low], None if is_reference_set(low) else own)
+            own = replace(reading or common.Reading(), energies=None, forces=None, level=None)
+            cheap = common.open_data([low], None if common.is_reference_set(low) else own)
             cheap = cheap.split(test)[0] if test and len(cheap) == len(frames) else cheap
-        potential = dp.Coulomb() if baseline == "coulomb" else open_model(baseline)
+        potential = dp.Coulomb() if baseline == "coulomb" else common.open_model(baseline)
         model = dp.DeltaModel(potential, model, guard=guard).fit(train, low=cheap)
     model.save(output, note)
     print(model)

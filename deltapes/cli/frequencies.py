@@ -3,46 +3,31 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from cyclopts import Parameter
-
 import deltapes as dp
+from deltapes.cli import options
 from deltapes.cli.common import check_geometry_output, isotopes, open_geometry, open_model
+from deltapes.cli.options import about
 from deltapes.files import write_geometries
 
 
 def frequencies(
-    model: str,
-    geometry: str | None = None,
+    model: options.Model,
+    geometry: options.Start = None,
     /,
     *,
-    search: Literal["minimum", "saddle", "none"] = "minimum",
-    mass: list[str] | None = None,
-    output: Annotated[Path | None, Parameter(alias="-o")] = None,
-    length_unit: str | None = None,
-    isolated: bool = False,
-    overwrite: bool = False,
+    search: Annotated[
+        Literal["minimum", "saddle", "none"],
+        about("What to seek from there; none takes the geometry as it is."),
+    ] = "minimum",
+    mass: options.Masses = None,
+    output: Annotated[
+        Path | None, about("An .xyz or .traj file for the geometry that was found.", "-o")
+    ] = None,
+    length_unit: options.LengthUnit = None,
+    isolated: options.Isolated = False,
+    overwrite: options.Overwrite = False,
 ) -> None:
-    """Find a minimum or a saddle, and print its harmonic frequencies.
-
-    Parameters
-    ----------
-    model
-        A model file, or a shipped model.
-    geometry
-        A file with one geometry to start from. The default is the model's own.
-    search
-        What to seek from there; none takes the geometry as it is.
-    mass
-        An isotope, by element or by atom index from 0: H=D, 0=13C or 8=2.014. May be repeated.
-    output
-        An .xyz or .traj file for the geometry that was found.
-    length_unit
-        The unit of the positions, where the file does not say.
-    isolated
-        Read a molecule in a periodic box as isolated.
-    overwrite
-        Replace the output if it exists.
-    """
+    """Find a minimum or a saddle, and print its harmonic frequencies."""
     check_geometry_output(output, overwrite, [model, geometry])
     potential, masses = open_model(model), isotopes(mass)
     atoms = open_geometry(geometry, length_unit, isolated)

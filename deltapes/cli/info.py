@@ -14,13 +14,13 @@ def info(source: str | None = None, /, *, reading: Reading | None = None) -> Non
     source
         A model file, a data file, or the name of a shipped model or a reference set.
     """
-    from deltapes.storage import files, shipped
+    from deltapes.storage import model_files, shipped
 
     if source is None:
         print(f"deltapes {dp.__version__}")
         print("Shipped models:", ", ".join(shipped.names()))
         print("Reference sets:", ", ".join(dp.datasets.names()))
-    elif source in shipped.names() or files.may_hold_model(Path(source)):
+    elif source in shipped.names() or model_files.may_hold_model(Path(source)):
         if reading not in (None, Reading()):
             raise dp.DataError(f"{source} is a model: leave out the options for reading data")
         print(open_model(source))

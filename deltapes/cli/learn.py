@@ -3,83 +3,42 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from cyclopts import Parameter
-
 import deltapes as dp
+from deltapes.cli import options
 from deltapes.cli.common import check_output, open_geometry, open_model
 from deltapes.cli.label import open_client
+from deltapes.cli.options import about
 
 
 def learn(
-    molecule: str,
+    molecule: Annotated[str, about("A file with one geometry, or one of ASE's names, like H2O.")],
     /,
     *,
-    low: str,
-    high: str,
-    output: Annotated[Path, Parameter(alias="-o")],
-    target: float = 2.5e-4,
-    budget: int = 200,
-    low_budget: int = 1000,
-    max_energy: float | None = None,
-    degree: int | None = None,
-    low_degree: int | None = None,
-    forces: bool = True,
-    charge: int | None = None,
-    multiplicity: int | None = None,
-    workers: int | None = None,
-    scheduler: str | None = None,
-    retry: bool = False,
-    seed: int = 0,
-    length_unit: str | None = None,
-    isolated: bool = False,
-    overwrite: bool = False,
+    low: Annotated[str, about(f"A level such as B3LYP/def2-SVP, or a model. {options.SHELLS}")],
+    high: Annotated[str, about('The level to correct to, such as "CCSD(T)/cc-pVTZ".')],
+    output: Annotated[Path, about("The model file. Its labels are kept in NAME-labels.", "-o")],
+    target: Annotated[
+        float, about("The test RMSE (eV) at which to stop; the default is 2 cm⁻¹.")
+    ] = 2.5e-4,
+    budget: Annotated[int, about("The most training frames to label at the high level.")] = 200,
+    low_budget: Annotated[int, about("The same at the low level.")] = 1000,
+    max_energy: Annotated[
+        float | None, about("How high to sample (eV); by default the zero-point energy, or 1.")
+    ] = None,
+    degree: Annotated[int | None, about("The correction's degree; by default from size.")] = None,
+    low_degree: Annotated[int | None, about("The same for the baseline.")] = None,
+    forces: Annotated[bool, about("Whether to compute forces at the high level too.")] = True,
+    charge: options.Charge = None,
+    multiplicity: options.Multiplicity = None,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    retry: options.Retry = False,
+    seed: Annotated[int, about("Seed of the sampling and of the choice of test frames.")] = 0,
+    length_unit: options.LengthUnit = None,
+    isolated: options.Isolated = False,
+    overwrite: options.Overwrite = False,
 ) -> None:
-    """Go from one geometry to a Δ-model, by active learning with PySCF. Run it again to resume.
-
-    Parameters
-    ----------
-    molecule
-        A file with one geometry, or the name of one of ASE's molecules, such as H2O.
-    low
-        A level such as B3LYP/def2-SVP, or a model to use as the baseline. A basis is spherical
-        unless 6D follows it: "B3LYP/6-31G* 6D" has Gaussian's Cartesian d functions.
-    high
-        The level to correct to, such as "CCSD(T)/cc-pVTZ".
-    output
-        The model file to write. The labels are kept beside it, in the folder NAME-labels.
-    target
-        The test RMSE (eV) at which to stop; the default is 2 cm⁻¹.
-    budget
-        The most training frames to label at the high level.
-    low_budget
-        The same at the low level.
-    max_energy
-        How far above the minimum to sample (eV); by default the zero-point energy, at least 1.
-    degree
-        The degree of the correction; by default it suits the size of the molecule.
-    low_degree
-        The same for the baseline.
-    forces
-        Whether to compute forces at the high level too.
-    charge
-        The total charge.
-    multiplicity
-        2S + 1.
-    workers
-        How many local processes; by default one a core.
-    scheduler
-        The address of a dask scheduler whose workers compute in their place.
-    retry
-        Try again the points that failed before.
-    seed
-        Seed of the sampled geometries and of the choice of test frames.
-    length_unit
-        The unit of the positions, where the file does not say.
-    isolated
-        Read a molecule in a periodic box as isolated.
-    overwrite
-        Replace the output if it exists.
-    """
+    """Go from one geometry to a Δ-model, by active learning with PySCF. Run it again to resume."""
     from deltapes.storage import shipped
 
     check_output(output, overwrite, [molecule, low])

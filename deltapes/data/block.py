@@ -92,10 +92,10 @@ class Block:
     def place(self, row: int = 0) -> str:
         return f"{self.file}: frame {self.indices[row]}"
 
-    def require(self, holds: Mask | np.bool_, fault: str) -> None:
+    def require(self, holds: Mask | np.bool_, problem: str) -> None:
         """Raise, naming the first frame for which something does not hold."""
         if not holds.all():
-            raise DataError(f"{self.place(int(np.argmin(holds)))}: {fault}")
+            raise DataError(f"{self.place(int(np.argmin(holds)))}: {problem}")
 
 
 def numbered(blocks: list[Block], file: str | None = None) -> list[Block]:

@@ -17,11 +17,14 @@ from deltapes.errors import DataError
 from deltapes.molecule.elements import Elements, formula, nuclei
 from deltapes.molecule.geometry import check_positions
 from deltapes.molecule.masses import Masses, masses_of, unless_standard
+from deltapes.molecule.state import State
 from deltapes.settings import random_numbers, require
 
 
 class Dataset:
     """Frames of one molecule, in eV and Å.
+
+    >>> data = dp.Dataset("H2", [[(0, 0, 0), (0, 0, 0.74)]], energies=[-31.9])
 
     Parameters
     ----------
@@ -121,6 +124,11 @@ class Dataset:
         return {name: value for name in names if (value := getattr(self, name)) is not None}
 
     @property
+    def state(self) -> State:
+        """The charge and the multiplicity."""
+        return State(self.charge, self.multiplicity)
+
+    @property
     def shape(self) -> tuple[int, ...]:
         """(frames, atoms, 3). With a shape, scikit-learn splits a dataset into datasets."""
         return self.positions.shape
@@ -203,6 +211,6 @@ def _stack_forces(forces: Any, atoms: int) -> Array | None:
     return np.array(forces, dtype=float, order="C")
 
 
-def _require(holds: Mask, fault: str) -> None:
+def _require(holds: Mask, problem: str) -> None:
     if not holds.all():
-        raise DataError(f"frame {np.argmin(holds)}: {fault}")
+        raise DataError(f"frame {np.argmin(holds)}: {problem}")

@@ -68,5 +68,5 @@ def _load(path: Path, skipped: str = "") -> Array:
 
 
 def _check_finite(labels: Array, what: str) -> None:
-    if (faults := np.argwhere(~np.isfinite(labels))).size:
-        raise DataError(f"frame {faults[0, 0]}: {what} is not a finite number")
+    if (wrong := np.argwhere(~np.isfinite(labels))).size:
+        raise DataError(f"frame {wrong[0, 0]}: {what} is not a finite number")

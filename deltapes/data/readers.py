@@ -40,6 +40,8 @@ def read(
     An argument that is given overrides what the file or its format says. A program's output
     keeps its own units and signs.
 
+    >>> data = dp.read("hydronium.xyz", level="B3LYP")
+
     Parameters
     ----------
     path : a file, a glob pattern, or a list of either
@@ -95,6 +97,8 @@ def read_geometries(
 
     The arguments are those of ``read``. The frames need no labels, and need not be one molecule.
     Each has the masses that the file states, and its ``charge`` and ``multiplicity`` in ``info``.
+
+    >>> images = dp.read_geometries("hydronium.xyz")
     """
     options = Options(
         Units(length=length_unit), forces_key="", symbols=symbols, isolated=isolated, labelled=False

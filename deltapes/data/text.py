@@ -30,7 +30,7 @@ def number(word: str) -> float:
 
 
 def numbers(words: Any, place: Callable[[int], str]) -> Array:
-    """Return an array of words or numbers as floats. ``place`` names a row that has a fault."""
+    """Return an array of words or numbers as floats. ``place`` names a row that has a problem."""
     try:
         return words.astype(float)
     except (ValueError, TypeError):

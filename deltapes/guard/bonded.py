@@ -11,6 +11,7 @@ from deltapes.guard.reference import Reference
 from deltapes.molecule.geometry import atom_pairs, distances
 from deltapes.molecule.molecule import Molecule
 from deltapes.molecule.symmetry import orbits
+from deltapes.terms.formulas import morse_bond
 from deltapes.units import WAVENUMBER
 
 
@@ -74,10 +75,9 @@ def _fit(
     def misses_and_jacobian(values: Array) -> tuple[Array, Array]:
         morse, bends, zero = unpack(values)
         (depth, rate, length), (stiffness, rest) = morse[bond_types].T, bends[angle_types].T
-        decay, bent = np.exp(-rate * (r - length)), cosines - rest
-        left = (heights - zero - (1 - decay) ** 2 @ depth - bent**2 @ stiffness) / scale
-        pull = 2 * depth * decay * (1 - decay)
-        by_bond = np.array([(1 - decay) ** 2, pull * (r - length), -pull * rate]) @ of_bond
+        (bonds, slopes), bent = morse_bond.py_func(r, depth, rate, length), cosines - rest
+        left = (heights - zero - bonds.sum(axis=1) - bent**2 @ stiffness) / scale
+        by_bond = np.array([bonds / depth, slopes * (r - length) / rate, -slopes]) @ of_bond
         by_angle = np.array([bent**2, -2 * stiffness * bent]) @ of_angle
         columns = [part.transpose(1, 2, 0).reshape(len(r), -1) for part in (by_bond, by_angle)]
         jacobian = -np.column_stack([*columns, np.ones(len(r))]) / scale

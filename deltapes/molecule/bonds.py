@@ -19,6 +19,8 @@ COLLIDING = 0.7
 FIRM = 1.2
 BONDED = 1.3
 APART = 1.45
+#: On the way from one graph to another, every bond of both is within this stretch.
+BRIDGING = 1.7
 
 
 def bond_lengths(numbers: Indices) -> Array:
@@ -43,10 +45,16 @@ def is_clear(stretch: Array) -> Mask:
     return np.asarray(clear.all(axis=-1))
 
 
-def is_sound(numbers: Indices, graph: Mask) -> bool:
+def most_bonds(numbers: Indices) -> Indices:
+    """Return how many bonds each atom can have."""
+    return np.select([numbers <= 2, numbers <= 10], [1, 4], 8)
+
+
+def is_molecule(numbers: Indices, graph: Mask) -> bool:
     """Return whether the graph is one molecule in which no atom has too many bonds."""
-    most = np.select([numbers <= 2, numbers <= 10], [1, 4], 8)
-    return bool((squareform(graph).sum(axis=1) <= most).all()) and is_connected(graph)
+    return bool((squareform(graph).sum(axis=1) <= most_bonds(numbers)).all()) and is_connected(
+        graph
+    )
 
 
 def colours(labels: Indices, graph: Mask) -> list[int]:

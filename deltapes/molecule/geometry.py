@@ -40,6 +40,13 @@ def pair_permutation(permutation: Indices) -> Indices:
     return index[permutation[first], permutation[second]]
 
 
+def rigid_motions(positions: Array) -> Array:
+    """Return the translations and rotations (..., 6, atoms, 3) of positions (..., atoms, 3)."""
+    axes = np.eye(3)[:, None]
+    turns = np.cross(axes, (positions - positions.mean(axis=-2, keepdims=True))[..., None, :, :])
+    return np.concatenate([np.broadcast_to(axes, turns.shape), turns], axis=-3)
+
+
 def internal_directions(positions: Array) -> Array:
     """Return orthonormal displacements that neither move nor turn each frame.
 
@@ -47,11 +54,7 @@ def internal_directions(positions: Array) -> Array:
     there are 3N − 5, and the first is zero for the frames that are not.
     """
     frames, atoms, _ = positions.shape
-    centred = positions - positions.mean(axis=1, keepdims=True)
-    axes = np.eye(3)[:, None]
-    turns = np.cross(axes, centred[:, None])
-    rigid = np.concatenate([np.broadcast_to(axes, turns.shape), turns], axis=1)
-    _, sizes, vectors = np.linalg.svd(rigid.reshape(frames, 6, 3 * atoms))
+    _, sizes, vectors = np.linalg.svd(rigid_motions(positions).reshape(frames, 6, 3 * atoms))
     bent = sizes[:, 5] > 1e-6
     vectors[bent, 5] = 0
     return np.ascontiguousarray(vectors[:, 6 if bent.all() else 5 :]).reshape(frames, -1, atoms, 3)

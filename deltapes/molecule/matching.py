@@ -94,14 +94,16 @@ def restore(vectors: Array, orders: Indices) -> Array:
     return reorder(vectors, np.argsort(orders, axis=-1))
 
 
-def restore_hessian(hessian: Array, order: Indices) -> Array:
-    """Return a Hessian (3N, 3N) in the caller's order."""
-    back = (3 * np.argsort(order)[:, None] + np.arange(3)).ravel()
-    return hessian[np.ix_(back, back)]
+def restore_hessians(hessians: Array, orders: Indices) -> Array:
+    """Return Hessians (frames, 3N, 3N) in the caller's order."""
+    back = (3 * np.argsort(np.atleast_2d(orders))[..., None] + np.arange(3)).reshape(
+        -1, hessians.shape[1]
+    )
+    return hessians[np.arange(len(hessians))[:, None, None], back[:, :, None], back[:, None]]
 
 
 def _is_intact(numbers: Indices, stretch: Array) -> bool:
-    return bool(bonds.is_clear(stretch)) and bonds.is_sound(numbers, stretch < bonds.BONDED)
+    return bool(bonds.is_clear(stretch)) and bonds.is_molecule(numbers, stretch < bonds.BONDED)
 
 
 def _closest_match(molecule: Molecule, stretch: Array) -> Indices:

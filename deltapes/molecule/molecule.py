@@ -13,14 +13,18 @@ from deltapes.molecule.bonds import BONDED, isomorphism, stretches
 from deltapes.molecule.elements import atom_name, formula
 from deltapes.molecule.geometry import atom_pairs, pair_permutation
 from deltapes.molecule.survey import survey
+from deltapes.storable import Storable
 
 #: Up to this many permutations of like atoms, the automatic symmetry takes them all.
 SMALL_GROUP = 50
 
 
 @dataclass(frozen=True, eq=False)
-class Molecule:
+class Molecule(Storable):
     """Elements, bonds and symmetry, in the atom order of a model.
+
+    >>> dp.Molecule.from_atoms(molecule("H2O"))
+    H2O, 2 permutations of (H1 H2)
 
     Attributes
     ----------

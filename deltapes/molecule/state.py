@@ -4,7 +4,9 @@ Both keep them under many names, as one number or as a number for each atom. Thi
 place that knows those names.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from ase import Atoms
 from deltapes.arrays import Array, Indices
 from deltapes.errors import DataError
 from deltapes.molecule.elements import formula
+from deltapes.storable import Storable
 
 NAMES = ("charge", "multiplicity")
 
@@ -25,6 +28,32 @@ _SET = {"charge": ("initialcharges",), "multiplicity": ("initialmagmoms",)}
 _FOUND = {"charge": ("charges", "charge"), "multiplicity": ("magmoms", "magmom")}
 #: A total is whole if it lies this close to an integer.
 _WHOLE = 0.02
+
+
+@dataclass(frozen=True)
+class State(Storable):
+    """An electronic state: the total charge and 2S + 1, each None where it is not known."""
+
+    charge: int | None = None
+    multiplicity: int | None = None
+
+    def agreed(self, other: "State", name: str, other_name: str) -> "State":
+        """Return all that two states say, or raise if they contradict each other."""
+        known = {}
+        for key in NAMES:
+            own, theirs = getattr(self, key), getattr(other, key)
+            if None not in (own, theirs) and own != theirs:
+                raise DataError(f"{name} has {key} {own}, but {other_name} has {theirs}")
+            known[key] = theirs if own is None else own
+        return State(**known)
+
+    @property
+    def info(self) -> dict[str, int]:
+        """What is known, as the ``info`` of ``Atoms``."""
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+
+UNSTATED = State()
 
 
 def stated_by(
@@ -66,18 +95,28 @@ def stated_by(
     return np.rint(table[0])
 
 
-def stated(images: Iterable[Atoms], name: str) -> int | None:
-    """Return the ``"charge"`` or ``"multiplicity"`` of geometries; None if none states it."""
-    values = {_stated(atoms, name) for atoms in images} - {None}
-    if len(values) > 1:
-        raise DataError(f"the frames differ in their {name}: {' and '.join(map(str, values))}")
-    return next(iter(values), None)
+def state_of(
+    images: Iterable[Atoms], charge: int | None = None, multiplicity: int | None = None
+) -> State:
+    """Return what geometries state of their charge and multiplicity, unless those are given."""
+    state = given = State(charge, multiplicity)
+    for said, atoms in {statements(atoms): atoms for atoms in images}.items():
+        for name in NAMES if said else ():
+            if name not in given.info:
+                claim = stated_by(values_of(atoms), name, atoms.numbers[None], charge)
+                own = {} if claim is None or np.isnan(claim[0]) else {name: int(claim[0])}
+                state = state.agreed(State(**own), "one frame", "another")
+    return state
 
 
-def state_of(images: Sequence[Atoms]) -> dict[str, int]:
-    """Return what geometries state of their charge and multiplicity, by name."""
-    state = {name: stated(images, name) for name in NAMES}
-    return {name: value for name, value in state.items() if value is not None}
+def statements(atoms: Atoms) -> tuple[Any, ...]:
+    """Return all that ``Atoms`` say of their state, in a form that is quick to compare."""
+    found = [
+        *atoms.info.items(),
+        *atoms.arrays.items(),
+        *getattr(atoms.calc, "results", {}).items(),
+    ]
+    return tuple([(key, np.asarray(value).tobytes()) for key, value in found if _states(key)])
 
 
 def check_state(atoms: Atoms, charge: int, multiplicity: int) -> None:
@@ -103,9 +142,10 @@ def values_of(atoms: Atoms) -> dict[str, Any]:
     return values
 
 
-def _stated(atoms: Atoms, name: str) -> int | None:
-    claims = stated_by(values_of(atoms), name, atoms.numbers[None])
-    return None if claims is None or np.isnan(claims[0]) else int(claims[0])
+@cache
+def _states(key: object) -> bool:
+    of_atoms = (name for table in (_SET, _FOUND) for names in table.values() for name in names)
+    return _plain(str(key)) in (*_CHARGE, *_MULTIPLICITY, *_SPIN, *_UNPAIRED, *of_atoms)
 
 
 def _plain(key: str) -> str:

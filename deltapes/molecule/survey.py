@@ -7,8 +7,6 @@ from deltapes.molecule import bonds
 
 #: A bond that forms in fewer of the frames than this is an accident, not a reaction.
 REACTIVE_SHARE = 0.005
-#: On the way from one graph to another, every bond of both is within this stretch.
-BRIDGING = 1.7
 
 
 def survey(numbers: Indices, stretch: Array) -> tuple[Mask, Mask]:
@@ -26,8 +24,8 @@ def survey(numbers: Indices, stretch: Array) -> tuple[Mask, Mask]:
     ranking = np.lexsort((first, -counts))
     is_common = counts >= max(3, REACTIVE_SHARE * len(stretch))
     is_clear = np.bincount(which, bonds.is_clear(stretch)) > 0
-    sound = (g for g in ranking if is_clear[g] and bonds.is_sound(numbers, seen[g]))
-    kept = [next(sound, ranking[0])]
+    intact = (g for g in ranking if is_clear[g] and bonds.is_molecule(numbers, seen[g]))
+    kept = [next(intact, ranking[0])]
     for index in ranking:
         graph, known = seen[index], seen[kept]
         if not (graph & ~known).any(axis=1).all():
@@ -36,11 +34,11 @@ def survey(numbers: Indices, stretch: Array) -> tuple[Mask, Mask]:
         if twins:
             counts_too = is_common[index] and any(_bridged(stretch, graph, g) for g in twins)
         else:
-            counts_too = is_clear[index] and bonds.is_sound(numbers, graph)
+            counts_too = is_clear[index] and bonds.is_molecule(numbers, graph)
         if counts_too:
             kept.append(index)
     return seen[kept], is_common[kept] | (np.arange(len(kept)) == 0)
 
 
 def _bridged(stretch: Array, graph: Mask, other: Mask) -> bool:
-    return bool((stretch[:, graph ^ other] < BRIDGING).all(axis=1).any())
+    return bool((stretch[:, graph ^ other] < bonds.BRIDGING).all(axis=1).any())

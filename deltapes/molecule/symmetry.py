@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -84,21 +85,26 @@ def automorphisms(numbers: Indices, graph: Mask) -> Indices:
     return as_group(generators, len(numbers))
 
 
-def orbits(images: Indices) -> Indices:
-    """Number the orbits of points 0, 1, …, given each generator's ``images`` of them."""
-    points = images.shape[1]
-    sources = np.broadcast_to(np.arange(points), images.shape).ravel()
-    links = coo_array((np.ones(images.size, bool), (sources, images.ravel())), (points, points))
+def orbits(moved: Indices) -> Indices:
+    """Number the orbits of points 0, 1, …, given where each generator has ``moved`` them."""
+    points = moved.shape[1]
+    sources = np.broadcast_to(np.arange(points), moved.shape).ravel()
+    links = coo_array((np.ones(moved.size, bool), (sources, moved.ravel())), (points, points))
     return connected_components(links, directed=False)[1]
 
 
 def elements(group: Indices) -> Indices:
     """Return every element of a group, (elements, points)."""
-    found, count = np.arange(group.shape[1])[None], 0
-    while count < len(found):
-        count = len(found)
-        found = np.unique(np.vstack([found, *(found[:, each] for each in group)]), axis=0)
-    return found
+    return images(np.arange(group.shape[1])[None], group)
+
+
+def images(rows: Any, group: Indices) -> Any:
+    """Return the rows (rows, points) with all that the group's permutations make of them."""
+    count = 0
+    while count < len(rows):
+        count = len(rows)
+        rows = np.unique(np.vstack([rows, *(rows[:, each] for each in group)]), axis=0)
+    return rows
 
 
 def order(group: Indices) -> int:

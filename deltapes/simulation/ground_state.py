@@ -2,19 +2,15 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from ase import Atoms
 
-from deltapes.analysis.plots import finish, new_figure
+from deltapes.analysis.plots import Figure, finish, new_figure
 from deltapes.arrays import Array
 from deltapes.memory import require_room_for_atoms
 from deltapes.report import Report, table
 from deltapes.units import WAVENUMBER
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,7 +56,7 @@ class GroundState(Report):
         numbers, masses = self.minimum.numbers, self.minimum.get_masses()
         return [Atoms(numbers, each, masses=masses) for each in self.snapshots[snapshot]]
 
-    def plot(self, path: str | Path | None = None) -> "Figure":
+    def plot(self, path: str | Path | None = None) -> Figure:
         """Draw each step's estimate and their running mean, and save the figure if given a path."""
         figure, axes = new_figure()
         times = self.timestep_au * np.arange(1, len(self.energies) + 1)

@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike
 
 from deltapes.analysis.common import resolve
 from deltapes.arrays import Array
-from deltapes.errors import DataError, WarnOnce
-from deltapes.frames import Frames, as_frames
+from deltapes.core.evaluator import Evaluator
+from deltapes.core.potential import Potential
+from deltapes.errors import DataError
 from deltapes.memory import atoms_bytes, require_memory
 from deltapes.molecule.masses import Masses, masses_of
 from deltapes.molecule.matching import reorder
-from deltapes.potential import Potential
 from deltapes.progress import progress
 from deltapes.settings import MOST_RUNS, MOST_STEPS, random_numbers, require
 from deltapes.simulation.trajectories import Trajectories
@@ -35,6 +35,8 @@ def dynamics(
     seed: int = 0,
 ) -> Trajectories:
     """Run velocity Verlet or, given ``damping_fs``, Langevin dynamics (BAOAB).
+
+    >>> run = dp.simulation.dynamics(ethanol, steps=100, temperature_K=300, trajectories=8)
 
     Parameters
     ----------
@@ -69,13 +71,12 @@ def dynamics(
     thermal = np.sqrt(units.kB * (temperature_K or 0) / inertia)
     speeds = _velocities(starts, velocities, None if temperature_K is None else thermal, rng)
 
-    frames = as_frames(starts, potential.molecule)
+    evaluator = Evaluator(potential._surface, starts)
+    frames = evaluator.batch
     if frames.orders is not None:
         inertia, thermal, speeds = (reorder(a, frames.orders) for a in (inertia, thermal, speeds))
     kept = np.exp(-timestep_fs / damping_fs) if damping_fs else 1.0
-    states = _integrate(
-        potential.surface, frames, speeds, inertia, timestep_fs * units.fs, kept, thermal, rng
-    )
+    states = _integrate(evaluator, speeds, inertia, timestep_fs * units.fs, kept, thermal, rng)
 
     saved = np.append(np.arange(0, steps, min(interval, steps)), steps)
     vectors = np.empty((3, len(starts), len(saved), len(starts[0]), 3))
@@ -91,8 +92,7 @@ def dynamics(
 
 
 def _integrate(
-    surface: Potential,
-    frames: Frames,
+    evaluator: Evaluator,
     v: Array,
     masses: Array,
     dt: float,
@@ -101,21 +101,20 @@ def _integrate(
     rng: np.random.Generator,
 ) -> Iterator[tuple[Array, Array, Array, Array]]:
     """Yield positions, velocities, energies and forces. The bath leaves ``kept`` of a velocity."""
-    x, warn = frames.positions.copy(), WarnOnce()
-    frames = frames._replace(positions=x)
+    x = evaluator.batch.positions.copy()
     kick, noise = dt / 2 / masses * np.ones(3), np.sqrt(1 - kept**2) * thermal * np.ones(3)
-    energies, forces = surface.watch(surface.compute, frames, warn)
+    result = evaluator.run(x)
     while True:
-        yield x, v, energies, forces
-        v += kick * forces
+        yield x, v, result.energies, result.forces
+        v += kick * result.forces
         if kept < 1:
             x += dt / 2 * v
             v = kept * v + noise * rng.standard_normal(v.shape)
             x += dt / 2 * v
         else:
             x += dt * v
-        energies, forces = surface.watch(surface.compute, frames, warn)
-        v += kick * forces
+        result = evaluator.run(x)
+        v += kick * result.forces
 
 
 def _starts(

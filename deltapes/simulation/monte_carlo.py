@@ -15,20 +15,23 @@ from ase import Atoms, units
 from deltapes.analysis.common import resolve
 from deltapes.analysis.stationary import minimize
 from deltapes.arrays import Array, Indices
-from deltapes.errors import DataError, WarnOnce
-from deltapes.frames import as_frames
+from deltapes.core.evaluator import Evaluator
+from deltapes.core.term import GUARDED
+from deltapes.errors import DataError
 from deltapes.memory import require_memory
 from deltapes.molecule.masses import Masses, masses_of
 from deltapes.progress import progress
 from deltapes.settings import MOST_SAMPLES, MOST_STEPS, random_numbers, require
 from deltapes.simulation.ground_state import GroundState
 from deltapes.simulation.walk import Walk
-from deltapes.units import BOHR, HARTREE
+from deltapes.units import BOHR, HARTREE, WAVENUMBER
 
 ELECTRON_MASS = units._me / units._amu
 CHECKPOINT_SECONDS = 30
 #: The share of walkers that a guard touches is counted at every so many steps.
 CENSUS_INTERVAL = 50
+#: A guarded walker below this height is on a floor, and a run stops past this share of them.
+FLOOR, MOST_ON_FLOOR = 50 * WAVENUMBER, 0.02
 
 
 def diffusion_monte_carlo(
@@ -45,6 +48,8 @@ def diffusion_monte_carlo(
     seed: int = 0,
 ) -> GroundState:
     """Return the vibrational ground state, with its zero-point energy and error bar.
+
+    >>> state = dp.simulation.diffusion_monte_carlo(dft, walkers=100, steps=100)
 
     Parameters
     ----------
@@ -76,13 +81,12 @@ def diffusion_monte_carlo(
     )
     start = minimize(potential, atoms)
     start.set_masses(masses_of(start, masses))
-    surface, frames = potential.surface, as_frames(start, potential.molecule)
-    order = np.arange(len(start)) if frames.orders is None else frames.orders[0]
-    numbers, bare, warn = frames.numbers, surface.bare, WarnOnce()
-    (lowest,) = surface.compute_energy(numbers, frames.positions)
+    evaluator = Evaluator(potential._surface, start)
+    frames, order = evaluator.batch, evaluator.batch.order()
+    (lowest,) = evaluator.run(forces=False).energies
 
     def heights_of(x: Array) -> Array:
-        return surface.watch(surface.compute_energy, frames._replace(positions=x), warn) - lowest
+        return evaluator.run(x, forces=False).energies - lowest
 
     settings = {
         "walkers": walkers,
@@ -103,22 +107,23 @@ def diffusion_monte_carlo(
         moved = walk.rng.standard_normal(walk.positions.shape)
         moved *= widths
         moved += walk.positions
-        heights = heights_of(moved)
+        result = evaluator.run(moved, forces=False)
+        heights, guarded = result.energies - lowest, result.activity == GUARDED
         means = (heights + walk.heights) / 2
         weights = np.exp(-rate * (means - means.min()))
         energy = means.min() - np.log(weights.mean()) / rate
-        if not energy > 0:
+        # A guard's floor only hides a hole: the walkers that gather on it spoil the energy.
+        if not energy > 0 or np.count_nonzero(heights[guarded] < FLOOR) > MOST_ON_FLOOR * walkers:
             raise DataError(
-                f"the walkers fell below the minimum at step {step}. The surface has a hole, or a "
-                "far deeper well than the one they started in: see analysis.find_holes"
+                f"the walkers fell below the minimum at step {step}. The surface has a "
+                "hole, or a far deeper well than the one they started in: see analysis.find_holes"
             )
         survivors = _resample(weights, walk.rng)
         walk.positions, walk.heights = moved.take(survivors, axis=0), heights[survivors]
         walk.energies.append(energy)
         walk.deepest = min(walk.deepest, heights.min())
         if step % CENSUS_INTERVAL == 0:
-            changes = bare.compute_energy(numbers, moved) - lowest - heights
-            walk.touched.append(np.mean(np.abs(changes) > 1e-9))
+            walk.touched.append(guarded.mean())
         if step % snapshot_interval == 0:
             walk.snapshots.append(walk.positions)
         if checkpoint and (step == steps or time.monotonic() - saved > CHECKPOINT_SECONDS):

@@ -2,18 +2,23 @@
 
 import re
 from importlib.metadata import version
+from importlib.resources import files
 from pathlib import Path
 from string import Template
+from typing import Any
 
 import numpy as np
 from ase.symbols import Symbols
 
+from deltapes.backends.source.languages import C, Fortran, Language
+from deltapes.backends.source.tracing import Code
+from deltapes.backends.source.values import Table
+from deltapes.core.potential import Potential, Surface
+from deltapes.core.term import OUTSIDE, Result
 from deltapes.errors import DataError
 from deltapes.files import atomic_write
 from deltapes.molecule.molecule import Molecule
-from deltapes.potential import Potential
-from deltapes.storage.source.composition import Composition
-from deltapes.storage.source.languages import C, Fortran
+from deltapes.molecule.neighbours import first_outside
 from deltapes.units import BOHR, HARTREE
 
 LANGUAGES = {".c": C, ".f90": Fortran}
@@ -28,6 +33,8 @@ def export(
     driver: bool = True,
 ) -> None:
     """Write the energy and the gradient, guard included, as C (``.c``) or Fortran (``.f90``).
+
+    >>> dp.export(ethanol, "ethanol.f90", atomic_units=True)
 
     Parameters
     ----------
@@ -46,22 +53,24 @@ def export(
         name = re.sub(r"[^A-Za-z0-9]+", "_", re.sub(r"^[^A-Za-z]*", "", path.stem))[:30] or "pes"
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,29}", name):
         raise DataError(f"name must be a letter and up to 29 letters, digits or _, not {name!r}")
-    language, composition = (
-        LANGUAGES[path.suffix.lower()](),
-        Composition(model.surface, molecule.numbers),
-    )
+    language = LANGUAGES[path.suffix.lower()]()
+    code = _traced(model._surface, molecule, language)
 
     length, energy = (BOHR, HARTREE) if atomic_units else (1.0, 1.0)
     spreads = np.array([0.02, 0.05, 0.1, 0.3])[:, None, None]
     probes = np.random.default_rng(0).normal(molecule.positions, spreads)
     energies, forces = model.compute(molecule.numbers, probes)
-    tables = composition.tables | {
+    body = language.body(code.locals, code.lines)
+    used = set(re.findall(r"\w+", body))
+    tables = {key: table for key, table in code.tables.items() if key in used} | {
         "probe_positions": probes / length,
         "probe_energies": energies / energy,
         "probe_gradients": -forces * length / energy,
     }
-    template = (Path(__file__).with_name("source") / f"template{path.suffix.lower()}").read_text(
-        encoding="ascii"
+    template = (
+        files("deltapes.backends.source")
+        .joinpath(f"template{path.suffix.lower()}")
+        .read_text("ascii")
     )
     if not driver:
         template = template[: template.index(f"\n{language.remark} The driver.")]
@@ -69,15 +78,32 @@ def export(
         header=language.comment(_header(model, molecule, atomic_units)),
         name=name,
         tables="\n".join(language.table(key, table.ravel()) for key, table in tables.items()),
-        functions="\n\n".join(map(language.function, composition.functions)),
+        body=body,
         atoms=len(molecule.numbers),
         probes=len(probes),
-        length=language.real(length),
-        energy=language.real(energy),
-        tolerance=language.real(float(1e-7 + 1e-11 * np.abs(forces).sum()) / energy),
+        length=language.constant(length),
+        energy=language.constant(energy),
+        tolerance=language.constant(float(1e-7 + 1e-11 * np.abs(forces).sum()) / energy),
     )
     with atomic_write(path) as draft:
         draft.write_text(text, encoding="ascii")
+
+
+def _traced(surface: Surface, molecule: Molecule, language: Language) -> Code:
+    """Return the body of the templates' routine ``surface(x, energy, forces, activity)``."""
+    code, shape = Code(language), (1, *molecule.positions.shape)
+    x: Any = Table(code, "x", shape, "real")
+    arrays: Any = [("energy", (1,), "real"), ("forces", shape, "real"), ("activity", (1,), "int")]
+    result = Result(*(Table(code, *each) for each in arrays))  # type: ignore[arg-type]
+    code.call(_mark_outside, x, surface.limits and surface.limits.squares, result.activity)
+    surface.term.export(code, molecule.numbers, x, result)
+    return code
+
+
+def _mark_outside(x: Any, squares: Any, activity: Any) -> None:
+    activity[0] = 0
+    if squares is not None:
+        activity[0] = OUTSIDE if first_outside(x, squares) >= 0 else 0
 
 
 def _header(model: Potential, molecule: Molecule, atomic_units: bool) -> str:

@@ -2,56 +2,33 @@
 
 An object is a group with a ``type`` attribute. Its arrays are datasets, its parts are groups,
 and its plain values are JSON in a ``values`` attribute. What appears twice is stored once and
-linked. Only the types named here are ever built from a file.
+linked. Only ``Storable`` types are ever built from a file.
 """
 
 import inspect
 import json
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass
-from importlib import import_module
 from typing import Any
 
 import h5py
 import numpy as np
 from sklearn.frozen import FrozenEstimator
 
-from deltapes.baselines.calculator import as_potential
+from deltapes.core.calculator import PotentialCalculator
+from deltapes.core.potential import Potential
+from deltapes.delta import DeltaModel
 from deltapes.errors import DataError
-from deltapes.potential import Potential
-from deltapes.simulation.calculator import PotentialCalculator
+from deltapes.fitting.force_field.estimator import ForceField
+from deltapes.fitting.groups.estimator import GroupPIP
+from deltapes.fitting.neural.estimator import NeuralNet
+from deltapes.fitting.pip.estimator import PIP
+from deltapes.storable import TYPES, Storable
+from deltapes.storage.upgrades import from_version_1
+from deltapes.terms.calculator import as_potential
 
-#: The types that a file may hold, and their modules. Their names, and those of their
-#: attributes, are the file format.
-TYPES = {
-    "Basis": "fitters.pip.basis",
-    "BondedTerms": "baselines.force_field.terms",
-    "Calculated": "baselines.calculator",
-    "Committee": "fitters.committee",
-    "Coulomb": "baselines.coulomb",
-    "DeltaModel": "delta",
-    "Errors": "analysis.errors",
-    "ForceField": "baselines.force_field.estimator",
-    "GroupPIP": "fitters.groups.estimator",
-    "GroupSurface": "fitters.groups.surface",
-    "Guarded": "guard.guarded",
-    "Limits": "guard.limits",
-    "Molecule": "molecule.molecule",
-    "Network": "fitters.neural.network",
-    "NeuralNet": "fitters.neural.estimator",
-    "PIP": "fitters.pip.estimator",
-    "Polynomial": "fitters.pip.polynomial",
-    "Provenance": "model",
-    "Reference": "guard.reference",
-    "Reordered": "terms",
-    "Sum": "terms",
-    "Variables": "fitters.pip.variables",
-}
-
-
-def is_storable(value: Any) -> bool:
-    """Return whether a value is of one of the ``TYPES`` itself, and not of a subclass."""
-    return type(value).__module__ == f"deltapes.{TYPES.get(type(value).__name__)}"
+#: Importing these registers every stored type. A user's subclass can be opened as its base.
+MODELS = DeltaModel, ForceField, GroupPIP, NeuralNet, PIP
 
 
 class Writer:
@@ -75,6 +52,9 @@ class Writer:
             group = parent.create_group(name)
             plain = {key: part for key, part in parts.items() if _is_plain(part)}
             group.attrs["type"] = np.bytes_(kind)
+            if kind.startswith("user."):
+                bases = [kind, *(each._stored_as for each in MODELS if isinstance(value, each))]
+                group.attrs["bases"] = np.bytes_(json.dumps(bases))
             group.attrs["values"] = np.bytes_(json.dumps(plain, default=np.generic.item))
             for key in (key for key in parts if key not in plain):
                 self.write(group, key, parts[key])
@@ -86,21 +66,21 @@ class Writer:
         if isinstance(value, tuple | list | range):
             kind = "list" if isinstance(value, list) else "tuple"
             return kind, {str(place): part for place, part in enumerate(value)}
-        if is_storable(value):
+        if isinstance(value, Storable):
             if is_dataclass(value):
                 names = [field.name for field in fields(value) if field.init]
             else:
                 names = [
                     name for name in vars(value) if not name.startswith("_") and name != "note"
                 ]
-            return type(value).__name__, {name: getattr(value, name) for name in names}
+            return value._stored_as, {name: getattr(value, name) for name in names}
         if isinstance(value, Potential) or hasattr(value, "get_forces"):
             self.outside.append(value)
             return "outside", {"number": len(self.outside) - 1}
         raise DataError(f"{value!r} cannot be stored in a model file")
 
 
-def reader(outside: list[Any]) -> Callable[[h5py.HLObject], Any]:
+def reader(outside: list[Any], version: int) -> Callable[[h5py.HLObject], Any]:
     """Return a function that builds a node's object, given the parts that were not stored."""
     built: dict[h5py.HLObject, Any] = {}
 
@@ -119,9 +99,11 @@ def reader(outside: list[Any]) -> Callable[[h5py.HLObject], Any]:
             return items if kind == "list" else tuple(items)
         if kind == "outside":
             return outside[parts["number"]]
-        if kind not in TYPES:
-            raise DataError(f"it holds a {kind!r}, which this deltapes does not know: upgrade it")
-        cls = getattr(import_module(f"deltapes.{TYPES[kind]}"), kind)
+        kind, parts = from_version_1(kind, parts) if version == 1 else (kind, parts)
+        names = json.loads(group.attrs.get("bases", "[]")) or [kind]
+        if (cls := next((TYPES[name] for name in names if name in TYPES), None)) is None:
+            advice = "import the module that defines it" if "bases" in group.attrs else "upgrade it"
+            raise DataError(f"it holds a {kind!r}, which this deltapes does not know: {advice}")
         settings = inspect.signature(cls).parameters
         value = cls(**{key: part for key, part in parts.items() if key in settings})
         vars(value).update({key: part for key, part in parts.items() if key not in settings})

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from deltapes.errors import DataError
-from deltapes.storage.files import load
+from deltapes.storage.model_files import load
 
 FOLDER = Path(__file__).with_name("models")
 
@@ -15,7 +15,10 @@ def names() -> list[str]:
 
 
 def pretrained(name: str) -> Any:
-    """Return a shipped model, such as ``"ethanol-ccsdt"``. It prints what it was fitted to."""
+    """Return a shipped model, such as ``"ethanol-ccsdt"``. It prints what it was fitted to.
+
+    >>> ethanol = dp.pretrained("ethanol-ccsdt")
+    """
     if name not in names():
         raise DataError(f"there is no shipped model {name!r}: choose from {', '.join(names())}")
     return load(FOLDER / f"{name}.h5")

@@ -1,9 +1,9 @@
 from .active import Learning, learn_actively
+from .choosing import choose
 from .labelling import label
 from .pyscf import PySCF
 from .recipe import learn
 from .sampling import sample_dynamics, sample_modes
-from .selection import choose
 from .store import LabelStore
 
 __all__ = [

@@ -16,18 +16,18 @@ from sklearn.base import clone
 
 from deltapes.analysis.errors import Evaluation
 from deltapes.arrays import Indices
+from deltapes.core.batch import Geometries, as_batch
 from deltapes.data.dataset import Dataset
 from deltapes.delta import DeltaModel
 from deltapes.errors import DataError, ExtrapolationWarning
-from deltapes.fitters.pip.estimator import PIP
-from deltapes.frames import Geometries, as_frames
+from deltapes.fitting.pip.estimator import PIP
 from deltapes.molecule.matching import by_element
 from deltapes.molecule.state import state_of
 from deltapes.report import Report, number, table
 from deltapes.settings import random_numbers, require
 from deltapes.units import WAVENUMBER
+from deltapes.workflows.choosing import basis_of, choose, polynomial_of
 from deltapes.workflows.labelling import as_images, label
-from deltapes.workflows.selection import basis_of, choose, polynomial_of
 from deltapes.workflows.store import LabelStore, key_of
 
 #: Gives new geometries for the model so far (None before the first fit) and a seed.
@@ -85,6 +85,8 @@ def learn_actively(
     **labelling: Any,
 ) -> Learning:
     """Fit a copy of the model to chosen frames, until the target, the budget or the pool's end.
+
+    >>> run = dp.workflows.learn_actively(dp.PIP(2), low, dft, "run", target=0.01, budget=10)
 
     Parameters
     ----------
@@ -145,7 +147,8 @@ def learn_actively(
 
 def labelling_for(images: list[Atoms], options: dict[str, Any]) -> dict[str, Any]:
     """Return ``label``'s options, with the geometries' charge and spin unless they are given."""
-    return state_of(images) | {name: own for name, own in options.items() if own is not None}
+    given = {name: own for name, own in options.items() if own is not None}
+    return given | state_of(images, given.get("charge"), given.get("multiplicity")).info
 
 
 def _fixed(pool: list[Atoms], model: Any, seed: int) -> list[Atoms]:
@@ -169,7 +172,7 @@ def _asked(store: LabelStore, numbers: Indices) -> dict[str, Atoms]:
 
 def _unused(images: list[Atoms], numbers: Indices, used: set[str]) -> dict[str, Atoms]:
     """Return the other geometries under their keys, once each, in the stores' order of elements."""
-    frames = as_frames(images, None)
+    frames = as_batch(images, None)
     positions = frames.positions[:, by_element(numbers, frames.numbers).ravel()]
     return {key: Atoms(numbers, x) for x in positions if (key := key_of(x)) not in used}
 

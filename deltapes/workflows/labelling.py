@@ -2,7 +2,6 @@
 
 import copy
 import json
-import warnings
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -11,16 +10,16 @@ from typing import Any
 import numpy as np
 from ase import Atoms
 
-from deltapes.baselines.calculator import in_state
+from deltapes.backends.jit import thread_count
+from deltapes.core.batch import Geometries, as_batch
+from deltapes.core.potential import Potential
 from deltapes.data.dataset import Dataset
-from deltapes.errors import DataError
-from deltapes.frames import Geometries, as_frames
-from deltapes.jit import thread_count
+from deltapes.errors import DataError, listed, warn
 from deltapes.molecule.geometry import check_positions
-from deltapes.molecule.state import check_state, stated
-from deltapes.potential import Potential
+from deltapes.molecule.state import check_state, state_of
 from deltapes.progress import log, progress
 from deltapes.settings import require
+from deltapes.terms.calculator import in_state
 from deltapes.workflows.point import Job, apart, compute
 from deltapes.workflows.pyscf import PySCF
 from deltapes.workflows.resuming import check_earlier_labels, require_same_calculator
@@ -43,6 +42,8 @@ def label(
     retry: bool = False,
 ) -> Dataset:
     """Return the frames with their labels, in order, less any that failed.
+
+    >>> data = dp.label(molecule("CH3CH2OH"), ethanol, "ethanol.labels")
 
     Parameters
     ----------
@@ -117,11 +118,10 @@ def _images(
 
     A state that the molecule cannot have, or a level that lacks one of its elements, is refused.
     """
-    numbers, positions, *_ = as_frames(given, None)
-    check_positions(numbers, positions)
-    charge = stated(given, "charge") if charge is None else charge
-    multiplicity = stated(given, "multiplicity") if multiplicity is None else multiplicity
-    images = [in_state(Atoms(numbers, x), charge, multiplicity, calculator) for x in positions]
+    batch = as_batch([Atoms(each.numbers, each.positions, pbc=each.pbc) for each in given], None)
+    check_positions(numbers := batch.numbers, batch.positions)
+    state = state_of(given, charge, multiplicity)
+    images = [in_state(Atoms(numbers, x), state, calculator) for x in batch.positions]
     check_state(images[0], images[0].info["charge"], images[0].info["multiplicity"])
     if isinstance(calculator, PySCF):
         calculator.check(images[0])
@@ -155,10 +155,10 @@ def _run(
         try:
             work = partial(apart, job, copy.deepcopy(calculator))
         except Exception as error:
-            fault = f"{type(calculator).__name__} cannot be copied to a worker ({error})"
+            problem = f"{type(calculator).__name__} cannot be copied to a worker ({error})"
             if client is not None or workers is not None:
-                raise DataError(f"{fault}: pass an unused one, or workers=1") from error
-            log.warning("%s, so it runs in this process", fault)
+                raise DataError(f"{problem}: pass an unused one, or workers=1") from error
+            log.warning("%s, so it runs in this process", problem)
         else:
             if client is not None:
                 return on_cluster(work, jobs, client)
@@ -175,8 +175,4 @@ def _report_failures(store: LabelStore, keys: list[str]) -> None:
     cause = f"Frame {first}: {errors[first]}"
     if len(errors) == len(keys):
         raise DataError(f"no frame of {len(keys)} could be labelled. {cause}")
-    frames = ", ".join(map(str, list(errors)[:20])) + ", …" * (len(errors) > 20)
-    warnings.warn(
-        f"{len(errors)} of {len(keys)} frames failed and are left out ({frames}). {cause}",
-        stacklevel=3,
-    )
+    warn(f"{len(errors)} of {len(keys)} frames failed and are left out ({listed(errors)}). {cause}")

@@ -26,7 +26,7 @@ def compute(calculator: Any, atoms: Atoms, with_forces: bool) -> Outcome:
         forces = np.array(calculator.get_forces(atoms), float) if with_forces else None
         energy = float(calculator.get_potential_energy(atoms))
     except ImportError:
-        raise  # A fault of the installation, which must not be held against the point.
+        raise  # A problem of the installation, which must not be held against the point.
     except Exception as error:
         if isinstance(error, OSError) and error.errno in _FULL_DISK:
             raise OSError(

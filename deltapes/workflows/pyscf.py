@@ -1,6 +1,5 @@
 """PySCF as an ASE calculator: DFT, Hartree–Fock, MP2, CCSD and CCSD(T)."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,10 +7,10 @@ import numpy as np
 from ase import Atoms
 from ase.calculators.calculator import Calculator, SCFError, all_changes
 
-from deltapes.baselines.calculator import in_state
-from deltapes.errors import DataError
-from deltapes.molecule.state import check_state, stated
+from deltapes.errors import DataError, warn
+from deltapes.molecule.state import check_state, state_of
 from deltapes.settings import require
+from deltapes.terms.calculator import in_state
 from deltapes.units import BOHR, HARTREE
 from deltapes.workflows.correlation import Solution, correlated
 from deltapes.workflows.levels import Level, level_named
@@ -73,10 +72,9 @@ class PySCF(Calculator):
             tolerance=tolerance,
         )
         if (basis := self._level().basis).is_ambiguous:
-            warnings.warn(
+            warn(
                 f"{basis.name} is computed with spherical d functions. Write '{level} 6D' for "
-                f"Gaussian's Cartesian ones, or '{level} 5D' to confirm the spherical ones.",
-                stacklevel=2,
+                f"Gaussian's Cartesian ones, or '{level} 5D' to confirm the spherical ones."
             )
 
     def check_state(self, atoms: Atoms, tol: float = 1e-15) -> list[str]:
@@ -117,8 +115,7 @@ class PySCF(Calculator):
         return level
 
     def _state(self, atoms: Atoms) -> tuple[int, int]:
-        names = "charge", "multiplicity"
-        info = in_state(atoms, stated([atoms], names[0]), stated([atoms], names[1]), self).info
+        info = in_state(atoms, state_of([atoms]), self).info
         check_state(atoms, info["charge"], info["multiplicity"])
         return info["charge"], info["multiplicity"]
 

@@ -12,17 +12,17 @@ from ase.optimize import BFGS
 
 from deltapes.analysis.stationary import STEP, minimize
 from deltapes.analysis.vibrations import NormalModes, normal_modes
+from deltapes.basis.monomials import highest_degree
+from deltapes.core.potential import Potential
 from deltapes.delta import DeltaModel
 from deltapes.errors import DataError
-from deltapes.fitters.pip.estimator import PIP
+from deltapes.fitting.pip.estimator import PIP
 from deltapes.molecule.molecule import Molecule
-from deltapes.potential import Potential
 from deltapes.settings import require
 from deltapes.workflows.active import Learning, labelling_for, learn_actively
 from deltapes.workflows.labelling import as_calculator
 from deltapes.workflows.pyscf import PySCF
 from deltapes.workflows.sampling import SOFTEST, sample_dynamics, sample_modes
-from deltapes.workflows.selection import highest_degree
 from deltapes.workflows.stored import Stored
 
 #: How many geometries each round samples from the normal modes, and from dynamics.
@@ -47,6 +47,8 @@ def learn(
     **labelling: Any,
 ) -> Learning:
     """Learn a surface at the low level, then its correction to the high one. Call again to resume.
+
+    >>> run = dp.workflows.learn(high.atoms(0), dft, dft.bare, "run", budget=10, degree=2)
 
     Parameters
     ----------

@@ -1,6 +1,5 @@
 """Checking the labels of a store before new ones join them, where its settings cannot tell."""
 
-import warnings
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
@@ -8,7 +7,7 @@ from functools import partial
 import numpy as np
 from ase import Atoms
 
-from deltapes.errors import DataError
+from deltapes.errors import DataError, warn
 from deltapes.progress import progress
 from deltapes.workflows.store import LabelStore, Outcome, Point
 from deltapes.workflows.workers import Results
@@ -23,9 +22,9 @@ Runner = Callable[[dict[str, Atoms]], Results]
 def require_same_calculator(store: LabelStore, template: Atoms, compute: Runner) -> None:
     """Refuse a store whose first label, if it has any, the calculator does not give again."""
     labelled = (point for point in store.points().values() if point.outcome.energy is not None)
-    if (first := next(labelled, None)) and (fault := _disagreement(first, template, compute)):
+    if (first := next(labelled, None)) and (problem := _disagreement(first, template, compute)):
         raise DataError(
-            f"{store.path} was started with other settings: its first {fault}. Give another path."
+            f"{store.path} was started with other settings: its first {problem}. Give another path."
         )
 
 
@@ -35,7 +34,7 @@ def check_earlier_labels(
     """Keep the labels of an earlier version only if this one would give them too.
 
     An unstable SCF solution spoils single points, so each is tested, and one that fails waits for
-    a new label. Any other fault spoils every point, so one is computed again, and must agree.
+    a new label. Any other problem spoils every point, so one is computed again, and must agree.
     """
     if not (keys := store.unchecked()):
         return
@@ -45,19 +44,22 @@ def check_earlier_labels(
         for key, stable in progress(verdicts, "checking", total=len(keys), unit="frame"):
             if stable is None:
                 raise DataError(f"{store.path} cannot be checked: a worker died again and again")
-            if stable and not compared and (fault := _disagreement(points[key], template, compute)):
+            if (
+                stable
+                and not compared
+                and (problem := _disagreement(points[key], template, compute))
+            ):
                 raise DataError(
-                    f"{store.path} holds wrong labels from an earlier version: a stored {fault}. "
+                    f"{store.path} holds wrong labels from an earlier version: a stored {problem}. "
                     "They may lack dispersion or a core potential, or be from PySCF before 2.15. "
                     "Give another path, to label the frames anew."
                 )
             store.record_check(key, stable)
             compared, dropped = compared or stable, dropped + (not stable)
     if dropped:
-        warnings.warn(
+        warn(
             f"{dropped} of {len(keys)} earlier labels in {store.path} are of unstable SCF "
-            "solutions. They are dropped, and computed again when their frames are asked for.",
-            stacklevel=3,
+            "solutions. They are dropped, and computed again when their frames are asked for."
         )
 
 

@@ -1,6 +1,5 @@
 """Geometries to label: normal-mode displacements, turns about single bonds, and dynamics."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,9 +10,10 @@ from deltapes.analysis.common import resolve
 from deltapes.analysis.stationary import minimize
 from deltapes.analysis.vibrations import HBAR, NormalModes, normal_modes
 from deltapes.arrays import Array
-from deltapes.errors import DataError
+from deltapes.errors import DataError, warn
 from deltapes.memory import require_room_for_atoms
 from deltapes.molecule.bonds import stretches
+from deltapes.molecule.geometry import rigid_motions
 from deltapes.molecule.molecule import Molecule
 from deltapes.molecule.rotors import Rotor, find_rotors
 from deltapes.molecule.state import state_of
@@ -43,6 +43,8 @@ def sample_modes(
     The harmonic energy E is uniform up to ``max_energy``, and u is a random unit vector.
     With the same seed, a larger count begins with the same frames.
 
+    >>> frames = dp.workflows.sample_modes(ethanol, count=20, max_energy=1.0)
+
     Parameters
     ----------
     model : a potential or an ASE calculator, or the ``NormalModes`` of any stationary point
@@ -60,7 +62,7 @@ def sample_modes(
     rotors = find_rotors(Molecule.from_atoms(centre))
     angular = np.maximum(abs(modes.frequencies), SOFTEST) * WAVENUMBER / HBAR
     bends, twists = _without_twists(centre, modes.modes, rotors)
-    info = state_of([centre])
+    info = state_of([centre]).info
 
     frames = []
     for rng in random.spawn(count):
@@ -88,6 +90,8 @@ def sample_dynamics(
     seed: int = 0,
 ) -> list[Atoms]:
     """Return geometries from Langevin dynamics, less those of trajectories that fall apart.
+
+    >>> frames = dp.workflows.sample_dynamics(ethanol, count=20, temperature_K=300)
 
     Parameters
     ----------
@@ -117,12 +121,12 @@ def sample_dynamics(
         interval=interval,
         seed=seed,
     )
-    intact, info = np.flatnonzero(run.intact), state_of(run.starts)
+    intact, info = np.flatnonzero(run.intact), state_of(run.starts).info
     if lost := trajectories - len(intact):
-        fault = f"{lost} of {trajectories} trajectories fell apart at {temperature_K:,.0f} K"
+        problem = f"{lost} of {trajectories} trajectories fell apart at {temperature_K:,.0f} K"
         if not len(intact):
-            raise DataError(f"{fault}: lower the temperature")
-        warnings.warn(f"{fault}, and are left out", stacklevel=2)
+            raise DataError(f"{problem}: lower the temperature")
+        warn(f"{problem}, and are left out")
     return [
         Atoms(run.starts[trajectory].numbers, run.positions[trajectory, step], info=info)
         for step in range(-each, 0)
@@ -135,9 +139,9 @@ def _without_twists(atoms: Atoms, modes: Array, rotors: Sequence[Rotor]) -> tupl
 
     Along a straight line, a torsion would stretch the bonds of the group that it turns.
     """
-    x, step, axes = atoms.positions, 1e-3, np.eye(3)[:, None]
+    x, step = atoms.positions, 1e-3
     turns = [(rotor.turn(x, step) - rotor.turn(x, -step)) / (2 * step) for rotor in rotors]
-    motions = np.array([*turns, *(axes + 0 * x), *np.cross(axes, x - x.mean(axis=0))])
+    motions = np.array([*turns, *rigid_motions(x)])
     roots = np.sqrt(atoms.get_masses())[:, None]
     columns, targets = ((each * roots).reshape(len(each), -1).T for each in (motions, modes))
     shares = np.linalg.lstsq(columns, targets, rcond=1e-6)[0].T

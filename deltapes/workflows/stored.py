@@ -9,8 +9,9 @@ from ase import Atoms
 
 from deltapes.analysis.common import internal_modes
 from deltapes.arrays import Array, Indices
+from deltapes.core.potential import BuiltIn, Surface
+from deltapes.core.term import Result, Term
 from deltapes.errors import DataError
-from deltapes.potential import Potential
 from deltapes.workflows.labelling import label
 
 #: The step of the Hessian's central differences, Å.
@@ -18,26 +19,31 @@ STEP = 0.005
 
 
 @dataclass(frozen=True, eq=False)
-class Stored(Potential):
+class Stored(Term, BuiltIn):
     """Computes by ``label(frames, method, path, **labelling)``."""
 
     method: Any
     path: Path
     labelling: dict[str, Any] = field(default_factory=dict)
 
-    def compute(self, numbers: Indices, positions: Array) -> tuple[Array, Array]:
-        data = label(
-            [Atoms(numbers, x) for x in positions], self.method, self.path, **self.labelling
-        )
+    bounded, built_in = True, False
+
+    @property
+    def _surface(self) -> Surface:
+        return Surface(self)
+
+    def fill(self, numbers: Indices, positions: Array, result: Result) -> None:
+        images = [Atoms(numbers, x) for x in positions]
+        data = label(images, self.method, self.path, **self.labelling)
         if len(data) < len(positions) or data.forces is None:
             raise DataError(f"{self.path} needs every point: mend the cause, and pass retry=True")
-        return data.energies, data.forces
+        result.energies[:] = data.energies
+        if result.forces is not None:
+            result.forces[:] = data.forces
 
-    def compute_hessian(self, numbers: Indices, positions: Array) -> Array:
-        """Return the Hessian of a stationary point, from two forces for each vibration."""
-        moves = internal_modes(np.zeros((positions.size,) * 2), positions, np.ones(len(numbers)))[1]
-        forces = self.compute(numbers, positions + STEP * np.concatenate([moves, -moves]))[1]
-        ahead, behind = forces.reshape(2, len(moves), -1)
-        directions = moves.reshape(len(moves), -1)
-        internal = (behind - ahead) @ directions.T / (2 * STEP)
-        return directions.T @ (internal + internal.T) @ directions / 2
+    def hessians(self, numbers: Indices, positions: Array) -> Array:
+        """Return the Hessians of stationary points, from two forces for each vibration."""
+        flat, ones = np.zeros((3 * len(numbers),) * 2), np.ones(len(numbers))
+        moves = (internal_modes(flat, x, ones)[1].reshape(-1, len(flat)) for x in positions)
+        pairs = zip(positions, moves, strict=True)
+        return np.array([self.differences(numbers, *pair, STEP, (1,)) for pair in pairs])

@@ -44,7 +44,7 @@ def on_cores(
     loky's processes do not import the main script again, and can run what a notebook defines.
     Each has a pool to itself, so that a death names its job and spares the others.
     """
-    from joblib.externals.loky.process_executor import ProcessPoolExecutor, TerminatedWorkerError
+    from loky.process_executor import ProcessPoolExecutor, TerminatedWorkerError
 
     settings = dict.fromkeys(_THREAD_SETTINGS, str(threads))
     settings[_MEMORY_SETTING] = str(available_memory() // workers)

@@ -8,10 +8,10 @@ from ase.build import molecule
 import deltapes as dp
 
 
-def main(steps: int = 20_000) -> None:
+def main(steps: int = 20_000, start=None) -> None:
     run = dp.simulation.dynamics(
         dp.pretrained("ethanol-ccsdt"),
-        molecule("CH3CH2OH"),
+        start or molecule("CH3CH2OH"),
         trajectories=256,
         steps=steps,
         timestep_fs=0.5,

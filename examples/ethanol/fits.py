@@ -155,7 +155,7 @@ def table_8():
 
 def shift(b3lyp, train):
     """Return the polynomial that moves the B3LYP surface to another functional's labels."""
-    return dp.DeltaModel(b3lyp, dp.PIP(SHIFT_DEGREE)).fit(train).correction_.surface
+    return dp.DeltaModel(b3lyp, dp.PIP(SHIFT_DEGREE)).fit(train).correction_.surface_
 
 
 def correction(baseline, train, forces=False):
@@ -163,8 +163,8 @@ def correction(baseline, train, forces=False):
     polynomial = dp.PIP(degree=2, ridge=0, guard=False)
     train = train if forces else train.without_forces()
     if baseline is None:
-        return polynomial.fit(train).surface
-    return dp.DeltaModel(baseline, polynomial, guard=False).fit(train).correction_.surface
+        return polynomial.fit(train).surface_
+    return dp.DeltaModel(baseline, polynomial, guard=False).fit(train).correction_.surface_
 
 
 def added(baseline, polynomial):

@@ -9,7 +9,7 @@ from sklearn.model_selection import PredefinedSplit
 from sklearn.utils.parallel import Parallel, delayed
 
 import deltapes as dp
-from deltapes.jit import thread_count
+from deltapes.backends.jit import thread_count
 from deltapes.progress import progress
 from deltapes.units import WAVENUMBER
 

@@ -39,7 +39,7 @@ def test_every_path_gives_the_same_state(tmp_path, suffix, arguments, results, s
         ase.db.connect(path).write(atoms, data=atoms.info)
     else:
         ase.io.write(path, atoms)
-    assert state_of([atoms]) == state
+    assert state_of([atoms]).info == state
     assert Dataset.from_atoms(atoms).facts == state
     assert read(path).facts == state
     assert read_geometries(path)[0].info == state

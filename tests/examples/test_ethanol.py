@@ -65,7 +65,8 @@ def test_each_functional_meets_its_own_labels_and_then_ccsdt(example, fits, data
         pytest.skip(f"there are no {name} labels")
     (low, corrected), rmse = fits.functionals[name], example("checks").rmse
     assert rmse(low, data.low[name][1]) < 90
-    assert rmse(corrected, data.high[1]) < example("fits").PUBLISHED[name]["corrected"]["rmse"][1]
+    report = corrected.evaluate(data.high[1])
+    assert report.rmse < low.evaluate(data.high[1]).rmse_without_offset / 3
 
 
 def test_labels_that_are_too_few_leave_their_column_out(example, data, tmp_path, monkeypatch):
@@ -139,7 +140,5 @@ def test_a_refit_gives_the_stored_fits_and_the_error_tables(
     assert set(refitted[0].small) == set(fits.small)
     frames = data.high[1].below(0.2)
     for name, model in refitted[0].small.items():
-        stored = fits.small[name].compute_energy(frames.numbers, frames.positions)
-        assert model.compute_energy(frames.numbers, frames.positions) == pytest.approx(
-            stored, abs=1e-3
-        )
+        stored = fits.small[name].compute(frames.numbers, frames.positions)[0]
+        assert model.compute(frames.numbers, frames.positions)[0] == pytest.approx(stored, abs=1e-3)

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from ase.build import molecule
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 pytestmark = pytest.mark.filterwarnings("ignore::deltapes.ExtrapolationWarning")
@@ -12,9 +13,12 @@ def main_of(script):
     return runpy.run_path(str(EXAMPLES / script))["main"]
 
 
-def test_ethanol_stays_trans_for_the_first_femtoseconds(capsys):
-    main_of("ethanol/dynamics.py")(steps=20)
-    assert "100.0% ± 0.0% is trans" in capsys.readouterr().out
+@pytest.mark.parametrize(("dihedral", "share"), [(180, "100.0%"), (60, " 0.0%"), (300, " 0.0%")])
+def test_the_dynamics_study_tells_trans_from_gauche(capsys, dihedral, share):
+    start = molecule("CH3CH2OH")
+    start.set_dihedral(0, 1, 2, 3, dihedral)
+    main_of("ethanol/dynamics.py")(steps=4, start=start)
+    assert f"{share} ± 0.0% is trans" in capsys.readouterr().out
 
 
 def test_the_zero_point_study_resumes_to_the_same_table(tmp_path, capsys):

@@ -14,10 +14,10 @@ CLUSTER = Atoms("He2Ne2", [(1, 0, 0), (-1, 0, 0), (0, 1, 1.4), (0, -1, 1.4)])
 
 
 @pytest.fixture(
-    scope="module", params=["bonds", "energies", "bowls", "coulomb", "delta", "springs"]
+    scope="module", params=["bonds", "energies", "reactive", "coulomb", "delta", "springs"]
 )
 def fitted(request):
-    atoms = CLUSTER if request.param == "bowls" else molecule("NH3")
+    atoms = CLUSTER if request.param == "reactive" else molecule("NH3")
     train, test = labelled(atoms, 1600, spread=0.07).split(1000)
     model = PIP(5)
     if request.param == "energies":
@@ -113,7 +113,7 @@ def test_one_warning_for_a_whole_batch(ethanol):
 def test_the_guard_speaks_within_the_range_of_each_distance(ethanol):
     x = ethanol.molecule.positions + np.random.default_rng(0).normal(0, 0.17, (3000, 9, 3))
     acts = np.abs(ethanol.energy(x) - ethanol.bare.energy(x)) > 1e-6
-    inside = next(each for each in x[acts] if ethanol.limits.hold(each))
+    inside = next(each for each in x[acts] if ethanol.surface_.limits.first_outside(each[None]) < 0)
     with pytest.warns(dp.ExtrapolationWarning, match="the guard acts"):
         ethanol.energy(inside)
 

@@ -96,7 +96,7 @@ def test_compiled_code_agrees_with_python_near_the_data_and_far(models, kind, su
     np.testing.assert_allclose(energies, expected, rtol=0, atol=1e-9)
     np.testing.assert_allclose(gradients, -forces, rtol=1e-8, atol=1e-8)
     assert not outside[0]
-    assert outside[-20:].any() or model.limits is None
+    assert outside[-20:].any()
 
 
 def test_atomic_units(methanol, suffix, tmp_path):
@@ -120,9 +120,7 @@ def test_the_driver_checks_and_users_text_stays_text(suffix, tmp_path):
     assert "my_water_energy" in source
     assert (result := run(path)).returncode == 0
     assert result.stdout.startswith("OK")
-    path.write_text(
-        source.replace("0.5 * total", "0.6 * total").replace("0.5_dp * total", "0.6_dp * total")
-    )
+    path.write_text(source.replace("exp(", "0.9 * exp("))
     assert (result := run(path)).returncode == 1
     assert result.stdout.startswith("FAILED")
 
@@ -130,7 +128,7 @@ def test_the_driver_checks_and_users_text_stays_text(suffix, tmp_path):
 def test_what_cannot_be_exported_is_named(methanol, tmp_path):
     data = labelled(frames=20)
     for model, path, message in [
-        (DeltaModel(EMT(), PIP(2)).fit(data), "a.c", "EMT cannot"),
+        (DeltaModel(EMT(), PIP(2)).fit(data), "a.c", "EMT .*cannot"),
         (DeltaModel(Springs(molecule("H2O"), 0.9), PIP(2)).fit(data), "a.c", "Springs cannot"),
         (dp.Coulomb(), "a.f90", "Coulomb cannot"),
         (methanol[0], "a.f", r"\.f90"),

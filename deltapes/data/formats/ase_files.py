@@ -32,8 +32,8 @@ def read(path: Path) -> list[Block]:
         for atoms in _images(name, kind):
             images.append(atoms)
     except Exception as error:  # ASE's readers fail with every kind of exception.
-        fault = f"{what}; {type(error).__name__}: {error}"
-        raise DataError(f"frame {len(images)}: it is damaged or cut off ({fault})") from error
+        problem = f"{what}; {type(error).__name__}: {error}"
+        raise DataError(f"frame {len(images)}: it is damaged or cut off ({problem})") from error
     if kind in _CONTAINERS:
         return blocks_of(images)
     if any(atoms.calc is not None for atoms in images):

@@ -1,0 +1,1 @@
+"""Where terms run: in numba, and as exported C or Fortran."""

@@ -1,0 +1,1 @@
+"""C and Fortran from the same kernels that numba compiles."""

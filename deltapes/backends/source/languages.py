@@ -1,0 +1,114 @@
+"""How C and Fortran spell what exported code is made of."""
+
+import re
+import textwrap
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+
+
+class Language(ABC):
+    """What the two languages share. A subclass gives the spellings."""
+
+    remark: str
+    forms: ClassVar[dict[str, str]]
+
+    @abstractmethod
+    def table(self, name: str, values: np.ndarray) -> str:
+        """Return the definition of a constant array."""
+
+    def spell(self, form: str) -> str:
+        return self.forms.get(form, form)
+
+    def constant(self, value: float) -> str:
+        if isinstance(value, bool):
+            return self.spell(str(value))
+        return self.spell("float").format(repr(value)) if isinstance(value, float) else str(value)
+
+    def function(self, name: str, kind: str, *arguments: str) -> str:
+        call = f"{name}({', '.join(['{}'] * len(arguments))})"
+        return self.forms.get(f"{kind} {name}", call).format(*arguments)
+
+    def body(self, variables: dict[str, tuple[str, int | None]], lines: list[str]) -> str:
+        """Return a routine's declarations and statements, less the values that nothing reads."""
+        while unread := _unread(variables, lines):
+            variables = {name: kind for name, kind in variables.items() if name not in unread}
+            lines = [line for line in lines if line.split()[0] not in unread]
+        declarations = [
+            "  "
+            + self.spell("scalar" if size is None else "array").format(self.spell(kind), name, size)
+            for name, (kind, size) in variables.items()
+        ]
+        wrapped = (
+            textwrap.wrap(line, 110, break_on_hyphens=False) for line in declarations + lines
+        )
+        return "\n".join(map(self.spell("continuation").join, wrapped))
+
+    def comment(self, text: str) -> str:
+        """Return any text as a comment in ASCII, which nothing in it can end or continue.
+
+        The C preprocessor also runs over a ``.F90`` file. It would act on ``/*``, on a trigraph
+        and on a backslash at the end of a line, so each of those is broken up.
+        """
+        text = re.sub(r"[^ -~\n]", lambda match: ascii(match[0])[1:-1], text)
+        text = re.sub(r"/(?=\*)|\?(?=\?)", r"\g<0> ", text)
+        lines = [line for part in text.split("\n") for line in textwrap.wrap(part, 96) or [""]]
+        ends = (f"{line} {self.remark}" if line.endswith("\\") else line for line in lines)
+        return "\n".join(f"{self.remark} {line}".rstrip() for line in ends)
+
+    def _rows(self, values: np.ndarray) -> list[str]:
+        numbers, width = (
+            list(map(self.constant, values.tolist())),
+            4 if values.dtype == float else 16,
+        )
+        return [
+            ", ".join(numbers[start : start + width]) for start in range(0, len(numbers), width)
+        ]
+
+
+def _unread(variables: dict[str, Any], lines: list[str]) -> set[str]:
+    read = set(re.findall(r"\w+", re.sub(r"(?m)^ *\w+ = ", "", "\n".join(lines))))
+    return set(variables) - read
+
+
+class C(Language):
+    """C99."""
+
+    remark = "//"
+    forms: ClassVar = {
+        "real": "double", "bool": "int", "True": "1", "False": "0", "float": "{}",
+        "scalar": "{} {};", "array": "{} {}[{}];", "index": "{}[{}]", "to real": "(double){}",
+        "assign": "{} = {};", "zero": "memset({0}, 0, sizeof {0});", "continuation": "\n      ",
+        "if": "if ({}) {{", "else": "}} else {{", "end if": "}}", "choose": "({} ? {} : {})",
+        "for": "for ({0} = {1}; {0} < {2}; {0}++) {{", "while": "while ({}) {{", "end loop": "}}",
+        "and": "&&", "or": "||", "real min": "fmin({}, {})", "real max": "fmax({}, {})",
+        "int min": "({0} < {1} ? {0} : {1})", "int max": "({0} > {1} ? {0} : {1})",
+    }  # fmt: skip
+
+    def table(self, name: str, values: np.ndarray) -> str:
+        kind = "double" if values.dtype == float else "int"
+        return f"static const {kind} {name}[] = {{\n  " + ",\n  ".join(self._rows(values)) + "\n};"
+
+
+class Fortran(Language):
+    """Free-form Fortran 2003."""
+
+    remark = "!"
+    forms: ClassVar = {
+        "real": "real(dp)", "int": "integer", "bool": "logical", "True": ".true.",
+        "False": ".false.", "float": "{}_dp", "scalar": "{} :: {}", "array": "{} :: {}(0:{} - 1)",
+        "index": "{}({})", "to real": "real({}, dp)", "assign": "{} = {}", "zero": "{} = 0",
+        "if": "if ({}) then", "choose": "merge({1}, {2}, {0})", "and": ".and.", "or": ".or.",
+        "for": "do {} = {}, {} - 1", "while": "do while ({})", "end loop": "end do",
+        "continuation": " &\n      ",
+    }  # fmt: skip
+
+    def table(self, name: str, values: np.ndarray) -> str:
+        """Fill the table in parts, as a statement may have only 255 lines."""
+        kind = "real(dp)" if values.dtype == float else "integer"
+        lines = [f"{kind}, save :: {name}(0:{len(values) - 1})"]
+        for start in range(0, len(values), 800):
+            rows = ", &\n  ".join(self._rows(part := values[start : start + 800]))
+            lines.append(f"data {name}({start}:{start + len(part) - 1}) / &\n  {rows} /")
+        return "\n".join(lines)

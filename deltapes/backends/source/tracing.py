@@ -1,0 +1,223 @@
+"""Exported code from the kernels themselves, so that the two cannot drift apart.
+
+A kernel is run statement by statement on symbolic numbers, and the kernels that it calls are
+inlined. Whatever is known at export, such as a table's length, is decided then. A kernel may use
+assignments, ``if``, ``while``, ``for`` and arithmetic, and returns at its end.
+"""
+
+import ast
+import inspect
+import math
+import operator
+import textwrap
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial, reduce
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from deltapes.backends.source.languages import Language
+from deltapes.backends.source.values import Scalar, Table, as_text, common_kind, kind_of
+
+
+class Code:
+    """The body of one routine, with its constant tables and its local variables."""
+
+    def __init__(self, language: Language) -> None:
+        self.language, self.depth = language, 1
+        self.lines: list[str] = []
+        self.tables: dict[str, np.ndarray] = {}
+        self.locals: dict[str, tuple[str, int | None]] = {}
+        formulas = {name: partial(self._formula, name) for name in ("exp", "log", "sqrt", "tanh")}
+        same = dict.fromkeys(["spread", "as_lanes", "uintp", "intp", "bool_"], lambda x: x)
+        module = SimpleNamespace(**formulas, **same, zeros=self.zeros, pi=math.pi)
+        #: What the names of libraries stand for in a kernel.
+        self.library = formulas | same | {"math": module, "np": module, "range": _Range.of}
+        self.library |= {name: partial(self._formula, name) for name in ("min", "max")}
+
+    def call(self, kernel: Callable[..., Any], *arguments: Any) -> Any:
+        """Write what a kernel does to these arguments, and return its result."""
+        function = getattr(kernel, "py_func", kernel)
+        return _Call(self, function, list(map(self._symbolic, arguments))).result
+
+    def zeros(self, shape: int | tuple[int, ...]) -> Any:
+        """Return a local array of zeros."""
+        shape = shape if isinstance(shape, tuple) else (shape,)
+        self.write("zero", name := self.declare("array", "real", math.prod(shape)))
+        return Table(self, name, shape, "real")
+
+    def declare(self, name: str, kind: str, size: int | None = None) -> str:
+        self.locals[name := f"{name.strip('_')}_{len(self.locals)}"] = kind, size
+        return name
+
+    def assign(self, target: Scalar, value: Any) -> None:
+        self.write("assign", target.text, as_text(self.language, value, target.kind))
+
+    def write(self, form: str, *parts: str) -> None:
+        self.lines.append("  " * self.depth + self.language.spell(form).format(*parts))
+
+    @contextmanager
+    def block(self, form: str, *parts: str, end: str | None = "end loop") -> Iterator[None]:
+        self.write(form, *parts)
+        self.depth += 1
+        yield
+        self.depth -= 1
+        if end:
+            self.write(end)
+
+    def _formula(self, name: str, *values: Any) -> Scalar:
+        kind = common_kind(values) if len(values) > 1 else "real"
+        texts = (as_text(self.language, value, kind) for value in values)
+        return Scalar(self.language, self.language.function(name, kind, *texts), kind)
+
+    def _symbolic(self, value: Any) -> Any:
+        if isinstance(value, tuple):
+            return getattr(type(value), "_make", tuple)(map(self._symbolic, value))
+        if not isinstance(value, np.ndarray):
+            return value.item() if isinstance(value, np.generic) else value
+        flat = value.ravel().astype(float if kind_of(value) == "real" else int)
+        twins = (
+            n for n, t in self.tables.items() if t.dtype == flat.dtype and np.array_equal(t, flat)
+        )
+        self.tables[name := next(twins, f"table{len(self.tables)}")] = flat
+        return Table(self, name, value.shape, kind_of(flat))
+
+
+class _Range(NamedTuple):
+    start: Any
+    stop: Any
+
+    @classmethod
+    def of(cls, *ends: Any) -> Any:
+        """A short loop is unrolled, so that it can index a tuple, and so is one with a step."""
+        known = not any(isinstance(end, Scalar) for end in ends)
+        if len(ends) == 3 or (known and len(range(*ends)) <= 3):
+            return range(*ends)
+        return cls(*(0, *ends)[-2:])
+
+
+class _Call:
+    """One inlined call of a kernel."""
+
+    def __init__(self, code: Code, function: Any, arguments: list[Any]) -> None:
+        (tree,) = ast.parse(textwrap.dedent(inspect.getsource(function))).body
+        assert isinstance(tree, ast.FunctionDef)
+        parameters = [each.arg for each in tree.args.args]
+        stores = (
+            n.id
+            for n in ast.walk(tree)
+            if isinstance(getattr(n, "ctx", 0), ast.Store) and isinstance(n, ast.Name)
+        )
+        self.code, self.depth, self.returned = code, code.depth, False
+        self.result: Any = None
+        self.assignments = Counter([*stores, *parameters])
+        self.variables: dict[tuple[str, str], Scalar] = {}
+        self.names = {name: self._inlined(each) for name, each in function.__globals__.items()}
+        self.names |= code.library
+        for name, argument in zip(parameters, arguments, strict=True):
+            self._bind(name, argument)
+        self._run(tree.body)
+
+    def _inlined(self, value: Any) -> Any:
+        if inspect.ismodule(value) and value.__name__.startswith("deltapes."):
+            kernels = {name: each for name, each in vars(value).items() if hasattr(each, "py_func")}
+            return SimpleNamespace(**{name: self._inlined(each) for name, each in kernels.items()})
+        return partial(self.code.call, value) if hasattr(value, "py_func") else value
+
+    def _run(self, statements: list[ast.stmt]) -> None:
+        for statement in statements:
+            if not self.returned:
+                self._statement(statement)
+
+    def _statement(self, node: ast.stmt) -> None:
+        code = self.code
+        match node:
+            case ast.Expr(value):
+                self._value(value)
+            case ast.Assign(targets, value):
+                # A tuple's parts are all computed before any is stored.
+                result = self._value(value)
+                result = self._kept("part", result) if isinstance(value, ast.Tuple) else result
+                for target in targets:
+                    self._store(target, result)
+            case ast.AugAssign(target, operation, value):
+                self._store(target, self._value(ast.BinOp(target, operation, value)))
+            case ast.Return(value) if code.depth == self.depth:
+                self.result, self.returned = value and self._value(value), True
+            case ast.If(test, body, others):
+                if not isinstance(condition := self._value(test), Scalar):
+                    return self._run(body if condition else others)
+                with code.block("if", condition.text, end=None if others else "end if"):
+                    self._run(body)
+                if others:
+                    with code.block("else", end="end if"):
+                        self._run(others)
+            case ast.While(test, body):
+                with code.block("while", self._value(test).text):
+                    self._run(body)
+            case ast.For(target, items, body):
+                self._loop(target, self._value(items), body)
+            case _:
+                raise NotImplementedError(f"{ast.unparse(node)} cannot be exported")
+
+    def _loop(self, target: Any, items: Any, body: list[ast.stmt]) -> None:
+        if not isinstance(items, _Range):
+            for item in items:
+                if isinstance(target, ast.Name):
+                    self.names[target.id] = item
+                else:
+                    self._store(target, item)
+                self._run(body)
+        else:
+            code, ends = self.code, self._kept("end", items)
+            index = Scalar(code.language, code.declare(target.id, "int"), "int")
+            self.names[target.id] = index
+            with code.block("for", index.text, *(as_text(code.language, e, "int") for e in ends)):
+                self._run(body)
+
+    def _value(self, node: ast.expr) -> Any:
+        match node:
+            case ast.BoolOp(operation, parts):
+                join = operator.and_ if isinstance(operation, ast.And) else operator.or_
+                return reduce(join, map(self._value, parts))
+            case ast.IfExp(test, body, other) if isinstance(known := self._value(test), Scalar):
+                choices = self._value(body), self._value(other)
+                texts = (as_text(known.language, each, common_kind(choices)) for each in choices)
+                text = known.language.spell("choose").format(known.text, *texts)
+                return Scalar(known.language, text, common_kind(choices))
+        return eval(ast.unparse(node), self.names)
+
+    def _store(self, target: ast.expr, value: Any) -> None:
+        match target:
+            case ast.Name(name):
+                self._bind(name, value)
+            case ast.Tuple(parts):
+                for part, each in zip(parts, value, strict=True):
+                    self._store(part, each)
+            case ast.Subscript(array, index):
+                self._value(array)[self._value(index)] = value
+
+    def _bind(self, name: str, value: Any) -> None:
+        """A name that is set once stands for its value. Any other is a variable of the routine."""
+        if name == "_":
+            return
+        if self.assignments[name] == 1 or not isinstance(value, Scalar | int | float):
+            self.names[name] = self._kept(name, value)
+            return
+        if (key := (name, kind_of(value))) not in self.variables:
+            self.variables[key] = Scalar(self.code.language, self.code.declare(*key), key[1])
+        self.code.assign(self.variables[key], value)
+        self.names[name] = self.variables[key]
+
+    def _kept(self, name: str, value: Any) -> Any:
+        """Return a value that later statements cannot change."""
+        if isinstance(value, tuple):
+            return getattr(type(value), "_make", tuple)(self._kept(name, each) for each in value)
+        if not isinstance(value, Scalar):
+            return value
+        kept = Scalar(value.language, self.code.declare(name, value.kind), value.kind)
+        self.code.assign(kept, value)
+        return kept

@@ -1,1 +1,0 @@
-"""Cheap potentials for a correction to build on."""

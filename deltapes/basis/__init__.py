@@ -1,0 +1,1 @@
+"""Invariant polynomials: their monomials, their variables, and the program that computes them."""

@@ -1,0 +1,142 @@
+"""A basis as a short program, kept in tables so that one compiled kernel serves every molecule.
+
+The program fills an array of nodes. Node 0 is 1 and the next are the variables. Each step
+``(t, a, b)`` then does ``node[t] += node[a] * node[b]``. Terms are never stored: each is one or
+more products of two nodes of about half its degree, so a fitted polynomial is the bilinear form
+Σ c·node[a]·node[b], and its nodes are few enough to stay in the fastest cache.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from deltapes.arrays import Array, Indices
+from deltapes.backends.simd import LANES, aligned_zeros
+from deltapes.basis.monomials import Basis, Product, rows_of
+from deltapes.basis.variables import Variables
+
+#: A tile of LANES coefficients is cheaper than its entries from this many on.
+FULL_ENOUGH = 2
+
+# A node is (is it made of orbit sums?, its degree, its orbit sums or variables).
+Node = tuple[bool, int, Product]
+ONE: Node = (False, 0, ())
+
+
+class Program(NamedTuple):
+    """How to compute the nodes.
+
+    Attributes
+    ----------
+    pairs : (variables, 2)
+    morse : (variables, 3), each row (k, s, m) of a variable ``s * exp(k * r) + m``, or
+        ``s * r + m`` where k is 0
+    steps : (steps, 3)
+    size : the number of nodes, rounded up to whole lanes
+    """
+
+    pairs: Indices
+    morse: Array
+    steps: Indices
+    size: int
+
+
+class Form(NamedTuple):
+    """The bilinear form, as dense tiles and lone entries.
+
+    Attributes
+    ----------
+    panels : (panels, 2), the first of LANES adjacent right nodes, and where its tiles end
+    lefts, tiles : (tiles,) and (tiles, LANES), each tile's left node and coefficients
+    places, entries : (entries, 2) and (entries,), each lone entry's nodes and coefficient
+    """
+
+    panels: Indices
+    lefts: Indices
+    tiles: Array
+    places: Indices
+    entries: Array
+    offset: float
+
+
+def compile_basis(basis: Basis, variables: Variables) -> tuple[Program, Indices]:
+    """Return the program, and the rows ``(term, a, b)``: each term is Σ node[a]·node[b]."""
+    members: list[list[Product]] = [[] for _ in range(basis.orbit.max() + 1)]
+    for orbit, monomial in zip(basis.orbit.tolist(), rows_of(basis.monomials), strict=True):
+        members[orbit].append(monomial)
+    degrees = [len(monomials[0]) for monomials in members]
+
+    def product(sums: Product) -> Node:
+        if len(sums) == 1 and len(members[sums[0]]) == 1:
+            return False, degrees[sums[0]], members[sums[0]][0]
+        return (True, sum(map(degrees.__getitem__, sums)), sums) if sums else ONE
+
+    def halves(node: Node) -> list[tuple[Node, Node]]:
+        of_sums, degree, parts = node
+        if of_sums and len(parts) > 1:
+            cut, left = 1, degrees[parts[0]]
+            while 2 * (left := left + degrees[parts[cut]]) <= degree:
+                cut += 1
+            return [(product(parts[:cut]), product(parts[cut:]))]
+        cut = degree // 2
+        monomials = members[parts[0]] if of_sums else [parts]
+        return [((False, cut, m[:cut]), (False, degree - cut, m[cut:])) for m in monomials]
+
+    given = [ONE, *((False, 1, (variable,)) for variable in range(len(variables.pairs)))]
+    recipes: dict[Node, list[tuple[Node, Node]]] = {node: [] for node in given}
+
+    def require(factors: list[tuple[Node, Node]]) -> None:
+        for node in (node for pair in factors for node in pair):
+            if node not in recipes:
+                recipes[node] = halves(node)
+                require(recipes[node])
+
+    terms = [product(sums) for sums in rows_of(basis.terms)]
+    expansions = {}
+    for term in sorted(terms, key=lambda node: -node[1]):
+        expansions[term] = [(ONE, term)] if term in recipes else halves(term)
+        require(expansions[term])
+
+    index = {node: place for place, node in enumerate(sorted(recipes))}
+    steps = _unsigned(
+        [(index[t], index[a], index[b], t[1]) for t, recipe in recipes.items() for a, b in recipe],
+        4,
+    )
+    steps = _unsigned(steps[np.lexsort((_mixed(len(steps)), steps[:, 3])), :3])
+    rate = np.full(len(variables.pairs), variables.transform.rate)
+    morse = np.column_stack([rate, 1 / variables.deviation, -variables.mean / variables.deviation])
+    size = LANES * -(-len(index) // LANES)
+    program = Program(_unsigned(variables.pairs), morse, steps, size)
+    products = [
+        (t, index[a], index[b]) for t, term in enumerate(terms) for a, b in expansions[term]
+    ]
+    return program, _unsigned(products, 3)
+
+
+def bilinear_form(products: Indices, coefficients: Array, offset: float) -> Form:
+    """Arrange offset + Σ coefficients[term]·node[a]·node[b], over the rows ``(term, a, b)``."""
+    term, left, right = products.T.astype(np.int64)
+    values, nodes = coefficients[term], products[:, 1:].max().item() + 1
+    place = right // LANES * nodes + left
+    _, tile, counts = np.unique(place, return_inverse=True, return_counts=True)
+    dense = counts[tile] >= FULL_ENOUGH
+    places, tile = np.unique(place[dense], return_inverse=True)
+    tiles = aligned_zeros(len(places))
+    np.add.at(tiles, (tile, right[dense] % LANES), values[dense])
+    firsts, lengths = np.unique(places // nodes * LANES, return_counts=True)
+    panels = _unsigned(np.column_stack([firsts, np.cumsum(lengths)]))
+    lone = np.flatnonzero(~dense)
+    lone = lone[np.argsort(_mixed(len(lone)))]
+    lefts = _unsigned(places % nodes)
+    return Form(panels, lefts, tiles, _unsigned(products[lone, 1:]), values[lone], offset)
+
+
+def _mixed(count: int) -> Array:
+    """Return sort keys that part neighbours, which would each wait for the other's write."""
+    return np.arange(count) * (1 + 5**0.5) / 2 % 1
+
+
+def _unsigned(indices: object, width: int | None = None) -> Indices:
+    """With unsigned indices, numba leaves out its test for negative ones."""
+    array = np.array(indices, dtype=np.uint32, order="C")
+    return array if width is None else array.reshape(-1, width)

@@ -1,0 +1,1 @@
+"""The idea: pure terms, a surface made of them, and one evaluator."""

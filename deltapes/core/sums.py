@@ -1,0 +1,134 @@
+"""Terms that join other terms."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from deltapes.arrays import Array, Indices
+from deltapes.backends.jit import kernel
+from deltapes.backends.source.tracing import Code
+from deltapes.core.term import Result, Term
+from deltapes.molecule.matching import restore, restore_hessians
+
+
+class Additive(Term):
+    """A term that is the sum of its children."""
+
+    def fill(self, numbers: Indices, positions: Array, result: Result) -> None:
+        first, others, spares = self._parts
+        first.fill(numbers, positions, result)
+        # Making the arrays for one frame would take longer than a small polynomial does.
+        reused = len(positions) == 1 and result.forces is not None
+        try:
+            own = spares[len(numbers)].pop() if reused else result.blank()
+        except IndexError:
+            own = result.blank()
+        own.activity = result.activity
+        for child in others:
+            child.fill(numbers, positions, own)
+            _move(own.energies, own.forces, result.energies, result.forces)
+        if reused:
+            spares[len(numbers)].append(own)
+
+    @cached_property
+    def _parts(self) -> tuple[Term, tuple[Term, ...], dict[int, list[Result]]]:
+        return self.children[0], self.children[1:], defaultdict(list)
+
+    def hessians(self, numbers: Indices, positions: Array) -> Array:
+        return np.sum([child.hessians(numbers, positions) for child in self.children], axis=0)
+
+    def export(self, code: Code, numbers: Indices, positions: Any, result: Result) -> None:
+        for child in self.children:
+            _export_in_order(child, np.arange(len(numbers)), code, numbers, positions, result)
+
+    def __repr__(self) -> str:
+        return " + ".join(map(repr, self.children))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sum(Additive):
+    """``V = Σ terms``, whose errors are independent."""
+
+    terms: tuple[Term, ...]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Corrected(Additive):
+    """``V = baseline + correction``.
+
+    A correction that was fitted to what the baseline leaves has the baseline's errors among its
+    own. One that was fitted to the difference of two levels is ``independent`` of them.
+    """
+
+    baseline: Term
+    correction: Term
+    independent: bool
+
+    def variances(self, numbers: Indices, positions: Array) -> Array | None:
+        own = self.correction.variances(numbers, positions)
+        if own is None or not self.independent:
+            return own
+        inherited = self.baseline.variances(numbers, positions)
+        return own if inherited is None else own + inherited
+
+
+@dataclass(frozen=True, eq=False)
+class Reordered(Term):
+    """A term whose atom i is atom ``order[i]`` of the positions."""
+
+    term: Term
+    order: Indices
+
+    def fill(self, numbers: Indices, positions: Array, result: Result) -> None:
+        self.term.fill(numbers[self.order], positions.take(self.order, axis=1), result)
+        if result.forces is not None:
+            result.forces[:] = restore(result.forces, self.order)
+
+    def hessians(self, numbers: Indices, positions: Array) -> Array:
+        return restore_hessians(self.term.hessians(*self._moved(numbers, positions)), self.order)
+
+    def variances(self, numbers: Indices, positions: Array) -> Array | None:
+        return self.term.variances(*self._moved(numbers, positions))
+
+    def extended(self, numbers: Indices, positions: Array) -> Term:
+        return replace(self, term=self.term.extended(*self._moved(numbers, positions)))
+
+    def export(self, code: Code, numbers: Indices, positions: Any, result: Result) -> None:
+        _export_in_order(self.term, self.order, code, numbers, positions, result)
+
+    def _moved(self, numbers: Indices, positions: Array) -> tuple[Indices, Array]:
+        return numbers[self.order], positions.take(self.order, axis=1)
+
+
+@kernel
+def _move(energies: Array, forces: Any, total_energies: Array, total_forces: Any) -> None:
+    """Add to the totals, and leave zeros."""
+    _move_all(energies, total_energies)
+    if forces is not None and total_forces is not None:
+        _move_all(forces.ravel(), total_forces.ravel())
+
+
+@kernel
+def _move_all(parts: Array, totals: Array) -> None:
+    for place in range(len(parts)):
+        totals[place], parts[place] = totals[place] + parts[place], 0.0
+
+
+def _export_in_order(
+    term: Term, order: Indices, code: Code, numbers: Indices, positions: Any, total: Result
+) -> None:
+    moved = code.zeros(positions.shape)
+    own = Result(code.zeros(1), code.zeros(positions.shape), total.activity)
+    code.call(_add_rows, np.arange(len(order)), moved[0], order, positions[0])
+    term.export(code, numbers[order], moved, own)
+    code.call(_add_rows, order, total.forces[0], np.arange(len(order)), own.forces[0])
+    total.energies[0] += own.energies[0]
+
+
+def _add_rows(to: Indices, total: Array, of: Indices, part: Array) -> None:
+    for atom in range(len(to)):
+        for k in range(3):
+            total[to[atom], k] += part[of[atom], k]

@@ -1,1 +1,0 @@
-"""Fitters, and what they share."""

@@ -1,0 +1,1 @@
+"""How terms are made from labelled frames."""

@@ -1,0 +1,1 @@
+"""Matching a classical force field to labels."""

@@ -1,0 +1,63 @@
+"""Fitting the parameters that the user left open."""
+
+import numpy as np
+from scipy.optimize import least_squares
+
+from deltapes.arrays import Array
+from deltapes.data.dataset import Dataset
+from deltapes.terms.force_field.parameters import Layout, Parameters
+from deltapes.terms.force_field.paths import measure
+from deltapes.units import BOHR
+
+#: So few parameters gain nothing from more labels than this, so a random share of frames is used.
+MOST_ROWS = 100_000
+
+
+def match_forces(layout: Layout, given: Parameters, data: Dataset, weights: Array) -> Parameters:
+    """Return complete parameters that minimise ``Σ w·(ΔE − offset)² + w·|ΔF · bohr|²``.
+
+    The angles about an atom are redundant, and few frames leave much else open. So each
+    parameter is drawn to a typical value, as by a Gaussian prior: in proportion to the remaining
+    error, and not at all if the field fits exactly.
+    """
+    if not (free := layout.missing(given)):
+        return given
+    rows = len(data) + data.positions[0].size * int(data.has_forces.sum())
+    used = np.random.default_rng(0).permutation(len(data))[: len(data) * MOST_ROWS // rows]
+    data, weights = data[used], weights[used]
+    typical, width, lowest, highest = np.transpose([_prior(layout, *each, data) for each in free])
+    roots, pulled = np.sqrt(weights), data.has_forces
+
+    def completed(steps: Array) -> Parameters:
+        values = {name: dict(own) for name, own in given.items()}
+        for (name, key), value in zip(free, typical + width * steps, strict=True):
+            values[name][key] = float(value)
+        return values
+
+    def residuals(steps: Array) -> Array:
+        field = layout.terms(completed(steps)).run(data.numbers, data.positions)
+        gaps = field.energies - (data.energies - data.energies[0])
+        misses = roots * (gaps - np.average(gaps, weights=weights))
+        if data.forces is not None:
+            pulls = (field.forces - data.forces)[pulled] * (BOHR * roots[pulled, None, None])
+            misses = np.append(misses, pulls)
+        return np.append(misses, np.sqrt(np.mean(misses**2)) * steps)
+
+    bounds = (lowest - typical) / width, (highest - typical) / width
+    return completed(least_squares(residuals, 0 * width, bounds=bounds, ftol=1e-6, max_nfev=100).x)
+
+
+def _prior(layout: Layout, name: str, key: str, data: Dataset) -> tuple[float, ...]:
+    """Return a parameter's typical value, how far it usually strays, and its bounds."""
+    paths = layout.types[name]
+    if key == "length":
+        length = measure(data.positions, paths)
+        return length, 0.05, length / 2, 2 * length
+    if key == "angle":
+        return min(measure(data.positions, paths), 179.0), 10.0, 10.0, 180.0
+    if key == "depth":
+        return 4.5, 2.0, 0.1, np.inf
+    if key == "k":
+        typical = (30.0 if len(paths[0]) == 2 else 3.0) / layout.curvature
+        return typical, typical, 0.0, np.inf
+    return 0.0, 0.05, -np.inf, np.inf

@@ -1,0 +1,116 @@
+"""From several molecules' datasets to a group surface."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import median_low
+
+import numpy as np
+
+from deltapes.arrays import Mask
+from deltapes.errors import DataError
+from deltapes.fitting.checks import SKIP, check_levels
+from deltapes.fitting.groups.design import Design, Part
+from deltapes.fitting.groups.field import fit_field, no_field
+from deltapes.fitting.held_out import solve
+from deltapes.fitting.task import Task
+from deltapes.terms.groups.surface import GroupSurface
+from deltapes.terms.groups.topology import NEAR, Topology
+
+
+class Family:
+    """The tasks of several molecules, with the force field that is fitted to them all."""
+
+    def __init__(self, tasks: Sequence[Task]) -> None:
+        self.tasks, self.topologies = tasks, list(map(_topology_of, tasks))
+        #: For each dataset, the first that has the same molecule, and so the same offset.
+        self._firsts = [
+            next(n for n, first in enumerate(self.topologies) if first.matches(t.numbers, t.bonds))
+            for t in self.topologies
+        ]
+        if tasks[0].is_correction:
+            self.field = no_field(self.topologies[0])
+        else:
+            self.field = fit_field(self.topologies, [task.target[_trusted(task)] for task in tasks])
+        self._cheap = [
+            topology.layout.terms(self.field).run(topology.numbers, task.target.positions)
+            for topology, task in zip(self.topologies, tasks, strict=True)
+        ]
+
+    def check(self) -> None:
+        """Raise unless the datasets agree on their level, their units and each molecule's zero."""
+        datasets = [task.target[_trusted(task)] for task in self.tasks]
+        if len(levels := {data.level.lower() for data in datasets if data.level}) > 1:
+            raise DataError(f"one fit has one level of theory, not {sorted(levels)}. {SKIP}")
+        cheap = [
+            own.energies[_trusted(task)] for own, task in zip(self._cheap, self.tasks, strict=True)
+        ]
+        pairs = list(zip(datasets, cheap, strict=True))
+        scale = median_low(data.energies.std() / (own.std() + 1e-12) for data, own in pairs)
+        for data, own in pairs:
+            others = data.replace(energies=scale * own, forces=None, source="the other datasets")
+            check_levels(data, others)
+        gaps = [data.energies - own for data, own in pairs]
+        for data, own, first in zip(datasets, gaps, self._firsts, strict=True):
+            if (shift := abs(own.mean() - gaps[first].mean())) > 1 + 5 * own.std():
+                raise DataError(
+                    f"{datasets[first].source} and {data.source} hold one molecule, but their "
+                    f"zeros of energy differ by {shift:.3g} eV. {SKIP}"
+                )
+
+    def fit(
+        self, degrees: Sequence[int], morse_range: float, force_weight: float, ridge: float | str
+    ) -> tuple[GroupSurface, float]:
+        """Return the surface with its guard, and the ridge that was used."""
+        firsts, molecules = np.unique(self._firsts, return_inverse=True)
+        zeros = [np.median(self.tasks[n].target.energies - self._cheap[n].energies) for n in firsts]
+        parts = [self._part(n, molecule, zeros[molecule]) for n, molecule in enumerate(molecules)]
+        design = Design(parts, degrees, morse_range)
+        undamped = np.concatenate([task.undamped[task.weights > 0] for task in self.tasks])
+        coefficients, ridge, _ = solve(design.problem(force_weight), ridge, undamped)
+
+        polynomials, contacts, offsets = design.unpack(coefficients)
+        offsets, distinct = offsets + zeros, [self.topologies[n] for n in firsts]
+        counts = [[each.labels.count(label) for label in design.types] for each in distinct]
+        size = len(design.types)
+        surface = GroupSurface(
+            design.types,
+            self.field,
+            design.span,
+            polynomials,
+            contacts,
+            tuple((t.numbers, t.bonds, o) for t, o in zip(distinct, offsets.tolist(), strict=True)),
+            np.linalg.lstsq(counts, offsets)[0],
+            shortest=np.full((NEAR + 1, size, size), 1e3),
+            longest=np.zeros((size, size)),
+            windows=np.tile([np.inf, -np.inf], (size, 1)),
+            guarded=True,
+        )
+        if self.tasks[0].is_correction:
+            # The Δ-model has the baseline's range, and clamps a correction as a whole.
+            unlimited = {"shortest": 0 * surface.shortest, "longest": surface.longest + 1e3}
+            return replace(surface, **unlimited, guarded=False), ridge  # type: ignore[arg-type]
+        for topology, task in zip(self.topologies, self.tasks, strict=True):
+            surface = replace(surface, bonds=topology.bonds).extended(
+                topology.numbers, task.covered
+            )
+        return replace(surface, bonds=None), ridge
+
+    def _part(self, number: int, molecule: int, zero: float) -> Part:
+        task, cheap = self.tasks[number], self._cheap[number]
+        data, used = task.target, task.weights > 0
+        left = None if data.forces is None else data.forces - cheap.forces
+        target = data.replace(energies=data.energies - zero - cheap.energies, forces=left)
+        return Part(self.topologies[number], target[used], task.weights[used], molecule)
+
+
+def _trusted(task: Task) -> Mask:
+    return task.undamped & (task.weights > 1e-3 * np.median(task.weights[task.weights > 0]))
+
+
+def _topology_of(task: Task) -> Topology:
+    molecule, source = task.molecule, task.target.source
+    if len(molecule.graphs) > 1:
+        raise DataError(f"the bonds change within {source}: give each isomer as its own dataset")
+    if len(molecule.bonds) == 0:
+        raise DataError(f"{source} has no bonds, and so no groups")
+    return Topology(molecule.numbers, molecule.bonds)

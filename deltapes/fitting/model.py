@@ -1,0 +1,155 @@
+"""A potential that is fitted to data, and is a scikit-learn estimator."""
+
+import copy
+import html
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from importlib.metadata import version
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from deltapes.core.accuracy import Errors
+from deltapes.core.batch import Geometries
+from deltapes.core.evaluator import Evaluator
+from deltapes.core.limits import require_geometries
+from deltapes.core.potential import BuiltIn, Potential, Surface
+from deltapes.data.dataset import Dataset
+from deltapes.errors import DataError
+from deltapes.fitting.task import Task
+from deltapes.molecule.molecule import Molecule
+from deltapes.storable import Storable
+
+
+@dataclass(frozen=True)
+class Provenance(Storable):
+    """What a model was fitted to, when, and by which version of deltapes."""
+
+    source: str
+    level: str | None
+    charge: int | None
+    multiplicity: int | None
+    frames: int
+    frames_with_forces: int
+    frames_damped: int
+    date: str
+    version: str
+
+    def __str__(self) -> str:
+        facts = [f"{self.frames:,} frames of {self.source}"]
+        facts.append(f"{self.frames_with_forces:,} with forces")
+        facts += [f"{self.frames_damped:,} damped as extreme"] if self.frames_damped else []
+        facts += [self.level] if self.level else []
+        facts += [f"charge {self.charge:+d}"] if self.charge else []
+        facts += [f"multiplicity {self.multiplicity}"] if (self.multiplicity or 1) > 1 else []
+        return f"{', '.join(facts)}; {self.date}, deltapes {self.version}"
+
+
+class Model(BuiltIn, BaseEstimator):
+    """A potential that ``fit`` makes.
+
+    Attributes
+    ----------
+    surface_ : the fitted surface. A new fit replaces it and never changes it
+    provenance_ : what it was fitted to
+    training_errors_ : its errors on the training frames, the damped ones aside
+    note : the note that the model's file held
+    """
+
+    surface_: Surface
+    provenance_: Provenance | None = None
+    training_errors_: Errors | None = None
+    note = ""
+
+    @property
+    def _surface(self) -> Surface:
+        try:
+            return self.surface_
+        except AttributeError:
+            raise NotFittedError(f"{self!r} is not fitted: call its fit(data) first") from None
+
+    @property
+    def molecule(self) -> Molecule | None:  # type: ignore[override]
+        return self._surface.molecule
+
+    def predict(self, x: Geometries) -> Any:
+        """Return the energies, eV."""
+        return self.energy(x)
+
+    def uncertainty(self, x: Geometries) -> Any:
+        """Return the standard deviation (eV) to expect of the energy's error."""
+        evaluator = Evaluator(self._surface, x)
+        numbers, positions = evaluator.batch.numbers, evaluator.batch.positions
+        require_geometries(numbers, positions)
+        if (variances := evaluator.term.variances(numbers, positions)) is None:
+            raise DataError(f"{self!r} has no uncertainty: a PIP has, alone or as a correction")
+        return float(variances[0] ** 0.5) if evaluator.batch.single else np.sqrt(variances)
+
+    def score(self, data: Dataset, y: None = None) -> float:
+        """Return minus the RMSE of the energies in eV, so that higher is better."""
+        return -float(np.sqrt(np.mean((self.energy(data) - data.energies) ** 2)))
+
+    def _finish(self, surface: Surface, tasks: Sequence[Task]) -> Self:
+        """Take on a surface, and record the data that it was fitted to."""
+        datasets = [task.target for task in tasks]
+        levels = {data.level for data in datasets}
+        self.training_errors_ = training_errors(surface, tasks[0])
+        self.provenance_ = Provenance(
+            ", ".join(dict.fromkeys(data.source for data in datasets)),
+            levels.pop() if len(levels) == 1 else None,
+            surface.state.charge,
+            surface.state.multiplicity,
+            frames=sum(map(len, datasets)),
+            frames_with_forces=sum(int(data.has_forces.sum()) for data in datasets),
+            frames_damped=sum(int((~task.undamped).sum()) for task in tasks),
+            date=datetime.now(UTC).date().isoformat(),
+            version=version("deltapes"),
+        )
+        self.surface_, self.note = surface, ""
+        return self
+
+    def _details(self) -> dict[str, object]:
+        """Return what a subclass adds to the printed summary."""
+        return {}
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "surface_")
+
+    def __str__(self) -> str:
+        if not self.__sklearn_is_fitted__():
+            return f"{self!r}, not fitted"
+        facts = {
+            "molecule": self.molecule,
+            "fitted to": self.provenance_,
+            "training": self.training_errors_,
+            **self._details(),
+            "note": self.note,
+        }
+        rows = (
+            f"\n  {name:<11}" + str(fact).replace("\n", "\n" + " " * 13)
+            for name, fact in facts.items()
+            if fact
+        )
+        return repr(self) + "".join(rows)
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        return {"text/plain": str(self), "text/html": f"<pre>{html.escape(str(self))}</pre>"}
+
+
+def training_errors(surface: Surface, task: Task) -> Errors:
+    data = task.target[task.undamped]
+    return Errors.of(data, *surface.compute(data.numbers, data.positions))
+
+
+def with_surface(potential: Potential, surface: Surface) -> Potential:
+    """Return a potential of the same kind that has this surface, and follows no refit."""
+    if isinstance(potential, Model):
+        potential = copy.copy(potential)
+        potential.surface_ = surface
+        return potential
+    if isinstance(potential, Surface):
+        return surface
+    return surface.term if isinstance(surface.term, Potential) else potential

@@ -1,0 +1,187 @@
+"""The ``NeuralNet`` fitter."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from deltapes.arrays import Array, Indices
+from deltapes.basis.monomials import MOST_DEGREE
+from deltapes.errors import DataError
+from deltapes.fitting.fitter import Fitter
+from deltapes.fitting.neural.adam import adam
+from deltapes.fitting.neural.descent import lbfgs, levenberg_marquardt
+from deltapes.fitting.neural.examples import Examples
+from deltapes.fitting.neural.inputs import distance_inputs, invariant_inputs
+from deltapes.fitting.neural.loss import Loss
+from deltapes.fitting.neural.training import Trained, train
+from deltapes.fitting.task import Task
+from deltapes.memory import require_memory
+from deltapes.molecule.molecule import Molecule
+from deltapes.molecule.symmetry import Symmetry
+from deltapes.settings import MOST_STEPS, MOST_WEIGHT, require
+from deltapes.terms import layers
+from deltapes.terms.network import Network
+from deltapes.units import BOHR
+
+#: Each optimiser's most steps, unless ``steps`` is given.
+STEPS = {"lm": 500, "lbfgs": 10_000, "adam": 20_000}
+#: The second-order optimisers, and how many steps without a gain end each.
+DESCENTS = {"lm": (levenberg_marquardt, 50), "lbfgs": (lbfgs, 1000)}
+#: Above this many weights the automatic optimiser is L-BFGS.
+MANY_WEIGHTS = 2000
+MOST_UNITS = 100_000
+
+
+class NeuralNet(Fitter):
+    """A tanh network with a linear output, fitted to ``MSE(energy) + λ·MSE(slope)``.
+
+    Energies are standardised. Slopes are taken along each internal degree of freedom, in the
+    same units per standard deviation of the distances.
+
+    >>> model = dp.NeuralNet(hidden=(5, 5), steps=10).fit(high)
+
+    Parameters
+    ----------
+    hidden : the units of one to three layers. ``"auto"`` is 15 for a diatomic, else (10, 10)
+    inputs : ``"pip"`` for invariant polynomials, or ``"distances"``, which a molecule with
+        like atoms refuses. ``"auto"`` takes the distance of a diatomic, else polynomials
+    force_weight : λ. At 0 the forces are not used
+    optimizer : ``"lm"`` (Levenberg–Marquardt), ``"lbfgs"``, or full-batch ``"adam"``.
+        ``"auto"`` is the first up to 2,000 weights, and the second above
+    random_state : the seed of the first weights and of the held-out frames
+    degree, morse_range : of the polynomials. ``"auto"`` is the highest degree from 2 to 4 that
+        gives at most 150 terms
+    steps : the most steps; by default 500, 10,000 and 20,000 for the three optimisers
+    validation : the share of frames that tells ``"lm"`` and ``"lbfgs"`` when to stop
+    prior : the size of weight that those two expect. Less smooths a fit to noisy labels
+    learning_rate : Adam's first, which falls to a hundredth along a cosine
+    symmetry, energy_weighting, guard, check_labels : as for ``PIP``
+
+    Attributes
+    ----------
+    n_inputs_, n_weights_, optimizer_ : the network's size, and the optimiser that was used
+    loss_history_, validation_history_ : the training and held-out losses after 0, 1, … steps.
+        The second is None if no frame was held out
+    best_step_ : the step whose weights were kept, and then refined on any held-out frames
+    """
+
+    def __init__(
+        self,
+        hidden: int | Sequence[int] | str = "auto",
+        inputs: str = "auto",
+        force_weight: float = 1.0,
+        optimizer: str = "auto",
+        random_state: int | None = 0,
+        *,
+        degree: int | str = "auto",
+        morse_range: float = 2 * BOHR,
+        steps: int | None = None,
+        validation: float = 0.1,
+        prior: float = 10.0,
+        learning_rate: float = 1e-3,
+        symmetry: Symmetry = "auto",
+        energy_weighting: float | None = None,
+        guard: bool = True,
+        check_labels: bool = True,
+    ) -> None:
+        self.hidden = hidden
+        self.inputs = inputs
+        self.force_weight = force_weight
+        self.optimizer = optimizer
+        self.random_state = random_state
+        self.degree = degree
+        self.morse_range = morse_range
+        self.steps = steps
+        self.validation = validation
+        self.prior = prior
+        self.learning_rate = learning_rate
+        self.symmetry = symmetry
+        self.energy_weighting = energy_weighting
+        self.guard = guard
+        self.check_labels = check_labels
+
+    def _fit_term(self, task: Task) -> Network:
+        self._check_settings()
+        molecule, used = task.molecule, task.weights > 0
+        data, weights, hidden = task.target[used], task.weights[used], self._hidden(molecule)
+        if self.force_weight == 0:
+            data = data.without_forces()
+        if reach := self._morse_range(molecule):
+            inputs = invariant_inputs(molecule, data.positions, weights, self.degree, reach)
+        else:
+            inputs = distance_inputs(molecule, data.positions, weights)
+        examples = Examples.of(data, weights, *inputs)
+
+        plan = layers.make_plan([len(examples.means), *hidden, 1])
+        # L-BFGS keeps 60 past vectors of the weights' size, and a gradient has one in each lane.
+        count = int(plan[:, 2] @ plan[:, 3])
+        require_memory(100 * 8 * count, f"a network of {count:,} weights", "use fewer units")
+        random = np.random.default_rng(self.random_state)
+        start = layers.initial_weights(plan, random)
+        optimizer = self.optimizer
+        if optimizer == "auto":
+            optimizer = "lm" if len(start) <= MANY_WEIGHTS else "lbfgs"
+        trained = self._train(optimizer, plan, examples, start, random.permutation(len(data)))
+
+        self.n_inputs_, self.n_weights_, self.optimizer_ = (
+            len(examples.means),
+            len(start),
+            optimizer,
+        )
+        self.loss_history_, self.validation_history_ = trained.losses, trained.held_out_losses
+        self.best_step_ = trained.best_step
+        matrices = examples.in_raw_units(layers.matrices(plan, trained.weights))
+        return Network(*inputs, matrices, float(examples.offset))
+
+    def _train(
+        self, optimizer: str, plan: Indices, examples: Examples, start: Array, shuffled: Indices
+    ) -> Trained:
+        if examples.scale == 0:
+            return Trained(0 * start, 0, np.zeros(1))
+        steps = self.steps or STEPS[optimizer]
+        loss_on = partial(Loss, plan, examples, force_weight=self.force_weight)
+        if optimizer == "adam":
+            return adam(loss_on(shuffled), start, steps, self.learning_rate)
+        descent, patience = DESCENTS[optimizer]
+        descend = partial(descent, prior=self.prior)
+        return train(descend, loss_on, start, shuffled, self.validation, steps, patience)
+
+    def _morse_range(self, molecule: Molecule) -> float:
+        bare = self.inputs == "distances" or (self.inputs == "auto" and len(molecule.numbers) == 2)
+        require("morse_range", self.morse_range, 0, above=True)
+        return 0.0 if bare else self.morse_range
+
+    def _hidden(self, molecule: Molecule) -> tuple[int, ...]:
+        if isinstance(self.hidden, str) and self.hidden == "auto":
+            return (15,) if len(molecule.numbers) == 2 else (10, 10)
+        many = isinstance(self.hidden, tuple | list | np.ndarray)
+        sizes: tuple[Any, ...] = tuple(self.hidden) if many else (self.hidden,)  # type: ignore[arg-type]
+        if not 1 <= len(sizes) <= 3:
+            raise DataError(f"hidden must give the units of 1 to 3 layers, not {self.hidden!r}")
+        for size in sizes:
+            require("the size of a hidden layer", size, 1, MOST_UNITS, whole=True)
+        return sizes
+
+    def _check_settings(self) -> None:
+        for name, allowed in (("inputs", ["pip", "distances"]), ("optimizer", list(STEPS))):
+            if (value := getattr(self, name)) not in ["auto", *allowed]:
+                raise DataError(f"{name} must be one of {['auto', *allowed]}, not {value!r}")
+        for name, unset, least, most in (
+            ("degree", "auto", 1, MOST_DEGREE),
+            ("steps", None, 1, MOST_STEPS),
+            ("random_state", None, 0, math.inf),
+        ):
+            if (value := getattr(self, name)) != unset:
+                require(f"{name}, unless {unset!r},", value, least, most, whole=True)
+        require("force_weight", self.force_weight, 0, MOST_WEIGHT)
+        require("prior", self.prior, 0, above=True)
+        require("learning_rate", self.learning_rate, 0, above=True)
+        require("validation", self.validation, 0, 0.5)
+
+    def _details(self) -> dict[str, object]:
+        size = f"{self.n_inputs_:,} inputs, {self.n_weights_:,} weights"
+        steps = f"step {self.best_step_:,} of {len(self.loss_history_) - 1:,}"
+        return {"network": f"{size}; {self.optimizer_}, {steps}"}

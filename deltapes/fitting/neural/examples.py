@@ -1,0 +1,84 @@
+"""Labelled frames as a network sees them: standardised inputs, energies and slopes."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from deltapes.arrays import Array, Mask
+from deltapes.basis.derivatives import design_matrix
+from deltapes.basis.monomials import Basis
+from deltapes.basis.program import compile_basis
+from deltapes.basis.variables import Variables, class_moments
+from deltapes.data.dataset import Dataset
+from deltapes.memory import require_memory
+from deltapes.molecule.geometry import distances, internal_directions
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """For each frame, a row of values and a row of slopes along each internal direction.
+
+    Inputs and energies have zero mean and unit deviation. Slopes are per ``σ / √2`` of
+    displacement, where σ is the deviation of the distances, so a diatomic's is d/d(r / σ).
+
+    Attributes
+    ----------
+    inputs : (frames, 1 + directions, inputs)
+    labels : (frames, 1 + directions)
+    has_slopes : (frames, directions)
+    weights : (frames,)
+    means, deviations : (inputs,), of the inputs before they were standardised
+    offset, scale : the same for the energies
+    """
+
+    inputs: Array
+    labels: Array
+    has_slopes: Mask
+    weights: Array
+    means: Array
+    deviations: Array
+    offset: float
+    scale: float
+
+    @classmethod
+    def of(cls, data: Dataset, weights: Array, basis: Basis, variables: Variables) -> Self:
+        rows = len(data) * (1 if data.forces is None else 3 * len(data.numbers) - 4)
+        # While they are packed in lanes, the inputs exist three times over.
+        require_memory(
+            3 * 8 * rows * len(basis),
+            "training this network",
+            "lower the degree, or use fewer frames",
+        )
+        directions = np.empty((len(data), 0, *data.shape[1:]))
+        labels = (data.energies - (median := np.median(data.energies)))[:, None]
+        if data.forces is not None:
+            each = np.arange(len(variables.pairs))
+            _, spreads = class_moments(distances(data.positions), each, weights)
+            directions = internal_directions(data.positions) * np.sqrt(np.mean(spreads**2) / 2)
+            slopes = -np.einsum("fdak,fak->fd", directions, np.nan_to_num(data.forces))
+            labels = np.hstack([labels, slopes])
+        has_slopes = directions.any(axis=(2, 3)) & data.has_forces[:, None]
+
+        tables, ones = compile_basis(basis, variables), np.ones(len(data))
+        inputs = design_matrix(*tables, data.positions, directions, ones)[1:].transpose(1, 2, 0)
+        means, deviations = class_moments(inputs[:, 0], np.arange(len(basis) - 1), weights)
+        # The variables have unit size, so an input with less spread than this is constant.
+        deviations = np.maximum(deviations, 1e-3)
+        inputs[:, 0] -= means
+        inputs /= deviations
+
+        labels[:, 0] -= (mean := np.average(labels[:, 0], weights=weights))
+        squares = np.average(labels**2, axis=0, weights=weights)
+        # Where the energies happen to agree, the slopes set the scale.
+        scale = math.sqrt(max(squares[0], 1e-6 * squares.mean()))
+        labels /= scale or 1
+        return cls(inputs, labels, has_slopes, weights, means, deviations, median + mean, scale)
+
+    def in_raw_units(self, layers: list[Array]) -> tuple[Array, ...]:
+        """Return layers that take the raw inputs, and give eV above the offset."""
+        first, *middle, last = layers
+        slopes = first[:, 1:] / self.deviations
+        first = np.column_stack([first[:, 0] - slopes @ self.means, slopes])
+        return first, *map(np.array, middle), last * self.scale

@@ -1,0 +1,34 @@
+"""The minima of a surface, which its guard must leave where they are."""
+
+import numpy as np
+from scipy.optimize import minimize
+
+from deltapes.arrays import Array, Indices
+from deltapes.core.limits import Limits
+from deltapes.core.term import Term
+
+
+def relax(term: Term, numbers: Indices, start: Array, reach: float = 20.0) -> Array:
+    """Return where a quick descent ends, converged or not, within ``reach`` (Å) of its start."""
+    (zero,) = term.energies(numbers, start[None])
+
+    def energy_and_gradient(x: Array) -> tuple[float, Array]:
+        result = term.run(numbers, x.reshape(1, -1, 3))
+        return result.energies[0] - zero, -result.forces.ravel()
+
+    box = np.add.outer(start.ravel(), [-reach, reach])
+    options = {"maxfun": 1000, "gtol": 1e-3, "ftol": 0}
+    end = minimize(energy_and_gradient, start.ravel(), jac=True, bounds=box, options=options)
+    return end.x.reshape(-1, 3)
+
+
+def trusted(term: Term, numbers: Indices, ends: Array, limits: Limits | None) -> Array:
+    """Return those ends of descents that lie within the limits, and that no guard has changed."""
+    inside = [limits is None or limits.first_outside(end[None]) < 0 for end in ends]
+    return ends[(term.run(numbers, ends, forces=False).activity == 0) & np.array(inside, bool)]
+
+
+def minima(term: Term, numbers: Indices, starts: Array, limits: Limits | None) -> Array:
+    """Return the trusted minima that lie downhill of some geometries, the lowest first."""
+    ends = trusted(term, numbers, np.array([relax(term, numbers, x, 1.0) for x in starts]), limits)
+    return ends[np.argsort(term.energies(numbers, ends))]

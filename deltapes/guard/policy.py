@@ -1,0 +1,111 @@
+"""Which guard a fit gets, and how it is built from the frames that the fit covers."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from deltapes.arrays import Array
+from deltapes.core.limits import Limits
+from deltapes.core.sums import Corrected
+from deltapes.core.term import Term
+from deltapes.guard.bonded import bonded_reference
+from deltapes.guard.guarded import Guarded
+from deltapes.guard.minima import minima
+from deltapes.guard.reactive import reactive_reference
+from deltapes.guard.reference import Reference
+from deltapes.molecule.bonds import is_connected
+from deltapes.molecule.molecule import Molecule
+from deltapes.molecule.rotors import find_rotors
+from deltapes.terms.coulomb import pair_strengths
+from deltapes.terms.formulas import MARGIN, TAIL, window
+from deltapes.units import WAVENUMBER
+
+#: A floor starts this far below the minimum, and ends so much lower still.
+FLOOR, FLOOR_TAIL = -10 * WAVENUMBER, 30 * WAVENUMBER
+
+
+def guard(term: Term, molecule: Molecule, positions: Array, *, is_correction: bool) -> Term:
+    """Return a fitted term with its guard. A correction only levels off beyond its data."""
+    if term.bounded:
+        return term
+    energies = term.energies(molecule.numbers, positions)
+    if not is_correction:
+        return _bounded(term, molecule, positions, energies)
+    zero = float(np.median(energies))
+    return Guarded(term, Reference(), zero, *window(energies - zero, 0.5), TAIL)
+
+
+def guard_sum(
+    term: Corrected, molecule: Molecule, positions: Array, limits: Limits | None, explained: bool
+) -> tuple[Term, Term]:
+    """Return a Δ-model with its guard, and its baseline as it stands within that.
+
+    A baseline that is bounded below keeps its own guard and its wider range, and the sum gets a
+    floor. Any other shares one guard with the correction. So does a user's baseline that has not
+    ``explained`` any of the labels.
+    """
+    if not (term.baseline.bounded and (term.baseline.built_in or explained)):
+        bare = term.unguarded()
+        energies = bare.energies(molecule.numbers, positions)
+        return _bounded(bare, molecule, positions, energies), term.baseline.unguarded()
+    term = replace(term, baseline=term.baseline.extended(molecule.numbers, positions))
+    return _floored(term, molecule, positions, limits), term.baseline
+
+
+def lowest_energy(term: Term) -> float | None:
+    """Return the minimum of a term that has a floor there; else None."""
+    return term.zero if isinstance(term, Guarded) and term.low_tail == FLOOR_TAIL else None
+
+
+def _bounded(bare: Term, molecule: Molecule, positions: Array, energies: Array) -> Guarded:
+    """Return a whole surface that is bounded below, and is itself on its data and its minima."""
+    numbers, limits = molecule.numbers, Limits.from_frames(molecule.pair_classes, positions)
+    # Hot data lie far above the minima. A descent that falls implausibly far has found a hole.
+    ends = minima(bare, numbers, positions[np.argsort(energies)[:3]], limits)
+    depths = energies.min() - bare.energies(numbers, ends)
+    ends = ends[depths < 3 * (np.median(energies) - energies.min())]
+    positions = np.concatenate([positions, ends])
+    energies = np.append(energies, bare.energies(numbers, ends))
+    if _keeps_its_bonds(molecule):
+        reference, zero = bonded_reference(molecule, positions, energies)
+        references = reference.energies(positions)
+        low, high = window(energies - zero - references, 0.1)
+        low_tail, start = TAIL, max(references.max(), MARGIN) * (1.5 + 20 / len(positions))
+    else:
+        zero = float(energies.min())
+        reference = reactive_reference(molecule, positions, energies - zero, bare.morse_range)
+        low, high = window(energies - zero, 0.1)
+        low_tail, start = TAIL, 0.45 * reference.height
+        if len(ends):
+            # U is flat around the lowest frames, so the clamp itself must stop at the minimum.
+            low, low_tail = FLOOR, FLOOR_TAIL
+    cores = np.column_stack([pair_strengths(numbers), limits.shortest])
+    return Guarded(bare, replace(reference, cores=cores), zero, low, high, low_tail, start)
+
+
+def _floored(term: Corrected, molecule: Molecule, positions: Array, limits: Limits | None) -> Term:
+    """Return the sum with a floor at its lowest minimum, since its parts' floors would add up."""
+    numbers, energies = molecule.numbers, term.energies(molecule.numbers, positions)
+    ranked = positions[np.argsort(energies)]
+    starts = [ranked[0], molecule.positions]
+    starts += [*ranked[1:3], *ranked[3 :: len(ranked) // 8 + 1]] if term.built_in else []
+    if not len(ends := minima(term, numbers, np.array(starts), limits)):
+        return term
+    # The correction's frames may all lie in one conformer, while the baseline knows a lower one.
+    for rotor in find_rotors(molecule):
+        turned = minima(term, numbers, rotor.turn(ends[0], np.array([120.0, 180, 240])), limits)
+        ends = np.concatenate([ends[:1], turned])
+        ends = ends[np.argsort(term.energies(numbers, ends))]
+    zero = min(energies.min(), *term.energies(numbers, ends[:1]))
+    # Or the baseline knows a lower isomer, where the correction may take any of its values.
+    if (deepest := lowest_energy(term.baseline)) is not None:
+        own = term.baseline.energies(numbers, minima(term.baseline, numbers, ends[:1], None))
+        if (gap := own.min(initial=np.inf) - deepest) < np.inf and gap > MARGIN:
+            zero -= gap + np.ptp(window(term.correction.energies(numbers, positions), 0.5))
+    return Guarded(term, Reference(), float(zero), FLOOR, 1e300, FLOOR_TAIL)
+
+
+def _keeps_its_bonds(molecule: Molecule) -> bool:
+    graph = molecule.graphs[0]
+    invariant = (graph[molecule.pair_symmetry] == graph).all()
+    return len(graph) == 1 or (len(molecule.graphs) == 1 and invariant and is_connected(graph))

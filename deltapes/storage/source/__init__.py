@@ -1,1 +1,0 @@
-"""A model as C or Fortran source."""

@@ -1,0 +1,60 @@
+"""The nodes of a model file of version 1, as today's types."""
+
+from dataclasses import replace
+from math import inf
+from typing import Any
+
+from deltapes.basis.variables import Distance, Morse
+from deltapes.core.potential import Surface
+from deltapes.core.sums import Corrected, Sum
+from deltapes.core.term import Term
+from deltapes.guard.guarded import Guarded
+from deltapes.molecule.state import State
+from deltapes.terms.calculator import Calculated
+
+
+def from_version_1(kind: str, parts: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """Return the type and the parts of a node whose own parts have been upgraded."""
+    match kind:
+        case "Variables":
+            morse_range = parts.pop("morse_range")
+            parts["transform"] = Distance() if morse_range == inf else Morse(morse_range)
+        case "Reference":
+            parts["wells"] = parts.pop("bowls")
+        case "Guarded":
+            parts["inner"] = _term(parts["inner"])
+        case "Reordered":
+            parts = {"term": _term(parts["potential"]), "order": parts["order"]}
+        case "Sum":
+            kind, parts["term"] = "Surface", _sum(*map(_term, parts.pop("terms")))
+        case "PIP" if "committee_" in parts:
+            # In place, since every sum that the polynomial is part of shares it.
+            vars(parts["polynomial_"])["uncertainty"] = parts.pop("committee_")
+        case "DeltaModel" if "surface_" in parts:
+            if isinstance(baseline := parts["baseline_"], Calculated):
+                parts["baseline_"] = Surface(baseline)
+            # Version 1 kept the parts of nested Δ-models in one flat sum.
+            parts["_used_low"] = [parts.pop("used_low_"), *getattr(baseline, "_used_low", [])]
+            term = _corrected(parts["surface_"].term, parts["_used_low"])
+            parts["surface_"] = replace(parts["surface_"], term=term)
+    if (record := parts.get("provenance_")) is not None:
+        charge = (record.charge or 0) if kind == "GroupPIP" else record.charge
+        parts["surface_"] = replace(parts["surface_"], state=State(charge, record.multiplicity))
+    return kind, parts
+
+
+def _term(part: Any) -> Term:
+    return part if isinstance(part, Term) else part._surface.term
+
+
+def _sum(*terms: Term) -> Term:
+    return terms[0] if len(terms) == 1 else Sum(terms)
+
+
+def _corrected(term: Any, used_low: list[bool]) -> Term:
+    if not used_low:
+        return term
+    if isinstance(term, Guarded):
+        return replace(term, inner=_corrected(term.inner, used_low))
+    *rest, last = term.terms
+    return Corrected(_corrected(_sum(*rest), used_low[1:]), last, used_low[0])

@@ -1,0 +1,1 @@
+"""What is evaluated: polynomials, networks, force fields and other terms of a surface."""

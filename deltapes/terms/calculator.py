@@ -1,0 +1,89 @@
+"""Any ASE calculator as a potential."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from ase import Atoms
+from sklearn.frozen import FrozenEstimator
+
+from deltapes.arrays import Array, Indices
+from deltapes.core.batch import Batch
+from deltapes.core.calculator import PotentialCalculator
+from deltapes.core.potential import Potential, Surface
+from deltapes.core.term import Result, Term
+from deltapes.errors import DataError, listed
+from deltapes.molecule.elements import formula
+from deltapes.molecule.state import State
+from deltapes.progress import progress
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Calculated(Term):
+    """An ASE calculator in one electronic state. It is trusted to be bounded below."""
+
+    method: Any
+    charge: int | None = None
+    multiplicity: int | None = None
+
+    bounded, built_in = True, False
+
+    def fill(self, numbers: Indices, positions: Array, result: Result) -> None:
+        state, failures = State(self.charge, self.multiplicity), {}
+        atoms = in_state(Atoms(numbers), state, self.method)
+        for frame in progress(range(len(positions)), "baseline"):
+            atoms.positions = positions[frame]
+            try:
+                if result.forces is not None:
+                    result.forces[frame] = self.method.get_forces(atoms)
+                result.energies[frame] = self.method.get_potential_energy(atoms)
+            except Exception as error:
+                failures[frame] = error
+        if failures:
+            first = next(iter(failures.values()))
+            raise DataError(
+                f"{type(self.method).__name__} failed on {len(failures)} of {len(positions)} "
+                f"frames ({listed(failures)}): {first}"
+            ) from first
+
+    def prepared(self, batch: Batch) -> Term:
+        return replace(self, **batch.state.info) if batch.state.info else self  # type: ignore[arg-type]
+
+    def __repr__(self) -> str:
+        return f"{type(self.method).__name__} (an ASE calculator)"
+
+
+def in_state(atoms: Atoms, state: State, calculator: Any) -> Atoms:
+    """Return a copy that states its charge and spin in each way that calculators read them."""
+    settings = getattr(calculator, "parameters", None) or {}
+    own = State(settings.get("charge"), settings.get("multiplicity", settings.get("mult")))
+    if isinstance(calculator, PotentialCalculator):
+        own = calculator.potential._surface.state
+    state = state.agreed(own, "the molecule", "the calculator")
+    unpaired = (atoms.numbers.sum() - (charge := state.charge or 0)) % 2
+    if unpaired and not state.info:
+        raise DataError(
+            f"{formula(atoms.numbers)} is an ion or a radical, and the calculator must know which: "
+            "give the data their charge=, 0 for a radical"
+        )
+    multiplicity = int(state.multiplicity or 1 + unpaired)
+    atoms = atoms.copy()
+    atoms.info.update(charge=charge, multiplicity=multiplicity, spin=multiplicity)
+    # On one atom, the sums are exact: some calculators truncate them to integers.
+    first = np.arange(len(atoms)) == 0
+    atoms.set_initial_charges(first * float(charge))
+    atoms.set_initial_magnetic_moments(first * float(multiplicity - 1))
+    return atoms
+
+
+def as_potential(baseline: Any) -> Potential:
+    """Return a potential or an ASE calculator as a potential."""
+    if isinstance(baseline, FrozenEstimator):
+        return as_potential(baseline.estimator)
+    if isinstance(baseline, PotentialCalculator):
+        return baseline.potential
+    if isinstance(baseline, Potential):
+        return baseline
+    if hasattr(baseline, "get_forces") and not isinstance(baseline, type | Atoms):
+        return Surface(Calculated(baseline))
+    raise DataError(f"expected a potential or an ASE calculator, not {baseline!r}")

@@ -1,0 +1,1 @@
+"""Polynomials on bonded groups, which transfer from one molecule to another."""

@@ -1,0 +1,109 @@
+"""A sum of polynomials over subsets of the atoms, such as bonded groups or pairs of monomers."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from deltapes.arrays import Array, Indices
+from deltapes.backends.jit import kernel
+from deltapes.backends.simd import LANES, aligned_zeros
+from deltapes.basis.kernels import energy_block, force_block
+from deltapes.basis.program import Form, Program
+from deltapes.core.term import NO_FORCES, Result, Term
+from deltapes.terms.polynomial import Polynomial
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Subsets(Term):
+    """``V = Σ p(x[subset])``, with eight subsets of a kind in the SIMD lanes.
+
+    Attributes
+    ----------
+    polynomials : the p of each kind of subset
+    members : for each kind, the atoms (subsets, size) in the order that its p takes them
+    """
+
+    polynomials: tuple[Polynomial, ...]
+    members: tuple[Indices, ...]
+
+    def fill(self, numbers: Indices, positions: Array, result: Result) -> None:
+        result.energies += self.shares(positions, result.forces).sum(axis=1)
+
+    def shares(self, positions: Array, forces: Array | None, weights: Any = None) -> Array:
+        """Return each atom's equal share (frames, atoms) of its subsets' energies.
+
+        Any ``forces`` gain those of ``Σ weights·shares``. The weights are 1 unless they are given.
+        """
+        shares, weights = (
+            np.zeros(positions.shape[:2]),
+            np.empty((0, 0)) if weights is None else weights,
+        )
+        _add(*self._tables, positions, shares, weights, NO_FORCES if forces is None else forces)
+        return shares
+
+    @cached_property
+    def _tables(self) -> tuple[Any, Indices, Indices]:
+        """The polynomials' joined tables with their starts and sizes, the runs, and the members."""
+        programs, forms, _ = zip(*(each.tables for each in self.polynomials), strict=True)
+        rows = [(*program[:3], *form[:5]) for program, form in zip(programs, forms, strict=True)]
+        starts = np.cumsum([[0] * 8, *(list(map(len, row)) for row in rows)], axis=0)
+        sizes, offsets = np.array([p.size for p in programs]), np.array([f.offset for f in forms])
+        ends = np.cumsum([each.size for each in self.members])
+        runs = [
+            (each.shape[1], end - each.size, end)
+            for each, end in zip(self.members, ends, strict=True)
+        ]
+        packed = starts, sizes, offsets, *map(np.concatenate, zip(*rows, strict=True))
+        return packed, np.array(runs), np.concatenate(self.members, axis=None).astype(np.uint32)
+
+
+@kernel
+def _unpack(packed: Any, kind: int) -> tuple[Program, Form]:
+    starts, sizes, offsets, pairs, morse, steps, panels, lefts, tiles, places, entries = packed
+    a, b = starts[kind], starts[kind + 1]
+    program = Program(pairs[a[0] : b[0]], morse[a[1] : b[1]], steps[a[2] : b[2]], sizes[kind])
+    dense = panels[a[3] : b[3]], lefts[a[4] : b[4]], tiles[a[5] : b[5]]
+    return program, Form(*dense, places[a[6] : b[6]], entries[a[7] : b[7]], offsets[kind])
+
+
+@kernel
+def _add(
+    packed: Any,
+    runs: Indices,
+    members: Indices,
+    x: Array,
+    shares: Array,
+    weights: Array,
+    forces: Array,
+) -> None:
+    """``runs`` has the rows (size, start, stop): where each kind lies in the flat ``members``."""
+    most, width = packed[1].max(), 3 * runs[:, 0].max()
+    nodes, adjoints, slopes = aligned_zeros(most), aligned_zeros(most), aligned_zeros(most)
+    block, pulls, sums = aligned_zeros(width), aligned_zeros(width), aligned_zeros(1)
+    for run in range(len(runs)):
+        size, first, stop = runs[run, 0], runs[run, 1], runs[run, 2]
+        program, form = _unpack(packed, run)
+        own_adjoints, part = adjoints[: program.size], 1 / size
+        for frame in range(len(x)):
+            for start in range(first, stop, LANES * size):
+                for lane in range(LANES):
+                    group = min(start + lane * size, stop - size)
+                    for place in range(size):
+                        atom = members[group + place]
+                        for c in range(3):
+                            block[3 * place + c, lane] = x[frame, atom, c]
+                if len(forces):
+                    force_block(program, form, block, nodes, slopes, sums, own_adjoints, pulls)
+                else:
+                    energy_block(program, form, block, nodes, slopes, sums)
+                for lane in range(min(LANES, (stop - start) // size)):
+                    group, weight = start + lane * size, 0.0 if len(weights) else 1.0
+                    for place in range(size if len(weights) else 0):
+                        weight += part * weights[frame, members[group + place]]
+                    for place in range(size):
+                        atom = members[group + place]
+                        shares[frame, atom] += part * (sums[0, lane] + form.offset)
+                        for c in range(3 if len(forces) else 0):
+                            forces[frame, atom, c] += weight * pulls[3 * place + c, lane]

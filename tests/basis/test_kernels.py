@@ -1,0 +1,94 @@
+import numpy as np
+import pytest
+from ase.build import molecule
+from hypothesis import given
+from hypothesis import strategies as st
+
+import deltapes as dp
+from deltapes.basis.monomials import full_basis, rows_of
+from deltapes.basis.variables import Morse, Variables
+from deltapes.core.potential import Surface
+from deltapes.molecule.geometry import atom_pairs
+from deltapes.terms.polynomial import Polynomial
+
+CASES = [("H2", 9), ("H2O", 1), ("HCN", 5), ("CH4", 5), ("CH3CH2OH", 4)]
+
+
+def random_polynomial(name, degree, frames):
+    atoms, rng = molecule(name), np.random.default_rng(1)
+    found = dp.Molecule.from_atoms(atoms)
+    positions = atoms.positions + rng.normal(0, 0.08, (max(frames, 30), len(atoms), 3))
+    variables = Variables.from_frames(
+        found.pair_classes, positions, np.ones(len(positions)), Morse(1.1)
+    )
+    basis = full_basis(found.pair_symmetry, degree)
+    coefficients = rng.normal(size=len(basis)) * 0.2**basis.degrees
+    return Polynomial(basis, variables, coefficients, -3.0), found, positions[:frames]
+
+
+def slow_terms(polynomial, positions):
+    """The obvious twin of the kernels. It takes complex positions, for exact derivatives."""
+    basis, variables = polynomial.basis, polynomial.variables
+    first, second = atom_pairs(positions.shape[1]).T
+    r = np.sqrt(((positions[:, first] - positions[:, second]) ** 2).sum(axis=-1))
+    z = (np.exp(-r / variables.transform.range) - variables.mean) / variables.deviation
+    sums = np.zeros((basis.orbit.max() + 1, len(z)), dtype=z.dtype)
+    for orbit, monomial in zip(basis.orbit, rows_of(basis.monomials), strict=True):
+        sums[orbit] += z[:, monomial].prod(axis=1)
+    return np.array([sums[list(term)].prod(axis=0) for term in rows_of(basis.terms)])
+
+
+@pytest.mark.parametrize(("name", "degree"), CASES)
+def test_every_kernel_agrees_with_the_slow_twin(name, degree):
+    polynomial, found, x = random_polynomial(name, degree, frames=11)
+    terms = slow_terms(polynomial, x)
+    energies = polynomial.coefficients @ terms - 3.0
+    nudged = x[:, None] + 1e-30j * np.eye(x[0].size).reshape(-1, *x[0].shape)
+    slopes = polynomial.coefficients @ slow_terms(polynomial, nudged.reshape(-1, *x[0].shape))
+    forces = -slopes.imag.reshape(x.shape) / 1e-30
+    close = {"rtol": 1e-10, "atol": 1e-10}
+    np.testing.assert_allclose(polynomial.term_values(x), terms, **close)
+    for part in (slice(None), slice(3, 4)):
+        ours = Surface(polynomial).compute(found.numbers, x[part])
+        np.testing.assert_allclose(ours[0], energies[part], **close)
+        np.testing.assert_allclose(ours[1], forces[part], **close)
+        np.testing.assert_allclose(
+            polynomial.energies(found.numbers, x[part]), energies[part], **close
+        )
+
+
+@pytest.mark.parametrize(("name", "degree"), CASES)
+def test_hessian_agrees_with_differences_of_the_forces(name, degree):
+    polynomial, found, (x,) = random_polynomial(name, degree, frames=1)
+    numerical = dp.Term.hessians(polynomial, found.numbers, x[None])
+    analytic = polynomial.hessians(found.numbers, x[None])
+    assert np.abs(analytic - numerical).max() < 1e-6 * np.abs(numerical).max()
+
+
+@given(st.permutations(range(1, 5)), st.integers(0, 2**16))
+def test_invariance_under_permutation_rotation_and_translation(hydrogens, seed):
+    polynomial, found, x = random_polynomial("CH4", 4, frames=2)
+    rng, order = np.random.default_rng(seed), [0, *hydrogens]
+    turn = np.linalg.qr(rng.normal(size=(3, 3)))[0]
+    energies, forces = Surface(polynomial).compute(found.numbers, x)
+    moved = Surface(polynomial).compute(found.numbers, x[:, order] @ turn + rng.normal(size=3))
+    np.testing.assert_allclose(moved[0], energies, atol=1e-10)
+    np.testing.assert_allclose(moved[1], forces[:, order] @ turn, atol=1e-9)
+
+
+def test_threads_change_nothing(monkeypatch):
+    polynomial, found, x = random_polynomial("CH4", 3, frames=3001)
+    results = []
+    for threads in "13":
+        monkeypatch.setenv("DELTAPES_NUM_THREADS", threads)
+        results.append(Surface(polynomial).compute(found.numbers, x))
+    np.testing.assert_array_equal(results[0][0], results[1][0])
+    np.testing.assert_array_equal(results[0][1], results[1][1])
+
+
+def test_the_vector_exponential_holds_at_any_distance():
+    polynomial, found, _ = random_polynomial("H2", 2, frames=1)
+    x = np.zeros((40, 2, 3))
+    x[:, 1, 0] = np.geomspace(1e-3, 1e9, 40)
+    expected = polynomial.coefficients @ slow_terms(polynomial, x) - 3.0
+    np.testing.assert_allclose(polynomial.energies(found.numbers, x), expected, rtol=1e-13)

@@ -1,0 +1,148 @@
+import logging
+
+import numpy as np
+import pytest
+from ase import Atoms
+from surfaces import Springs, labelled
+
+import deltapes as dp
+from deltapes import PIP
+from deltapes.fitting import held_out, least_squares
+from deltapes.units import BOHR, WAVENUMBER
+
+
+def test_without_a_ridge_the_fit_is_lstsq_on_cartesian_rows_in_atomic_units():
+    data = labelled("HCN", 30)
+    model = PIP(2, ridge=0, guard=False).fit(data)
+    values = model.polynomial_.term_values
+    moves = 1e-5 * np.eye(9).reshape(9, 3, 3)
+    slopes = [(values(data.positions + m) - values(data.positions - m)) / 2e-5 for m in moves]
+    design = np.hstack([values(data.positions), *(BOHR * each for each in slopes)]).T
+    targets = np.append(data.energies + 4200, -BOHR * data.forces.reshape(-1, 9).T)
+    expected = design[:30] @ np.linalg.lstsq(design, targets)[0] - 4200
+    np.testing.assert_allclose(model.energy(data), expected, rtol=0, atol=1e-8)
+
+
+def test_weights_are_repeated_frames():
+    data, repeats = labelled(frames=20), np.arange(20) % 3
+    weighted = PIP(3, ridge=1e-4).fit(data, sample_weight=repeats)
+    repeated = PIP(3, ridge=1e-4).fit(data[np.repeat(np.arange(20), repeats)])
+    x = data.positions[repeats > 0]
+    np.testing.assert_allclose(weighted.energy(x), repeated.energy(x), rtol=0, atol=1e-9)
+
+
+def test_energy_weighting_is_that_of_msa():
+    data = labelled()
+    factors = 0.1 / (0.1 + data.energies - data.energies.min())
+    ours = PIP(2, ridge=0, energy_weighting=0.1).fit(data)
+    by_hand = PIP(2, ridge=0).fit(data, sample_weight=factors**2)
+    np.testing.assert_allclose(ours.energy(data), by_hand.energy(data), rtol=0, atol=1e-9)
+    assert np.abs(ours.energy(data) - PIP(2, ridge=0).fit(data).energy(data)).max() > 1e-4
+
+
+def test_frames_without_forces_count_by_their_energies():
+    data, test = labelled(frames=12), labelled(seed=1, spread=0.03)
+    some = data.replace(forces=[f if i % 2 else None for i, f in enumerate(data.forces)])
+    errors = [PIP(4).fit(d).evaluate(test).rmse for d in (data, some, data.without_forces())]
+    assert errors == sorted(errors)
+    ignoring = PIP(4, force_weight=0).fit(data).evaluate(test).rmse
+    assert ignoring == pytest.approx(errors[2])
+
+
+def test_linear_frames_and_more_terms_than_rows():
+    line = np.zeros((15, 3, 3))
+    line[:, 1:, 2] = np.random.default_rng(0).normal([1.17, -1.17], 0.04, (15, 2))
+    springs = Springs(Atoms("CO2", line.mean(axis=0)))
+    data = dp.Dataset("CO2", line, *springs.compute(None, line))
+    for ridge in (0, "auto"):
+        assert PIP(6, ridge=ridge).fit(data).evaluate(data).force_mae < 2
+
+
+def test_blocks_and_the_downhill_search_find_the_same_fit(monkeypatch):
+    data, test = labelled("NH3", 100), labelled("NH3", seed=1, spread=0.04)
+    whole = PIP(4, ridge=1e-6, guard=False).fit(data)
+    monkeypatch.setattr(least_squares, "BLOCK_BYTES", 20_000)
+    monkeypatch.setattr(held_out, "MANY_TERMS", 10)
+    streamed = PIP(4, ridge=1e-6, guard=False).fit(data)
+    np.testing.assert_allclose(streamed.energy(test), whole.energy(test), rtol=0, atol=1e-9)
+    assert PIP(4, guard=False).fit(data).evaluate(test).rmse < 1.5 * whole.evaluate(test).rmse
+
+
+def test_the_automatic_ridge_tames_noisy_labels():
+    data, test = labelled("NH3", 70).without_forces(), labelled("NH3", seed=1, spread=0.04)
+    noisy = data.replace(energies=data.energies + np.random.default_rng(0).normal(0, 0.01, 70))
+    automatic, free = (PIP(4, ridge=ridge, guard=False).fit(noisy) for ridge in ("auto", 0))
+    assert automatic.evaluate(test).rmse < 0.7 * free.evaluate(test).rmse
+    again = PIP(4, ridge=automatic.ridge_, guard=False).fit(noisy)
+    np.testing.assert_allclose(again.energy(test), automatic.energy(test), rtol=0, atol=1e-9)
+
+
+def test_a_few_absurd_energies_do_not_ruin_the_fit(caplog):
+    data, test = labelled("CH4", 400), labelled("CH4", seed=1, spread=0.04)
+    positions, energies, forces = data.positions.copy(), data.energies.copy(), data.forces.copy()
+    positions[:4, 1] = positions[:4, 2] + 0.07
+    energies[:4] += 1e6 * WAVENUMBER
+    forces[:4, 1], forces[:4, 2] = 600, -600
+    spoiled = data.replace(positions=positions, energies=energies, forces=forces)
+    with caplog.at_level(logging.WARNING):
+        model = PIP(4).fit(spoiled)
+    assert model.evaluate(test).rmse < 2 * PIP(4).fit(data).evaluate(test).rmse
+    assert "4 of 400 frames" in caplog.text
+    assert "4 damped" in str(model)
+    with pytest.warns(dp.ExtrapolationWarning):
+        bands = model.evaluate(spoiled).bands
+    assert bands[50_000, np.inf].frames == 4
+    assert bands[0, 5000].rmse < 10
+
+
+@pytest.mark.parametrize(
+    ("symbols", "degree", "message"),
+    [("H9", 8, "177,232,627 monomials"), ("HCNOFSPLiBe", 7, "GB of memory")],
+)
+def test_a_fit_too_large_is_refused(symbols, degree, message):
+    positions = np.random.default_rng(0).uniform(0, 4, (5, 9, 3))
+    with pytest.raises(dp.DataError, match=f"{message}.*lower the degree"):
+        PIP(degree, symmetry="full").fit(dp.Dataset(symbols, positions, np.arange(5.0)))
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"degree": 0},
+        {"degree": 2.5},
+        {"morse_range": -1},
+        {"force_weight": -1},
+        {"ridge": "big"},
+        {"energy_weighting": 0},
+    ],
+)
+def test_bad_settings_are_named(setting):
+    with pytest.raises(dp.DataError, match=next(iter(setting))):
+        PIP(**{"degree": 2} | setting).fit(labelled())
+
+
+def test_bad_arguments_to_fit():
+    data = labelled()
+    with pytest.raises(dp.DataError, match="needs a Dataset"):
+        PIP(2).fit(data.positions)
+    with pytest.raises(dp.DataError, match="at least two frames"):
+        PIP(2).fit(data[:1])
+    with pytest.raises(dp.DataError, match="60 frames"):
+        PIP(2).fit(data, sample_weight=[1, 2])
+
+
+def test_a_constant_target_gives_a_constant():
+    data = labelled().without_forces().replace(energies=np.full(60, -7.0))
+    model = PIP(3).fit(data)
+    np.testing.assert_allclose(model.energy(data), -7.0, rtol=0, atol=1e-12)
+
+
+def test_uncertainty_is_calibrated_and_rises_outside_the_data():
+    train, test = labelled("NH3", 2500).without_forces().split(2000)
+    model = PIP(4).fit(train)
+    deviations = model.uncertainty(test)
+    errors = model.compute(test.numbers, test.positions)[0] - test.energies
+    assert 0.90 < np.mean(np.abs(errors) < 2 * deviations) < 0.98
+    ranked = errors[np.argsort(deviations)]
+    assert ranked[-200:].std() > 2 * ranked[:200].std()
+    assert model.uncertainty(1.3 * test.positions[0]) > 10 * np.median(deviations)

@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+from ase.build import molecule
+from surfaces import Springs, labelled
+
+import deltapes as dp
+from deltapes import PIP, DeltaModel
+from deltapes.fitting.task import prepare
+from deltapes.units import BOHR, HARTREE, KCAL_PER_MOL
+
+WITH_FORCES = [
+    "ethanol-b3lyp",
+    "ethanol-ccsdt",
+    "rmd17-ethanol-train",
+    "rmd17-aspirin-train",
+    "formaldehyde-b3lyp",
+    "formaldehyde-ccsdt",
+    "methane",
+    "n-methylacetamide",
+    "butane",
+    "dodecane",
+    "h2plus-exact",
+]
+
+
+def check(data):
+    prepare(PIP(1), data, None, check=True)
+
+
+@pytest.mark.parametrize(
+    ("factor", "message"),
+    [
+        (-1, r"point uphill \(slope -1.0.*gradients=True"),
+        (BOHR, r"1.\d+ times.*eV/bohr"),
+        (BOHR / HARTREE, "hartree/bohr"),
+        (-BOHR / HARTREE, "uphill.*hartree/bohr"),
+        (1 / KCAL_PER_MOL, "kcal/mol/Å"),
+        (0, "are zero"),
+    ],
+)
+def test_wrong_forces_are_named(factor, message):
+    data = labelled(frames=30)
+    data = data.replace(forces=factor * data.forces)
+    with pytest.raises(dp.DataError, match=message):
+        PIP(3).fit(data)
+    assert PIP(3, check_labels=False).fit(data).n_terms_ == 13
+
+
+def test_positions_in_bohr_are_named():
+    data = labelled("HCOOH").without_forces()
+    with pytest.raises(dp.DataError, match="length_unit='bohr'"):
+        PIP(2).fit(data.replace(positions=data.positions / BOHR))
+
+
+@pytest.mark.parametrize("name", ["hydronium", "h2co-hcoh", "ochco-cation"])
+def test_public_sets_of_energies_pass(name, public_data):
+    data = dp.datasets.load(name)
+    tasks = [prepare(PIP(1), part, None, check=True) for part in (data, data[:25], data[-25:])]
+    assert all(task.undamped.all() for task in tasks)
+
+
+def test_a_high_level_in_other_units_is_named():
+    low, high = labelled(), labelled(seed=1, stiffness=1.05)
+    wrong = high.replace(energies=high.energies / KCAL_PER_MOL, forces=high.forces / KCAL_PER_MOL)
+    with pytest.raises(dp.DataError, match=r"2\d.\d times.*energy_unit='kcal/mol'"):
+        DeltaModel(PIP(3).fit(low), PIP(2)).fit(wrong)
+
+
+def test_gradients_in_the_low_labels_are_named():
+    low, high = labelled(), labelled(stiffness=1.05)
+    with pytest.raises(dp.DataError, match="sign of gradients"):
+        DeltaModel(PIP(3).fit(low), PIP(2)).fit(high, low=low.replace(forces=-low.forces))
+
+
+@pytest.mark.parametrize("stiffness", [None, 2.0, 5.0, 1 + 1e-7])
+def test_any_baseline_may_have_any_slope(stiffness):
+    baseline = dp.Coulomb() if stiffness is None else Springs(molecule("H2O"), stiffness)
+    data = labelled()
+    assert DeltaModel(baseline, PIP(5)).fit(data).evaluate(data).rmse < 5
+
+
+@pytest.mark.parametrize("name", WITH_FORCES)
+def test_public_sets_pass_and_their_spoiled_copies_do_not(name, public_data):
+    data = dp.datasets.load(name)
+    rng = np.random.default_rng(0)
+    for part in [
+        data,
+        data[:25],
+        data[-25:],
+        *(data[rng.permutation(len(data))[:25]] for _ in range(3)),
+    ]:
+        check(part)
+    for factor in (-1, BOHR):
+        with pytest.raises(dp.DataError):
+            check(data.replace(forces=factor * data.forces))

@@ -1,0 +1,91 @@
+"""A fitter and its term, written as a user would, with no change to the package."""
+
+import subprocess
+import sys
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from ase.build import molecule
+from ase.optimize import BFGS
+from surfaces import labelled, numerical_forces
+
+import deltapes as dp
+from deltapes.units import WAVENUMBER
+
+
+@dataclass(frozen=True, eq=False)
+class PairPowers(dp.Term):
+    """``V = offset + Σ c·rⁿ`` over all pairs, for n = 1, 2, …"""
+
+    pairs: np.ndarray
+    coefficients: np.ndarray
+    offset: float
+
+    def fill(self, numbers, positions, result):
+        for (i, j), own in zip(self.pairs, self.coefficients, strict=True):
+            arms, curve = positions[:, i] - positions[:, j], np.polynomial.Polynomial([0, *own])
+            r = np.linalg.norm(arms, axis=1)
+            result.energies += curve(r)
+            if result.forces is not None:
+                result.forces[:, i] -= (pull := (curve.deriv()(r) / r)[:, None] * arms)
+                result.forces[:, j] += pull
+        result.energies += self.offset
+
+
+class PairFit(dp.Fitter):
+    def __init__(self, degree=3):
+        self.degree = degree
+
+    def _fit_term(self, task):
+        pairs, x = np.transpose(np.triu_indices(len(task.target.numbers), 1)), task.target.positions
+        r = np.linalg.norm(x[:, pairs[:, 0]] - x[:, pairs[:, 1]], axis=-1)
+        powers = (r[..., None] ** np.arange(1, self.degree + 1)).reshape(len(r), -1)
+        design = np.column_stack([powers, np.ones(len(r))])
+        *values, offset = np.linalg.lstsq(design, task.target.energies)[0]
+        self.n_terms_ = len(values)
+        return PairPowers(pairs, np.reshape(values, (len(pairs), -1)), float(offset))
+
+
+class Tagged(dp.PIP):
+    def tag(self):
+        return "mine"
+
+
+@pytest.fixture(scope="module")
+def levels():
+    return dp.PIP(5).fit(labelled(frames=200, spread=0.07)), labelled(frames=200, stiffness=1.1)
+
+
+def test_it_corrects_a_baseline_is_stored_and_runs_in_ase(levels, tmp_path):
+    baseline, high = levels
+    dp.DeltaModel(baseline, PairFit()).fit(high[:150]).save(tmp_path / "model.h5")
+    model = dp.load(tmp_path / "model.h5")
+    report = model.evaluate(high[150:])
+    assert report.rmse < report.baseline.rmse / 20
+    assert (type(model.correction_), model.correction_.n_terms_) == (PairFit, 9)
+    atoms = molecule("H2O", calculator=model.calculator())
+    atoms.rattle(0.03)
+    np.testing.assert_allclose(atoms.get_forces(), numerical_forces(model, atoms), atol=1e-5)
+    assert BFGS(atoms, logfile=None).run(fmax=1e-4, steps=100)
+    assert atoms.get_potential_energy() == pytest.approx(-4200, abs=2e-3)
+
+
+@pytest.mark.filterwarnings("ignore::deltapes.ExtrapolationWarning")
+def test_it_is_guarded_alone_and_as_a_correction(levels):
+    baseline, high = levels
+    for model in (PairFit(), dp.DeltaModel(baseline, PairFit())):
+        holes = dp.analysis.find_holes(model.fit(high), samples=2000, minimisations=5)
+        assert holes.geometries
+        assert holes.lowest > -50 * WAVENUMBER
+
+
+def test_without_its_class_a_subclass_opens_as_its_base_and_a_new_term_is_named(levels, tmp_path):
+    (tagged := Tagged(2).fit(levels[1])).save(tmp_path / "tagged.h5")
+    PairFit().fit(levels[1]).save(tmp_path / "pairs.h5")
+    assert dp.load(tmp_path / "tagged.h5").tag() == "mine"
+    code = "import deltapes as dp; m = dp.load('tagged.h5'); print(type(m).__name__, m.n_terms_)"
+    command = [sys.executable, "-c", f"{code}; dp.load('pairs.h5')"]
+    run = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8")
+    assert run.stdout.split() == ["PIP", str(tagged.n_terms_)]
+    assert "import the module that defines it" in run.stderr
