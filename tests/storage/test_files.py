@@ -11,7 +11,7 @@ import deltapes as dp
 from deltapes import PIP, DeltaModel
 from deltapes.storage import nodes
 
-VERSION_1 = Path(__file__).with_name("version-1")
+STORED = sorted(Path(__file__).parent.glob("version-*/*.h5"))
 
 
 @pytest.fixture
@@ -127,8 +127,8 @@ def test_newer_and_other_files_say_what_they_are(saved, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::deltapes.ExtrapolationWarning")
-@pytest.mark.parametrize("path", sorted(VERSION_1.glob("*.h5")), ids=lambda path: path.stem)
-def test_version_1_files_give_the_same_numbers(path):
+@pytest.mark.parametrize("path", STORED, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_files_of_each_version_give_the_same_numbers(path):
     """Never write these files again: they stand for what users have stored."""
     model, expected = dp.load(path), dp.read(path.with_suffix(".npz"))
     energies, forces = model.energy_and_forces(expected)
