@@ -169,6 +169,22 @@ def test_failed_frames_and_an_unknown_charge_are_named():
         DeltaModel(EMT(), PIP(1)).fit(labelled(Atoms("OH", [(0, 0, 0), (1, 0, 0)])))
 
 
+class Fragile(Charged):
+    """Fails on any bond that is much longer or shorter than those of the data."""
+
+    def calculate(self, atoms, properties, system_changes):
+        if np.abs(atoms.get_distances(0, [1, 2]) - 0.97).max() > 0.25:
+            raise RuntimeError("SCF not converged")
+        super().calculate(atoms, properties, system_changes)
+
+
+def test_a_calculator_that_fails_beyond_the_data_leaves_the_minimum_alone():
+    data = labelled(frames=40, stiffness=1.1)
+    hot = data[data.energies > np.median(data.energies)].replace(charge=0, multiplicity=1)
+    model = DeltaModel(Fragile(), PIP(3)).fit(hot)
+    assert model.energy(molecule("H2O")) == pytest.approx(-4200, abs=5e-3)
+
+
 @pytest.mark.parametrize("name", ["H2CO", "CH3OH", "HCCH"])
 def test_low_may_be_turned_and_reordered_frame_by_frame(name):
     atoms = molecule(name.replace("HCCH", "C2H2"))

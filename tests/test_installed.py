@@ -8,7 +8,7 @@ import pytest
 
 SCRIPT = """
 import deltapes as dp
-from deltapes import jit
+from deltapes.backends import jit
 assert dp.__file__.startswith({site!r})
 assert "NullCache" in type(jit.kernel(jit.thread_count)._cache).__name__
 data = dp.datasets.load("h3o-b3lyp")

@@ -20,14 +20,10 @@ from deltapes.files import geometry_format
 class Reading:
     """How to read data files."""
 
-    energy_unit: Annotated[
-        str | None, about("Such as hartree or kcal/mol, where the file does not say.")
-    ] = None
+    energy_unit: Annotated[str | None, about("Such as hartree, if the file does not say.")] = None
     length_unit: Annotated[str | None, about("Such as bohr.")] = None
     force_unit: Annotated[str | None, about("Such as hartree/bohr.")] = None
-    gradients: Annotated[
-        bool | None, about("Whether the file's vectors are gradients, and not forces.")
-    ] = None
+    gradients: Annotated[bool | None, about("The vectors are gradients, and not forces.")] = None
     energies: Annotated[Path | None, about("A separate file of energies.")] = None
     forces: Annotated[Path | None, about("A separate file of forces.")] = None
     symbols: Annotated[str | None, about("The two atoms of a diatomic's table, such as HF.")] = None

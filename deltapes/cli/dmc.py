@@ -18,9 +18,7 @@ def dmc(
     walkers: Annotated[int, about("The size of the population.")] = 5000,
     steps: Annotated[int, about("The number of steps.")] = 5000,
     timestep_au: Annotated[float, about("The step in imaginary time, in atomic units.")] = 10.0,
-    equilibration: Annotated[
-        int | None, about("How many steps to leave out; by default a fifth.")
-    ] = None,
+    equilibration: Annotated[int | None, about("Steps to leave out; by default a fifth.")] = None,
     mass: options.Masses = None,
     checkpoint: Annotated[
         Path | None, about("A file to keep the run in, and to go on from if it exists.")

@@ -24,9 +24,7 @@ def fit(
     ] = None,
     test: Annotated[float, about("The fraction of frames to hold out and report errors on.")] = 0.0,
     symmetry: Annotated[str, about('"auto", "full", or block sizes such as "4 1".')] = "auto",
-    max_terms: Annotated[
-        int | None, about("Keep only so many terms, those that matter most.")
-    ] = None,
+    max_terms: Annotated[int | None, about("Keep only so many terms, the most useful.")] = None,
     morse_range: Annotated[
         Literal["auto"] | float | None, about('In Å, or "auto"; by default 2 bohr.')
     ] = None,

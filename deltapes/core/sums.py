@@ -75,7 +75,7 @@ class Corrected(Additive):
         return own if inherited is None else own + inherited
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Reordered(Term):
     """A term whose atom i is atom ``order[i]`` of the positions."""
 
@@ -101,6 +101,9 @@ class Reordered(Term):
 
     def _moved(self, numbers: Indices, positions: Array) -> tuple[Indices, Array]:
         return numbers[self.order], positions.take(self.order, axis=1)
+
+    def __repr__(self) -> str:
+        return repr(self.term)
 
 
 @kernel

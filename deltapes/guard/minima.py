@@ -1,11 +1,14 @@
 """The minima of a surface, which its guard must leave where they are."""
 
+from contextlib import suppress
+
 import numpy as np
 from scipy.optimize import minimize
 
 from deltapes.arrays import Array, Indices
 from deltapes.core.limits import Limits
 from deltapes.core.term import Term
+from deltapes.errors import DataError
 
 
 def relax(term: Term, numbers: Indices, start: Array, reach: float = 20.0) -> Array:
@@ -13,8 +16,10 @@ def relax(term: Term, numbers: Indices, start: Array, reach: float = 20.0) -> Ar
     (zero,) = term.energies(numbers, start[None])
 
     def energy_and_gradient(x: Array) -> tuple[float, Array]:
-        result = term.run(numbers, x.reshape(1, -1, 3))
-        return result.energies[0] - zero, -result.forces.ravel()
+        with suppress(DataError):
+            result = term.run(numbers, x.reshape(1, -1, 3))
+            return result.energies[0] - zero, -result.forces.ravel()
+        return 10.0, np.zeros_like(x)  # Where a calculator fails, the descent steps back.
 
     box = np.add.outer(start.ravel(), [-reach, reach])
     options = {"maxfun": 1000, "gtol": 1e-3, "ftol": 0}
@@ -30,5 +35,10 @@ def trusted(term: Term, numbers: Indices, ends: Array, limits: Limits | None) ->
 
 def minima(term: Term, numbers: Indices, starts: Array, limits: Limits | None) -> Array:
     """Return the trusted minima that lie downhill of some geometries, the lowest first."""
-    ends = trusted(term, numbers, np.array([relax(term, numbers, x, 1.0) for x in starts]), limits)
+    ends = starts[:0]
+    for start in starts:
+        with suppress(DataError):
+            end = trusted(term, numbers, relax(term, numbers, start, 1.0)[None], limits)
+            if np.abs(term.run(numbers, end).forces).max(initial=0) < 0.05:
+                ends = np.concatenate([ends, end])
     return ends[np.argsort(term.energies(numbers, ends))]

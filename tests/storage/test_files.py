@@ -134,4 +134,4 @@ def test_files_of_each_version_give_the_same_numbers(path):
     energies, forces = model.energy_and_forces(expected)
     np.testing.assert_allclose(energies, expected.energies, rtol=0, atol=1e-8)
     np.testing.assert_allclose(forces, expected.forces, rtol=0, atol=1e-7)
-    assert "fitted to" in str(model)
+    assert ("polynomial of" if path.stem == "sum" else "fitted to") in str(model)
