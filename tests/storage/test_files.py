@@ -135,3 +135,13 @@ def test_files_of_each_version_give_the_same_numbers(path):
     np.testing.assert_allclose(energies, expected.energies, rtol=0, atol=1e-8)
     np.testing.assert_allclose(forces, expected.forces, rtol=0, atol=1e-7)
     assert ("polynomial of" if path.stem == "sum" else "fitted to") in str(model)
+
+
+@pytest.mark.filterwarnings("ignore::deltapes.ExtrapolationWarning")
+@pytest.mark.parametrize(
+    ("name", "released"), [("delta", [2.75959e-3, 2.79489e-3]), ("sum", [1.5222e-4, 1.5151e-4])]
+)
+def test_version_1_files_keep_the_uncertainty_that_their_release_gave(name, released):
+    path = Path(__file__).with_name("version-1") / f"{name}.h5"
+    deviations = dp.load(path).uncertainty(dp.read(path.with_suffix(".npz")))
+    np.testing.assert_allclose(deviations[:2], released, rtol=0, atol=1e-8)
