@@ -83,7 +83,7 @@ class Reordered(Term):
     order: Indices
 
     def fill(self, numbers: Indices, positions: Array, result: Result) -> None:
-        self.term.fill(numbers[self.order], positions.take(self.order, axis=1), result)
+        self.term.fill(*self._moved(numbers, positions), result)
         if result.forces is not None:
             result.forces[:] = restore(result.forces, self.order)
 

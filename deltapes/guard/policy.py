@@ -28,9 +28,9 @@ def guard(term: Term, molecule: Molecule, positions: Array, *, is_correction: bo
     """Return a fitted term with its guard. A correction only levels off beyond its data."""
     if term.bounded:
         return term
-    energies = term.energies(molecule.numbers, positions)
     if not is_correction:
-        return _bounded(term, molecule, positions, energies)
+        return _bounded(term, molecule, positions)
+    energies = term.energies(molecule.numbers, positions)
     zero = float(np.median(energies))
     return Guarded(term, Reference(), zero, *window(energies - zero, 0.5), TAIL)
 
@@ -45,9 +45,7 @@ def guard_sum(
     ``explained`` any of the labels.
     """
     if not (term.baseline.bounded and (term.baseline.built_in or explained)):
-        bare = term.unguarded()
-        energies = bare.energies(molecule.numbers, positions)
-        return _bounded(bare, molecule, positions, energies), term.baseline.unguarded()
+        return _bounded(term.unguarded(), molecule, positions), term.baseline.unguarded()
     term = replace(term, baseline=term.baseline.extended(molecule.numbers, positions))
     return _floored(term, molecule, positions, limits), term.baseline
 
@@ -57,9 +55,10 @@ def lowest_energy(term: Term) -> float | None:
     return term.zero if isinstance(term, Guarded) and term.low_tail == FLOOR_TAIL else None
 
 
-def _bounded(bare: Term, molecule: Molecule, positions: Array, energies: Array) -> Guarded:
+def _bounded(bare: Term, molecule: Molecule, positions: Array) -> Guarded:
     """Return a whole surface that is bounded below, and is itself on its data and its minima."""
     numbers, limits = molecule.numbers, Limits.from_frames(molecule.pair_classes, positions)
+    energies = bare.energies(numbers, positions)
     # Hot data lie far above the minima. A descent that falls implausibly far has found a hole.
     ends = minima(bare, numbers, positions[np.argsort(energies)[:3]], limits)
     depths = energies.min() - bare.energies(numbers, ends)

@@ -12,6 +12,7 @@ from ase.calculators.vdwcorrection import vdWDB_Grimme06jcc
 
 from deltapes.arrays import Array
 from deltapes.errors import DataError
+from deltapes.molecule.geometry import atom_pairs
 
 #: The scale s₆ of each functional that has one.
 D2_SCALES = {"PBE": 0.75, "BLYP": 1.2, "BP86": 1.05, "TPSS": 1.0, "B3LYP": 1.05}
@@ -30,7 +31,7 @@ class D2(NamedTuple):
     def compute(self, atoms: Atoms) -> tuple[float, Array]:
         """Return the energy (eV) and the forces (eV/Å)."""
         strengths, radii = d2_parameters(atoms)
-        first, second = np.triu_indices(len(atoms), 1)
+        first, second = atom_pairs(len(atoms)).T
         vectors = atoms.positions[first] - atoms.positions[second]
         r = np.linalg.norm(vectors, axis=1)
         x = r / (radii[first] + radii[second])

@@ -12,9 +12,9 @@ from deltapes.arrays import Array, Indices
 from deltapes.errors import DataError
 from deltapes.molecule.elements import atomic_numbers
 
-# Fortran fills a column that is too narrow with stars, and may leave no space before a minus.
 #: The ``energy_key`` of a caller who wants the geometries, and takes any energy.
 ANY = "*"
+# Fortran fills a column that is too narrow with stars, and may leave no space before a minus.
 NUMBER = r"(?:[-+]?\d*\.\d+(?:[DEde][-+]?\d+)?|\*{4,}|NaN)"
 
 _LOWER_CASE = r"\b(AUG|MA)-|CC-PW?|DEF2|(?<=F12)[AB]\b|(?<=G)\(.*?\)|COUNTERPOISE"

@@ -4,7 +4,7 @@ import numpy as np
 
 from deltapes.arrays import Mask
 from deltapes.data.dataset import Dataset
-from deltapes.errors import DataError
+from deltapes.errors import DataError, listed
 from deltapes.fitting.checks.common import SKIP
 
 #: Integration grids and rounding may leave a net force of this much (eV/Å) in any frame,
@@ -42,9 +42,8 @@ def check_balance(data: Dataset, trusted: Mask) -> None:
             "They seem to belong to another orientation or atom order than the positions, as "
             "when a program rotates the molecule to its standard axes."
         )
-    listed = ", ".join(map(str, faulty[:LISTED])) + (", …" if len(faulty) > LISTED else "")
     raise DataError(
         f"the forces in {data.source} {problem} in {len(faulty):,} of {len(data):,} frames: "
-        f"frame{'s' * (len(faulty) > 1)} {listed}. {cause} Correct or drop those frames, or fit "
-        f"data.without_forces(). {SKIP}"
+        f"frame{'s' * (len(faulty) > 1)} {listed(faulty, LISTED)}. {cause} Correct or drop those "
+        f"frames, or fit data.without_forces(). {SKIP}"
     )
