@@ -1,9 +1,10 @@
 """Label ethanol at MP2 in two basis sets: ``python basis_labels.py [FOLDER]``.
 
-The difference between the two is a correction for the basis set of CCSD(T)/cc-pVTZ. The larger
-set is aug-cc-pVQZ on carbon and oxygen, and cc-pVQZ on hydrogen. Both levels freeze the core and
-fit the integrals. They need Psi4 (``conda install -c conda-forge psi4 libxc-c=7.0``), since PySCF
-has no forces for density-fitted MP2.
+The difference between the two takes the public CCSD(T)/cc-pVTZ labels towards the paper's
+CCSD(T)-F12. So the small basis has all electrons correlated, as those labels do, and the large one
+has a frozen core, as F12 does. It is aug-cc-pVQZ on carbon and oxygen, and cc-pVQZ on hydrogen.
+Both fit the integrals. They need Psi4 (``conda install -c conda-forge psi4 libxc-c=7.0``), since
+PySCF has no forces for density-fitted MP2.
 
 The most informative geometry comes first, and each is written as soon as it is finished. So the
 files in ``FOLDER`` are useful at any length, and a new run goes on from them.
@@ -24,8 +25,9 @@ from deltapes.units import WAVENUMBER
 from deltapes.workflows import choose, sample_modes
 
 LABELS = Path(__file__).parent / "fitted" / "labels"
-BASES = ["cc-pVTZ", "heavy-aug-cc-pVQZ"]
-COUNT, POOL = 60, 1000
+#: Whether the core is frozen in each basis set.
+FROZEN = {"cc-pVTZ": False, "heavy-aug-cc-pVQZ": True}
+COUNT, POOL = 32, 1000
 #: The highest harmonic energy of a displacement. The torsions come on top.
 HIGHEST = 6_000 * WAVENUMBER
 
@@ -41,7 +43,8 @@ def at_mp2(atoms: Atoms, basis: str) -> Atoms:
     """Return a copy of the atoms that holds their energy and forces."""
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         calculator = Psi4(method="mp2", basis=basis, memory="6GB")
-        calculator.psi4.set_options({"freeze_core": True, "scf_type": "df", "mp2_type": "df"})
+        options = {"freeze_core": FROZEN[basis], "scf_type": "df", "mp2_type": "df"}
+        calculator.psi4.set_options(options)
         forces = calculator.get_forces(atoms)
         energy = calculator.get_potential_energy(atoms)
     labelled = atoms.copy()
@@ -56,12 +59,13 @@ def main(folder: Path = LABELS, /) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         ase.io.write(chosen, geometries())
     for index, atoms in enumerate(dp.read_geometries(chosen)):
-        for basis in BASES:
+        for basis, frozen in FROZEN.items():
             path = folder / f"ethanol-mp2-{basis.lower()}.npz"
             done = list(dp.read(path)) if path.exists() else []
             if len(done) == index:
                 data = dp.Dataset.from_atoms([*done, at_mp2(atoms, basis)])
-                data.replace(charge=0, multiplicity=1, level=f"DF-MP2/{basis}").write(path)
+                level = f"DF-MP2{'' if frozen else '(full)'}/{basis}"
+                data.replace(charge=0, multiplicity=1, level=level).write(path)
                 print(f"Frame {index} is labelled in {basis}.", flush=True)
 
 
