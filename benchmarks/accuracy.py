@@ -1,8 +1,9 @@
 """Errors with default settings on the standard splits: ``python benchmarks/accuracy.py``.
 
-The B3LYP surface is the shipped one; ``fit.py`` fits it anew.
+The B3LYP surfaces are the shipped ones; ``fit.py`` and ``defaults.py`` fit them anew.
 """
 
+import time
 import warnings
 
 from yardstick import show
@@ -13,30 +14,45 @@ from deltapes.units import WAVENUMBER
 
 
 def ethanol():
-    dft = dp.pretrained("ethanol-b3lyp")
-    train, test = dp.datasets.split("ethanol-ccsdt")
-    energies = DeltaModel(dft, PIP(2)).fit(train.without_forces()).evaluate(test)
-    cubic = DeltaModel(dft, PIP(3)).fit(train).evaluate(test)
+    shipped, (train, test) = dp.pretrained("ethanol-ccsdt"), dp.datasets.split("ethanol-ccsdt")
+    report, low_test = shipped.evaluate(test), dp.datasets.split("ethanol-b3lyp")[1]
+
+    def corrected(data):
+        return DeltaModel(shipped.baseline, PIP()).fit(data).evaluate(test).rmse
+
     return [
-        ("B3LYP, degree 4", dft.evaluate(dp.datasets.split("ethanol-b3lyp")[1]).rmse, "≤ 51"),
-        ("  against CCSD(T), offset removed", energies.baseline.rmse, None),
-        ("  + degree 2 on 800 energies", energies.rmse, "≤ 34"),
         (
-            "  + degree 2 on 50 frames with forces",
-            DeltaModel(dft, PIP(2)).fit(train[:50]).evaluate(test).rmse,
-            "≤ 35",
+            "Ethanol, the paper's fit",
+            dp.pretrained("ethanol-b3lyp").evaluate(low_test).rmse,
+            "≤ 51",
         ),
-        ("  + degree 3 on 800 frames with forces", cubic.rmse, "≤ 25"),
-        ("    its force MAE, meV/Å", cubic.force_mae, "≤ 8.5"),
+        ("B3LYP, 15,000 terms", shipped.baseline.evaluate(low_test).rmse, "≤ 21"),
+        ("  against CCSD(T), offset removed", report.baseline.rmse, None),
+        ("  + Δ on 10 frames with forces", corrected(train[:10]), "≤ 38"),
+        ("  + Δ on 25", corrected(train[:25]), "≤ 22"),
+        ("  + Δ on 800", report.rmse, "≤ 13"),
+        ("    its force MAE, meV/Å", report.force_mae, "≤ 4.8"),
+        ("  + Δ on 50 energies alone", corrected(train[:50].without_forces()), "≤ 58"),
+        ("  + Δ on 200", corrected(train[:200].without_forces()), "≤ 31"),
+    ]
+
+
+def hydronium():
+    dft = PIP().fit(dp.datasets.load("h3o-b3lyp"))
+    (train, test), start = dp.datasets.load("h3o-ccsdt").split(), time.perf_counter()
+    model, seconds = DeltaModel(dft, PIP()).fit(train), time.perf_counter() - start
+    return [
+        ("H₃O⁺, Δ on 160 energies", model.evaluate(test).rmse, "≤ 12"),
+        ("  seconds", seconds, "≤ 5"),
     ]
 
 
 def formaldehyde():
     low, _ = dp.datasets.split("formaldehyde-b3lyp")
     train, test = dp.datasets.split("formaldehyde-ccsdt")
-    model = DeltaModel(PIP(7).fit(low), PIP(3))
+    model = DeltaModel(PIP().fit(low), PIP())
     return [
-        ("Formaldehyde, degree 7 + 3 on 25 frames", model.fit(train).evaluate(test).rmse, "≤ 3"),
+        ("Formaldehyde, Δ on 25 frames", model.fit(train).evaluate(test).rmse, "≤ 3"),
         ("  with low=", model.fit(train, low=low[:25]).evaluate(test).rmse, "≤ 3"),
     ]
 
@@ -50,4 +66,4 @@ def ochco():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", dp.ExtrapolationWarning)
-    show("Test RMSE, cm⁻¹", ethanol() + formaldehyde() + ochco())
+    show("Test RMSE, cm⁻¹", ethanol() + hydronium() + formaldehyde() + ochco())

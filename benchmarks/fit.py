@@ -1,4 +1,4 @@
-"""Time and memory of the degree-4 ethanol fit: ``python benchmarks/fit.py [--tenfold]``.
+"""Time and memory of the paper's ethanol fit: ``python benchmarks/fit.py [--tenfold]``.
 
 ``--tenfold`` fits 85,000 frames instead, to show that memory does not grow with them. The extra
 frames are displaced copies labelled by the shipped surface. Only a tenth as many frames keep their
@@ -34,9 +34,9 @@ def tenfold(data):
 def main(many=False):
     train, test = dp.datasets.split("ethanol-b3lyp")
     train = tenfold(train) if many else train
-    dp.PIP(2).fit(train[:200])
+    dp.PIP(2, ridge=1e-5).fit(train[:200])
     start = time.perf_counter()
-    model = dp.PIP(4).fit(train)
+    model = dp.PIP(4, ridge=1e-5).fit(train)
     seconds = time.perf_counter() - start
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
     bare = bare_syrk(len(train) + 21 * train.has_forces.sum(), model.n_terms_)

@@ -1,20 +1,22 @@
 """Holes, the guard and the uncertainty: ``python benchmarks/safety.py [NAME …]``.
 
 ``rmd17`` fits degree 4 to hot frames, which takes minutes, and runs dynamics on that fit.
+``walkers`` tries the uncertainty on the ground state's Monte Carlo walkers.
 """
 
 import sys
 import warnings
 
 import numpy as np
+from scipy.stats import spearmanr
 from yardstick import show
 
 import deltapes as dp
 from deltapes import PIP, DeltaModel
-from deltapes.units import BOHR, WAVENUMBER
+from deltapes.units import WAVENUMBER
 
 DEGREES = {"methane": 6, "hydronium": 7, "h2co-hcoh": 7, "n-methylacetamide": 2}
-NAMES = ["ethanol-b3lyp", "ethanol-ccsdt", "main-job", *DEGREES, "rmd17"]
+NAMES = ["ethanol-b3lyp", "ethanol-ccsdt", "main-job", *DEGREES, "rmd17", "walkers"]
 
 
 def model_and_test(name):
@@ -23,7 +25,7 @@ def model_and_test(name):
         return PIP(DEGREES[name]).fit(train), test
     if name == "rmd17":
         train, test = dp.datasets.split("rmd17-ethanol")
-        return PIP(4, morse_range=3 * BOHR).fit(train), test
+        return PIP(4).fit(train), test
     if name == "main-job":
         train, test = dp.datasets.split("ethanol-ccsdt")
         return DeltaModel(dp.pretrained("ethanol-b3lyp"), PIP(2)).fit(train.without_forces()), test
@@ -55,6 +57,7 @@ def uncertainty_rows(model, test):
             np.sqrt(ranked[-tenth:].mean() / ranked[:tenth].mean()),
             "≥ 2",
         ),
+        ("rank correlation of σ and the error", spearmanr(deviations, abs(errors)).statistic, None),
         (
             "rise of the median σ on a 25% stretch",
             np.median(stretched) / np.median(deviations),
@@ -72,9 +75,33 @@ def hot_rows(model, test):
     ]
 
 
+def walker_rows(frames):
+    """Fit few of H₃O⁺'s frames, and compare with a fit to all of them on that fit's walkers."""
+    data = dp.datasets.load("h3o-b3lyp")
+    truth, model = PIP().fit(data), PIP().fit(data.split(frames)[1])
+    walkers = dp.simulation.diffusion_monte_carlo(truth, walkers=2000, steps=2000).snapshots[-1]
+    test = dp.Dataset(data.numbers, walkers, truth.energy(walkers))
+    return [
+        ("RMSE, cm⁻¹", model.evaluate(test).rmse, None),
+        ("median error", np.median(np.abs(model.energy(test) - test.energies)) / WAVENUMBER, None),
+        (
+            "changed by the guard, %",
+            100 * np.mean(model.energy(test) != model.bare.energy(test)),
+            None,
+        ),
+        ("RMSE on the other B3LYP frames", model.evaluate(data.split(frames)[0]).rmse, None),
+        ("median σ of the reference", np.median(truth.uncertainty(test)) / WAVENUMBER, None),
+        *uncertainty_rows(model, test),
+    ]
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore", dp.ExtrapolationWarning)
     for name in sys.argv[1:] or NAMES:
+        if name == "walkers":
+            for frames in 30, 100:
+                show(f"walkers, {frames} frames", walker_rows(frames))
+            continue
         model, test = model_and_test(name)
         rows = guard_rows(model, test) + uncertainty_rows(model, test)
         show(name, rows + (hot_rows(model, test) if name == "rmd17" else []))

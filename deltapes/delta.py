@@ -81,11 +81,12 @@ class DeltaModel(Model):
             check_levels(high[kept], (cheap if low is None else low)[kept])
         if low is not None:
             if check:
-                check_labels(low, molecule, kept & (task.weights > 0))
+                check_labels(low, molecule, kept)
                 low_level.check_stands_for(base.term, fitted[kept], low[kept], high[kept])
             cheap = low_level.on_scale_of(fitted, low)
         difference = _difference(high, cheap)
         correction._fit(replace(task, target=difference, is_correction=True))
+        task, self.outliers_ = task.without(correction.outliers_), correction.outliers_
         total = Corrected(base.term, correction.surface_.term, independent=low is not None)
 
         limits = Limits.widest(
@@ -93,7 +94,9 @@ class DeltaModel(Model):
         )
         term, baseline = total.unguarded(), base.term.unguarded()
         if self.guard:
-            explained = difference.energies.std() < high.energies.std()
+            explained = (
+                difference.energies[task.undamped].std() < high.energies[task.undamped].std()
+            )
             term, baseline = guard_sum(total, molecule, task.covered, limits, explained)
         self.baseline_ = with_surface(given, replace(base, term=baseline))
         self.correction_ = correction

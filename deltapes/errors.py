@@ -22,7 +22,7 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
     warnings.warn(message, category, stacklevel=level)
 
 
-def listed(frames: Iterable[int], most: int = 20) -> str:
+def listed(frames: Iterable[object], most: int = 20) -> str:
     """Return the first of some frames, for a message."""
     first = list(islice(frames, most + 1))
     return ", ".join(map(str, first[:most])) + ", …" * (len(first) > most)

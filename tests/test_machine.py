@@ -76,10 +76,10 @@ def test_a_parent_cgroup_limits_the_memory_less_its_cache(membership, files, tmp
 def test_a_fit_is_refused_under_a_ulimit(limit, usage, water):
     import psutil
 
-    data = labelled("CH3CH2OH", 20)
+    data = labelled("CH3CH2OH", 400)
     with limited(limit, getattr(psutil.Process().memory_info(), usage) + GB // 2):
         assert memory.available_memory() < 0.6 * GB
-        with pytest.raises(dp.DataError, match=r"7,615 terms .* and \d+ MB is available"):
+        with pytest.raises(dp.DataError, match=r"14,752 terms .* and \d+ MB is available"):
             dp.PIP(4).fit(data)
 
 

@@ -19,17 +19,18 @@ def test_the_shipped_ethanol_models(ethanol):
     assert dft.n_terms_ == 14752
     assert dft.evaluate(dp.datasets.split("ethanol-b3lyp")[1]).rmse <= 51
     report = ethanol.evaluate(dp.datasets.split("ethanol-ccsdt")[1])
-    assert report.rmse <= 25
-    assert report.force_mae <= 8.5
+    assert report.rmse <= 13
+    assert report.force_mae <= 4.8
+    assert ethanol.baseline.evaluate(dp.datasets.split("ethanol-b3lyp")[1]).rmse <= 21
     assert report.baseline.rmse == pytest.approx(245, rel=0.05)
 
 
 def test_small_corrections_to_ethanol(ethanol):
     train, test = dp.datasets.split("ethanol-ccsdt")
-    model = DeltaModel(ethanol.baseline, PIP(2))
-    assert model.fit(train.without_forces()).evaluate(test).rmse <= 34
-    assert model.fit(train[:50]).evaluate(test).rmse <= 35
-    assert model.correction_.n_terms_ == 208
+    model = DeltaModel(ethanol.baseline, PIP())
+    assert model.fit(train[:10]).evaluate(test).rmse <= 38
+    assert model.fit(train[:50].without_forces()).evaluate(test).rmse <= 58
+    assert model.fit(train[:200].without_forces()).evaluate(test).rmse <= 31
 
 
 def test_formaldehyde_from_25_points():

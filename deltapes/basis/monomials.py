@@ -1,14 +1,8 @@
-"""The basis of permutationally invariant polynomials.
-
-Each orbit of monomials under the symmetry group has a leading monomial, the first in
-lexicographic order. Where that is a product of two lower leading monomials, the basis takes the
-product of their basis functions in place of the orbit's sum. The change of basis is triangular,
-so the span and the count are those of the orbit sums, as in MSA.
-"""
+"""Orbit sums: the sums of monomials that a symmetry group turns into one another."""
 
 import math
 from dataclasses import dataclass
-from itertools import combinations
+from functools import cached_property
 
 import numpy as np
 
@@ -54,9 +48,20 @@ class Basis(Storable):
         of_orbit[self.orbit] = (self.monomials >= 0).sum(axis=1)
         return of_orbit[self.terms].sum(axis=1)
 
+    @cached_property
+    def leaders(self) -> Indices:
+        """The constant's row, then the first monomial of each orbit."""
+        firsts = self.monomials[np.unique(self.orbit, return_index=True)[1]]
+        return np.vstack([np.full_like(firsts[:1], -1), firsts])
 
-def full_basis(symmetry: Indices, degree: int) -> Basis:
-    """Return all invariant polynomials up to a degree, the constant first, by rising degree.
+    @cached_property
+    def sizes(self) -> Indices:
+        """1 for the constant, then the number of monomials in each orbit."""
+        return np.append(1, np.bincount(self.orbit))
+
+
+def all_orbits(symmetry: Indices, degree: int) -> Basis:
+    """Return the constant and all orbit sums up to a degree, in the order of their leaders.
 
     ``symmetry`` is (generators, variables): what the group's generators do to the variables.
     """
@@ -77,25 +82,16 @@ def full_basis(symmetry: Indices, degree: int) -> Basis:
         f"a basis of {count:,} monomials",
         "lower the degree, or set max_terms=",
     )
-    factors: dict[Product, Product] = {(): ()}
-    members: list[Product] = []
-    orbit: list[int] = []
-    sums = 0
+    members, sizes = [], []
     monomials: Indices = np.empty((1, 0), dtype=np.int64)
-    for _ in range(degree):
+    for missing in reversed(range(degree)):
         monomials = _next_degree(monomials, variables)
         images = [_rank(np.sort(image[monomials]), variables) for image in symmetry]
         labels = orbits(np.array(images, dtype=np.int64).reshape(-1, len(monomials)))
-        by_orbit = np.argsort(labels, kind="stable")
-        for rows in np.split(monomials[by_orbit], np.cumsum(np.bincount(labels))[:-1]):
-            leader = tuple(rows[0].tolist())
-            if (product := _factorise(leader, factors)) is None:
-                product = (sums,)
-                members += map(tuple, rows.tolist())
-                orbit += [sums] * len(rows)
-                sums += 1
-            factors[leader] = product
-    return Basis(table(members, degree), np.array(orbit), table(list(factors.values()), degree))
+        by_orbit = monomials[np.argsort(labels, kind="stable")]
+        members.append(np.pad(by_orbit, [(0, 0), (0, missing)], constant_values=-1))
+        sizes.append(np.bincount(labels))
+    return _sums(np.vstack(members), np.concatenate(sizes))
 
 
 def highest_degree(molecule: Molecule, highest: int, terms: int) -> int:
@@ -104,7 +100,7 @@ def highest_degree(molecule: Molecule, highest: int, terms: int) -> int:
     most = min(terms * order(molecule.symmetry), MOST_MONOMIALS)
     for degree in range(highest, 2, -1):
         few = math.comb(len(molecule.pair_classes) + degree, degree) <= most
-        if few and len(full_basis(molecule.pair_symmetry, degree)) <= terms:
+        if few and len(all_orbits(molecule.pair_symmetry, degree)) <= terms:
             return degree
     return min(highest, 2)
 
@@ -117,15 +113,29 @@ def pair_basis(classes: Indices, degree: int) -> Basis:
     return Basis(monomials, orbit, np.arange(-1, orbit.max() + 1)[:, None])
 
 
-def orbit_basis(leaders: list[Product], group: Indices) -> Basis:
+def orbit_basis(leaders: Indices, group: Indices) -> Basis:
     """Return the constant, which is the first leader, and the orbit sums of the others.
 
     ``group`` is (elements, variables): what every element does to the variables.
     """
-    sums = [sorted(set(map(tuple, np.sort(group[:, each]).tolist()))) for each in leaders[1:]]
-    monomials = table([each for orbit in sums for each in orbit], max(map(len, leaders)))
-    orbit = np.repeat(np.arange(len(sums)), list(map(len, sums)))
-    return Basis(monomials, orbit, np.arange(-1, len(sums))[:, None])
+    sums = [
+        sorted(set(map(tuple, np.sort(group[:, each]).tolist()))) for each in rows_of(leaders[1:])
+    ]
+    monomials = table([each for orbit in sums for each in orbit], leaders.shape[1])
+    return _sums(monomials, np.array(list(map(len, sums))))
+
+
+def some_of(sums: Basis, terms: Indices) -> Basis:
+    """Return the constant and these terms of a basis of orbit sums, in their old order."""
+    orbits = np.sort(terms[terms > 0]) - 1
+    monomials = sums.monomials[np.isin(sums.orbit, orbits)]
+    return _sums(monomials[:, : (monomials >= 0).sum(axis=1).max()], sums.sizes[1 + orbits])
+
+
+def _sums(monomials: Indices, sizes: Indices) -> Basis:
+    """Return the constant, and the sums of runs of monomials that have these sizes."""
+    orbit = np.repeat(np.arange(len(sizes)), sizes)
+    return Basis(monomials.astype(np.int32), orbit, np.arange(-1, len(sizes))[:, None])
 
 
 def table(rows: list[Product], width: int) -> Indices:
@@ -137,19 +147,6 @@ def rows_of(filled: Indices) -> list[Product]:
     """Undo ``table``."""
     lengths = (filled >= 0).sum(axis=1).tolist()
     return [tuple(row[:length]) for row, length in zip(filled.tolist(), lengths, strict=True)]
-
-
-def _factorise(leader: Product, factors: dict[Product, Product]) -> Product | None:
-    """Return the orbit sums whose product has this leading monomial, if there are any."""
-    for size in range(1, len(leader) // 2 + 1):
-        for part in dict.fromkeys(combinations(leader, size)):
-            if part in factors:
-                rest = list(leader)
-                for variable in part:
-                    rest.remove(variable)
-                if tuple(rest) in factors:
-                    return tuple(sorted(factors[part] + factors[tuple(rest)]))
-    return None
 
 
 def _next_degree(monomials: Indices, variables: int) -> Indices:

@@ -7,6 +7,7 @@ more products of two nodes of about half its degree, so a fitted polynomial is t
 """
 
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -21,6 +22,8 @@ FULL_ENOUGH = 2
 # A node is (is it made of orbit sums?, its degree, its orbit sums or variables).
 Node = tuple[bool, int, Product]
 ONE: Node = (False, 0, ())
+# A fit tries one basis with several Morse ranges.
+_STEPS: WeakKeyDictionary[Basis, tuple[Indices, int, Indices]] = WeakKeyDictionary()
 
 
 class Program(NamedTuple):
@@ -61,6 +64,16 @@ class Form(NamedTuple):
 
 def compile_basis(basis: Basis, variables: Variables) -> tuple[Program, Indices]:
     """Return the program, and the rows ``(term, a, b)``: each term is Σ node[a]·node[b]."""
+    if basis not in _STEPS:
+        _STEPS[basis] = _steps(basis, len(variables.pairs))
+    steps, size, products = _STEPS[basis]
+    rate = np.full(len(variables.pairs), variables.transform.rate)
+    morse = np.column_stack([rate, 1 / variables.deviation, -variables.mean / variables.deviation])
+    return Program(_unsigned(variables.pairs), morse, steps, size), products
+
+
+def _steps(basis: Basis, variables: int) -> tuple[Indices, int, Indices]:
+    """Return a program's steps and size, and the terms' rows."""
     members: list[list[Product]] = [[] for _ in range(basis.orbit.max() + 1)]
     for orbit, monomial in zip(basis.orbit.tolist(), rows_of(basis.monomials), strict=True):
         members[orbit].append(monomial)
@@ -82,7 +95,7 @@ def compile_basis(basis: Basis, variables: Variables) -> tuple[Program, Indices]
         monomials = members[parts[0]] if of_sums else [parts]
         return [((False, cut, m[:cut]), (False, degree - cut, m[cut:])) for m in monomials]
 
-    given = [ONE, *((False, 1, (variable,)) for variable in range(len(variables.pairs)))]
+    given = [ONE, *((False, 1, (variable,)) for variable in range(variables))]
     recipes: dict[Node, list[tuple[Node, Node]]] = {node: [] for node in given}
 
     def require(factors: list[tuple[Node, Node]]) -> None:
@@ -103,14 +116,10 @@ def compile_basis(basis: Basis, variables: Variables) -> tuple[Program, Indices]
         4,
     )
     steps = _unsigned(steps[np.lexsort((_mixed(len(steps)), steps[:, 3])), :3])
-    rate = np.full(len(variables.pairs), variables.transform.rate)
-    morse = np.column_stack([rate, 1 / variables.deviation, -variables.mean / variables.deviation])
-    size = LANES * -(-len(index) // LANES)
-    program = Program(_unsigned(variables.pairs), morse, steps, size)
     products = [
         (t, index[a], index[b]) for t, term in enumerate(terms) for a, b in expansions[term]
     ]
-    return program, _unsigned(products, 3)
+    return steps, LANES * -(-len(index) // LANES), _unsigned(products, 3)
 
 
 def bilinear_form(products: Indices, coefficients: Array, offset: float) -> Form:

@@ -23,11 +23,11 @@ def demo(folder: Path = Path("deltapes-demo"), /) -> None:
     test, low, train = high[:50], low[50:], high[50:]
 
     print(f"1. Fitting {len(low)} {low.level} energies and forces (a first run also compiles)")
-    dft = dp.PIP(degree=7).fit(low)
+    dft = dp.PIP().fit(low)
     print(f"   {dft.molecule}: {dft.n_terms_} terms, training {dft.training_errors_}")
 
     print(f"2. Correcting that with {len(train)} {high.level} energies")
-    model = dp.DeltaModel(dft, dp.PIP(degree=4)).fit(train)
+    model = dp.DeltaModel(dft, dp.PIP()).fit(train)
     report = model.evaluate(test)
     print(f"\nOn {len(test)} held-out CCSD(T) frames. {report}\n")
     model.save(folder / "hydronium.h5", note="H3O+ from deltapes demo")

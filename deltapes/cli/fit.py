@@ -4,9 +4,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import numpy as np
+
 import deltapes as dp
 from deltapes.cli import common, options
 from deltapes.cli.options import about
+from deltapes.fitting.weights import damping
 from deltapes.settings import require
 
 
@@ -15,50 +18,61 @@ def fit(
     /,
     *,
     output: Annotated[Path, about("The model file to write.", "-o")],
-    degree: Annotated[
-        int | None, about("The polynomial's degree: by default 3, and 2 for a correction.")
-    ] = None,
+    fitter: Annotated[
+        Literal["pip", "network", "force-field"], about("What to fit: by default a polynomial.")
+    ] = "pip",
+    degree: Annotated[int | None, about("Of the polynomial, or of a network's inputs.")] = None,
     baseline: Annotated[str | None, about('A model file, a shipped model, or "coulomb".')] = None,
     low: Annotated[
         str | None, about("The baseline's own level at the same geometries, read like the data.")
     ] = None,
     test: Annotated[float, about("The fraction of frames to hold out and report errors on.")] = 0.0,
     symmetry: Annotated[str, about('"auto", "full", or block sizes such as "4 1".')] = "auto",
-    max_terms: Annotated[int | None, about("Keep only so many terms, the most useful.")] = None,
-    morse_range: Annotated[
-        Literal["auto"] | float | None, about('In Å, or "auto"; by default 2 bohr.')
+    max_terms: Annotated[
+        int | None, about("The most terms of the polynomial: by default up to 8,000.")
     ] = None,
+    morse_range: Annotated[Literal["auto"] | float | None, about("In Å.")] = None,
     force_weight: Annotated[
-        float, about("At 1, energies and forces count equally in atomic units.")
-    ] = 1.0,
-    ridge: Annotated[float | None, about("By default it is chosen on held-out frames.")] = None,
+        float | None, about("At 1, energies and forces count equally in atomic units.")
+    ] = None,
+    ridge: Annotated[
+        float | None, about("Gives plain least squares in place of the learned prior.")
+    ] = None,
+    hidden: Annotated[
+        list[int] | None, about("The units of a network's layer; repeat it for more layers.")
+    ] = None,
     energy_weighting: Annotated[
         float | None,
         about("The energy (eV) above the lowest at which a frame's errors count half."),
     ] = None,
     guard: Annotated[bool, about("Bound the surface outside the training data.")] = True,
-    check_labels: Annotated[bool, about("Look for wrong signs and units.")] = True,
+    check_labels: Annotated[bool, about("Look for wrong signs, units and outliers.")] = True,
     note: Annotated[str, about("Free text to keep in the file.")] = "",
     overwrite: options.Overwrite = False,
     reading: common.Reading | None = None,
 ) -> None:
-    """Fit a polynomial surface, or a correction to a baseline, and save it."""
+    """Fit a surface, or a correction to a baseline, and save it.
+
+    A polynomial needs no settings: those that are not given are learned from the data.
+    """
     common.check_output(output, overwrite, [baseline, low, *common.data_files(data, reading)])
     require("--test", test, 0)
     if low is not None and baseline is None:
         raise dp.DataError("--low goes with --baseline")
     frames = common.open_data(data, reading)
     train, held_out = frames.split(test) if test else (frames, None)
-    given: dict[str, Any] = {"morse_range": morse_range, "ridge": ridge}
-    model: Any = dp.PIP(
-        (2 if baseline else 3) if degree is None else degree,
-        symmetry=symmetry,
+    model = _fitter(
+        fitter,
+        degree=degree,
+        symmetry=None if symmetry == "auto" else symmetry,
         max_terms=max_terms,
+        morse_range=morse_range,
         force_weight=force_weight,
+        ridge=ridge,
+        hidden=hidden,
         energy_weighting=energy_weighting,
-        guard=guard,
+        guard=None if guard else False,
         check_labels=check_labels,
-        **{name: value for name, value in given.items() if value is not None},
     )
     if baseline is None:
         model.fit(train)
@@ -73,5 +87,17 @@ def fit(
     model.save(output, note)
     print(model)
     if held_out is not None:
-        print(f"\nHeld-out frames. {model.evaluate(held_out)}")
+        # Near-collisions, which the fit all but ignores, would swamp the errors of the rest.
+        usual = damping(held_out.energies, len(held_out.numbers)) == 1
+        aside = "" if usual.all() else f", less {np.count_nonzero(~usual):,} of extreme energy"
+        print(f"\nHeld-out frames{aside}. {model.evaluate(held_out[usual])}")
     print(f"\nSaved {output}")
+
+
+def _fitter(name: str, **settings: Any) -> Any:
+    """Return a fitter with those settings that are not None."""
+    fitter = {"pip": dp.PIP, "network": dp.NeuralNet, "force-field": dp.ForceField}[name]()
+    given = {key: value for key, value in settings.items() if value is not None}
+    if foreign := sorted(given.keys() - fitter.get_params()):
+        raise dp.DataError(f"--{foreign[0].replace('_', '-')} is no setting of --fitter {name}")
+    return fitter.set_params(**given)

@@ -25,7 +25,9 @@ def learn(
     max_energy: Annotated[
         float | None, about("How high to sample (eV); by default the zero-point energy, or 1.")
     ] = None,
-    degree: Annotated[int | None, about("The correction's degree; by default from size.")] = None,
+    degree: Annotated[
+        int | None, about("The correction's degree; by default from the data.")
+    ] = None,
     low_degree: Annotated[int | None, about("The same for the baseline.")] = None,
     forces: Annotated[bool, about("Whether to compute forces at the high level too.")] = True,
     charge: options.Charge = None,
@@ -71,7 +73,7 @@ def learn(
     learning.model.save(output, note=learning.verdict)
     print(learning.model, f"Held-out frames. {learning.errors}", f"Saved {output}", sep="\n\n")
     if not learning.reached:
-        print("The budget is spent, and the target is not met: raise the budgets or the degrees.")
+        print("The budget is spent, and the target is not met: raise the budgets.")
 
 
 def _named_molecule(name: str) -> Any:

@@ -10,6 +10,7 @@ from deltapes.core.term import Term
 from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError
 from deltapes.fitting.model import Model
+from deltapes.fitting.outliers import without_outliers
 from deltapes.fitting.task import Task, prepare
 from deltapes.guard.policy import guard
 from deltapes.molecule.molecule import Molecule
@@ -22,16 +23,22 @@ class Fitter(Model):
 
     Attributes
     ----------
-    symmetry, energy_weighting, guard, check_labels : as in ``PIP``, whose defaults hold for a
-        subclass that does not take them
+    symmetry, energy_weighting, ridge, guard, check_labels : as in ``PIP``, whose defaults hold for
+        a subclass that does not take them
     """
 
     symmetry: Symmetry = "auto"
     energy_weighting: float | None = None
+    ridge: float | str = "auto"
     guard: bool = True
     check_labels: bool = True
     #: Whether it takes several molecules' datasets, and then applies to other molecules too.
     _transferable = False
+
+    @property
+    def _is_plain(self) -> bool:
+        """Whether it is plain least squares, in which a frame that is given twice counts twice."""
+        return self.ridge != "auto"
 
     @abstractmethod
     def _fit_term(self, task: Task) -> Term:
@@ -70,7 +77,8 @@ class Fitter(Model):
         return self._fit(*(prepare(self, *pair, check=self.check_labels) for pair in pairs))
 
     def _fit(self, *tasks: Task) -> Self:
-        task, term = tasks[0], self._fit_term(*tasks)
+        term, tasks, outliers = without_outliers(self._fit_term, tasks)
+        task, self.outliers_ = tasks[0], outliers if len(tasks) > 1 else outliers[0]
         molecule, state = task.molecule, task.target.state
         if not self.guard:
             term = term.unguarded()

@@ -18,7 +18,7 @@ from deltapes.core.evaluator import Evaluator
 from deltapes.core.limits import require_geometries
 from deltapes.core.potential import BuiltIn, Potential, Surface
 from deltapes.data.dataset import Dataset
-from deltapes.errors import DataError
+from deltapes.errors import DataError, listed
 from deltapes.fitting.task import Task
 from deltapes.molecule.molecule import Molecule
 from deltapes.storable import Storable
@@ -56,12 +56,14 @@ class Model(BuiltIn, BaseEstimator):
     surface_ : the fitted surface. A new fit replaces it and never changes it
     provenance_ : what it was fitted to
     training_errors_ : its errors on the training frames, the damped ones aside
+    outliers_ : the indices of the frames that the others contradict, and that the fit left out
     note : the note that the model's file held
     """
 
     surface_: Surface
     provenance_: Provenance | None = None
     training_errors_: Errors | None = None
+    outliers_: Any = np.zeros(0, dtype=np.int64)
     note = ""
 
     @property
@@ -104,7 +106,7 @@ class Model(BuiltIn, BaseEstimator):
             surface.state.multiplicity,
             frames=sum(map(len, datasets)),
             frames_with_forces=sum(int(data.has_forces.sum()) for data in datasets),
-            frames_damped=sum(int((~task.undamped).sum()) for task in tasks),
+            frames_damped=sum(int((task.weights < task.given).sum()) for task in tasks),
             date=datetime.now(UTC).date().isoformat(),
             version=version("deltapes"),
         )
@@ -124,6 +126,7 @@ class Model(BuiltIn, BaseEstimator):
         facts = {
             "molecule": self.molecule,
             "fitted to": self.provenance_,
+            "left out": _named(self.outliers_),
             "training": self.training_errors_,
             **self._details(),
             "note": self.note,
@@ -137,6 +140,14 @@ class Model(BuiltIn, BaseEstimator):
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
         return {"text/plain": str(self), "text/html": f"<pre>{html.escape(str(self))}</pre>"}
+
+
+def _named(outliers: Any) -> str:
+    if isinstance(outliers, list):
+        return "; ".join(
+            f"{_named(each)} of dataset {n}" for n, each in enumerate(outliers) if len(each)
+        )
+    return f"frame{'s' * (len(outliers) > 1)} {listed(outliers)}" if len(outliers) else ""
 
 
 def training_errors(surface: Surface, task: Task) -> Errors:

@@ -1,16 +1,13 @@
 """Fitting the guard's reference for a molecule that keeps its bonds."""
 
-from itertools import combinations
-
 import numpy as np
 from scipy.optimize import least_squares
-from scipy.spatial.distance import squareform
 
 from deltapes.arrays import Array, Indices
 from deltapes.guard.reference import Reference
+from deltapes.molecule.angles import angle_classes, angle_cosines, bonded_angles
 from deltapes.molecule.geometry import atom_pairs, distances
 from deltapes.molecule.molecule import Molecule
-from deltapes.molecule.symmetry import orbits
 from deltapes.terms.formulas import morse_bond
 from deltapes.units import WAVENUMBER
 
@@ -21,24 +18,13 @@ def bonded_reference(
     """Fit Morse bonds and bends, typed by symmetry, that stay under the energies where they can."""
     graph = molecule.graphs[0] | (len(molecule.numbers) == 2)
     bonds = atom_pairs(len(molecule.numbers))[graph]
-    angles = [
-        (i, apex, k)
-        for apex, row in enumerate(squareform(graph))
-        for i, k in combinations(np.flatnonzero(row), 2)
-    ]
-    triples = np.array(angles, dtype=np.int64).reshape(-1, 3)
+    triples = bonded_angles(graph)
     bond_types = np.unique(molecule.pair_classes[graph], return_inverse=True)[1]
-    images = [
-        [angles.index((min(i, k), apex, max(i, k))) for i, apex, k in generator[triples]]
-        for generator in molecule.symmetry
-    ]
-    angle_types = orbits(np.array(images, dtype=np.int64).reshape(len(images), len(angles)))
+    angle_types = angle_classes(triples, molecule.symmetry)
 
     sample = np.argsort(energies)[:: len(energies) // 1500 + 1]
     x, heights = positions[sample], energies[sample] - energies.min()
-    r = distances(x)[:, graph]
-    arms = x[:, triples[:, ::2]] - x[:, triples[:, 1:2]]
-    cosines = (arms / np.linalg.norm(arms, axis=-1, keepdims=True)).prod(axis=2).sum(axis=-1)
+    r, cosines = distances(x)[:, graph], angle_cosines(x, triples)
     morse, bends, zero = _fit(r, bond_types, cosines, angle_types, heights)
     return Reference(bonds, morse[bond_types], triples, bends[angle_types]), energies.min() + zero
 

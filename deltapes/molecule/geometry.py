@@ -10,6 +10,8 @@ from deltapes.molecule.elements import atom_name
 
 #: Atoms closer than this (Å) are in one place.
 COINCIDENT = 1e-6
+#: A frame is linear if a rotation about its axis moves the atoms by less than this (Å).
+STRAIGHT = 1e-6
 #: A unit vector that no usual plane of symmetry is normal to.
 _SKEW = np.sqrt([2.0, 3.0, 5.0]) / np.sqrt(10)
 
@@ -47,6 +49,12 @@ def rigid_motions(positions: Array) -> Array:
     return np.concatenate([np.broadcast_to(axes, turns.shape), turns], axis=-3)
 
 
+def freedoms(positions: Array) -> Indices:
+    """Return the number of internal directions of each frame: 3N − 6, or 3N − 5 if it is linear."""
+    motions = rigid_motions(positions).reshape(-1, 6, 3 * positions.shape[1])
+    return motions.shape[2] - 5 - (np.linalg.svd(motions, compute_uv=False)[:, 5] > STRAIGHT)
+
+
 def internal_directions(positions: Array) -> Array:
     """Return orthonormal displacements that neither move nor turn each frame.
 
@@ -55,7 +63,7 @@ def internal_directions(positions: Array) -> Array:
     """
     frames, atoms, _ = positions.shape
     _, sizes, vectors = np.linalg.svd(rigid_motions(positions).reshape(frames, 6, 3 * atoms))
-    bent = sizes[:, 5] > 1e-6
+    bent = sizes[:, 5] > STRAIGHT
     vectors[bent, 5] = 0
     return np.ascontiguousarray(vectors[:, 6 if bent.all() else 5 :]).reshape(frames, -1, atoms, 3)
 

@@ -13,8 +13,8 @@ from deltapes.storable import Storable
 class Uncertainty(Storable, stored_as="Committee"):
     """``σ = scale · √(spread² + floor²)``, where the spread is the rms of the members' energies.
 
-    A member is a random change of the coefficients that the data hardly feel. A few of them stand
-    in for the whole covariance, which would take gigabytes.
+    A member is a random deviation of the coefficients, drawn from their posterior. A few of them
+    stand in for the whole covariance, which would take gigabytes.
     """
 
     members: Array
@@ -24,7 +24,7 @@ class Uncertainty(Storable, stored_as="Committee"):
     @classmethod
     def calibrated(cls, members: Array, spreads: Array, errors: Array) -> Self:
         """Choose the likeliest floor, and the scale that puts 95% of held-out errors within 2σ."""
-        floors = (np.median(spreads) + 1e-100) * 2.0 ** np.arange(-3, 4)
+        floors = (np.median(spreads) + 1e-100) * 2.0 ** np.arange(-3, 7)
         shapes = np.hypot(spreads, floors[:, None])
         # The errors have long tails, so their likelihood is Laplace's.
         ratios = np.abs(errors) / shapes
@@ -42,6 +42,6 @@ def spread(energies: Array) -> Array:
     return np.sqrt(np.mean(energies**2, axis=0))
 
 
-def draw_count(terms: int) -> int:
+def member_count(terms: int) -> int:
     """Return as many members as keep a model file small."""
-    return int(np.clip(32_768 // terms, 8, 64))
+    return int(np.clip(2**18 // terms, 16, 64))

@@ -10,7 +10,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from ase import Atoms
 from sklearn.base import clone
 
@@ -26,7 +25,7 @@ from deltapes.molecule.state import state_of
 from deltapes.report import Report, number, table
 from deltapes.settings import random_numbers, require
 from deltapes.units import WAVENUMBER
-from deltapes.workflows.choosing import basis_of, choose, polynomial_of
+from deltapes.workflows.choosing import choose, polynomial_of
 from deltapes.workflows.labelling import as_images, label
 from deltapes.workflows.store import LabelStore, key_of
 
@@ -97,17 +96,17 @@ def learn_actively(
     folder : keeps the stores ``train.labels`` and ``test.labels``
     target : the test RMSE at which to stop, eV
     budget : the most training frames to label, those of earlier runs and failures included
-    batch : how many to label in a round; by default one equation for two terms, within 10–100
+    batch : how many to label in a round; by default half as many as there are, within 10–100
     test : how many random frames of the first pool to set aside. They get energies alone
     callback : is called after each fit
     """
     require("target", target, 0)
     require("budget", budget, 2, whole=True)
     require("test", test, 2, whole=True)
+    require("batch", 2 if batch is None else batch, 2, whole=True)
     sample = pool if callable(pool) else partial(_fixed, as_images(pool))
     first = as_images(sample(None, seed))
-    usual = _usual_batch(model, first, forces)
-    require("batch", batch := usual if batch is None else batch, 2, whole=True)
+    polynomial_of(model, first)  # An unsuitable model must not wait for the test frames' labels.
     folder, numbers = Path(folder).expanduser(), first[0].numbers
     store = LabelStore(folder / "train.labels")
     asked = _asked(store, numbers)
@@ -138,7 +137,8 @@ def learn_actively(
             if learning is None:
                 raise DataError("the sampler gives no new geometries: it must use its seed")
             return learning
-        keys, count = list(unused), min(batch, budget - len(asked), len(unused))
+        size = batch or min(max(len(asked) // 2, 10), 100)
+        keys, count = list(unused), min(size, budget - len(asked), len(unused))
         best = choose(
             fitted or clone(model), list(unused.values()), count, labelled=known, forces=forces
         )
@@ -153,12 +153,6 @@ def labelling_for(images: list[Atoms], options: dict[str, Any]) -> dict[str, Any
 
 def _fixed(pool: list[Atoms], model: Any, seed: int) -> list[Atoms]:
     return pool
-
-
-def _usual_batch(model: Any, pool: list[Atoms], forces: bool) -> int:
-    pip, molecule = polynomial_of(model, pool)
-    rows = max(3 * len(molecule.numbers) - 5, 2) if forces else 1
-    return int(np.clip(len(basis_of(pip, molecule)) / rows / 2, 10, 100))
 
 
 def _asked(store: LabelStore, numbers: Indices) -> dict[str, Atoms]:

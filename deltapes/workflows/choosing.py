@@ -1,36 +1,38 @@
 """Choosing the frames of a pool that a polynomial has most to learn from.
 
-The covariance of a linear fit's coefficients, ``Σ = (AᵀA + ridge)⁻¹``, depends on the geometries
-and not on their labels. So what a frame would teach is known before it is labelled.
+Given its prior and its noise, the posterior covariance of a fit's coefficients depends on the
+geometries and not on their labels. So what a frame would teach is known before it is labelled.
 """
 
 from typing import Any
 
 import numpy as np
-from scipy.linalg import blas, solve_triangular
+from scipy.linalg import blas
 
 from deltapes.arrays import Array, Indices
-from deltapes.basis.monomials import MOST_DEGREE, Basis, full_basis, highest_degree
-from deltapes.basis.variables import Morse, Variables
+from deltapes.basis.derivatives import design_matrix, term_values
+from deltapes.basis.program import compile_basis
 from deltapes.core.batch import Geometries, as_batch
 from deltapes.data.dataset import Dataset
 from deltapes.delta import DeltaModel
 from deltapes.errors import DataError
-from deltapes.fitting.least_squares import NormalEquations, Problem
-from deltapes.fitting.linear import linear_problem
+from deltapes.fitting.linear.noise import SLOPES, Noise
+from deltapes.fitting.linear.posterior import AmongTerms
 from deltapes.fitting.pip.estimator import PIP
+from deltapes.fitting.pip.planning import first_terms, full_sums
+from deltapes.fitting.pip.prior import Prior
+from deltapes.fitting.pip.rows import polynomial_problem
+from deltapes.fitting.pip.training import Training
 from deltapes.memory import require_memory
+from deltapes.molecule.geometry import internal_directions
 from deltapes.molecule.molecule import Molecule
 from deltapes.progress import progress
 from deltapes.settings import require
 from deltapes.terms.calculator import as_potential
+from deltapes.units import BOHR
 
-#: The ridge that stands in for ``"auto"`` until a fit has chosen one.
-RIDGE = 1e-6
-#: A weaker ridge on any term would cost the updates of the covariance their precision.
-WEAKEST = 1e-10
-#: A stronger ridge would hide the terms that more labels are about to make useful.
-STRONGEST = 1e-2
+#: A plain fit leans on no prior, so the usual one counts for little: its noise is scaled by this.
+PLAIN = 1e-3
 
 
 def choose(
@@ -61,26 +63,25 @@ def choose(
         raise DataError(f"cannot choose {count:,} frames from a pool of {size:,}")
     if labelled is not None:
         positions = np.concatenate([positions, as_batch(labelled, molecule).positions])
-    problem = _problem(pip, molecule, positions, forces)
-    terms = len(problem.penalties)
+    prior = pip.prior_ or _usual_prior(pip, molecule, positions)
+    terms, width = len(prior.sums), 3 * len(molecule.numbers) if forces else 1
     require_memory(
-        8 * terms * (3 * size * int(problem.row_counts.max()) + 3 * terms),
+        8 * terms * (3 * size * width + 3 * terms),
         f"choosing among {size:,} frames for {terms:,} terms",
         "take a smaller pool or a lower degree",
     )
-    rows = problem.rows(np.arange(size))[0]
+    noise = np.array([prior.noise.energy, prior.noise.slope or SLOPES * prior.noise.energy])
+    noise *= PLAIN if pip._is_plain else 1
+    blank = _blank(molecule, positions, forces)[size:]
+    known = polynomial_problem(prior.sums, prior.variables, blank)
+    fit = AmongTerms(known, prior.variances, noise[1 * known.is_slope] ** 2)
+
+    tables = compile_basis(prior.sums, prior.variables)
+    directions = internal_directions(positions[:size])[:, : width * forces] * (BOHR / noise[1])
+    rows = design_matrix(*tables, positions[:size], directions, np.full(size, 1 / noise[0]))
+    rows = fit.whitened(rows.reshape(terms, -1)).T.reshape(size, -1, terms)
     # Without the labelled frames, the sum would lack the rare kinds that were chosen first.
-    energies = problem.energies(np.arange(len(positions)))[0]
-    known = NormalEquations(problem)
-    known.add(np.arange(size, len(positions)))
-    ridge = getattr(pip, "ridge_", RIDGE if isinstance(pip.ridge, str) else pip.ridge)
-    ridge = min(ridge, STRONGEST)
-    # A fit's ridge is relative to each term's sum of squares, which the pool foretells.
-    squares = known.gram.diagonal() + np.einsum("tr,tr->t", rows, rows) * count / size
-    penalties = np.maximum(ridge * problem.penalties, WEAKEST) * np.where(squares > 0, squares, 1)
-    root = np.linalg.cholesky(known.gram + np.diag(penalties))
-    rows, energies = (solve_triangular(root, each, lower=True).T for each in (rows, energies))
-    return greedy(rows.reshape(size, -1, terms), energies, count)
+    return greedy(rows, fit.whitened(term_values(*tables, positions)).T, count)
 
 
 def polynomial_of(model: Any, pool: Geometries) -> tuple[PIP, Molecule]:
@@ -93,18 +94,10 @@ def polynomial_of(model: Any, pool: Geometries) -> tuple[PIP, Molecule]:
         raise DataError(f"frames are chosen for a PIP, alone or as a correction, not for {pip!r}")
     if pip.__sklearn_is_fitted__():
         return pip, pip.molecule  # type: ignore[return-value]
-    require("degree", pip.degree, 1, MOST_DEGREE, whole=True)
+    pip._check_settings()
     if molecule is None:
         molecule = Molecule.from_frames((batch := as_batch(pool, None)).numbers, batch.positions)
     return pip, molecule.with_symmetry(pip.symmetry)
-
-
-def basis_of(pip: PIP, molecule: Molecule) -> Basis:
-    """Return the terms of a polynomial. Until it has selected any, a lower degree stands in."""
-    if pip.__sklearn_is_fitted__():
-        return pip.polynomial_.basis
-    degree = highest_degree(molecule, pip.degree, pip.max_terms) if pip.max_terms else pip.degree
-    return full_basis(molecule.pair_symmetry, degree)
 
 
 def greedy(rows: Array, targets: Array, count: int) -> Indices:
@@ -139,15 +132,16 @@ def _subtract(matrix: Array, left: Array, right: Array) -> None:
     blas.dgemm(-1.0, right.T, left.T, beta=1.0, c=matrix.T, overwrite_c=1)
 
 
-def _problem(pip: PIP, molecule: Molecule, positions: Array, forces: bool) -> Problem:
-    """Return the fit that these geometries would pose, with zeros for labels."""
+def _usual_prior(pip: PIP, molecule: Molecule, positions: Array) -> Prior:
+    """Return the prior that stands in until a fit has learned one."""
     ones = np.ones(len(positions))
-    blank = Dataset(molecule.numbers, positions, 0 * ones, 0 * positions if forces else None)
-    if pip.__sklearn_is_fitted__():
-        variables = pip.polynomial_.variables
-    else:
-        variables = Variables.from_frames(
-            molecule.pair_classes, positions, ones, Morse(pip._morse_range(molecule))
-        )
-    basis = basis_of(pip, molecule)
-    return linear_problem(basis, variables, blank, 0.0, ones, pip.force_weight * ones)
+    noise = Noise.of(ones, ones, 0 * ones, pip.force_weight)
+    training = Training(molecule, _blank(molecule, positions, True), 0.0, noise)
+    sums = first_terms(training, pip.degree, full_sums(training, pip.degree, pip.max_terms))
+    return Prior.of(training, sums, pip._morse_range(molecule), None)
+
+
+def _blank(molecule: Molecule, positions: Array, forces: bool) -> Dataset:
+    """Return frames with zeros for labels."""
+    energies = np.zeros(len(positions))
+    return Dataset(molecule.numbers, positions, energies, 0 * positions if forces else None)

@@ -12,12 +12,10 @@ from ase.optimize import BFGS
 
 from deltapes.analysis.stationary import STEP, minimize
 from deltapes.analysis.vibrations import NormalModes, normal_modes
-from deltapes.basis.monomials import highest_degree
 from deltapes.core.potential import Potential
 from deltapes.delta import DeltaModel
 from deltapes.errors import DataError
 from deltapes.fitting.pip.estimator import PIP
-from deltapes.molecule.molecule import Molecule
 from deltapes.settings import require
 from deltapes.workflows.active import Learning, labelling_for, learn_actively
 from deltapes.workflows.labelling import as_calculator
@@ -59,8 +57,7 @@ def learn(
     budget, low_budget : the most training frames to label at each level
     max_energy : how far above the minimum to sample; by default the zero-point energy, or 1 eV if
         that is more
-    degree, low_degree : of the correction and of the baseline; by default the highest, up to 6 and
-        8, with at most 300 and 2,500 terms
+    degree, low_degree : of the correction and of the baseline; by default they come from the data
     forces : False if the high level is to give energies alone
     callback, labelling : as for ``learn_actively``
     """
@@ -87,16 +84,15 @@ def learn(
     (folder := Path(folder).expanduser()).mkdir(parents=True, exist_ok=True)
     cheap = low if isinstance(low, Potential) else Stored(low, folder / "start.labels", labelling)
     modes = _modes(cheap, start)
-    molecule = Molecule.from_atoms(modes.atoms)
     sample = partial(_sample, modes, max_energy or max(modes.zero_point_energy, 1.0))
     run: Callable[..., Learning] = partial(
         learn_actively, seed=seed, callback=callback, **labelling
     )
 
     if not isinstance(low, Potential):
-        surface = PIP(low_degree or highest_degree(molecule, 8, 2500))
+        surface = PIP(low_degree)
         low = run(surface, sample, low, folder / "low", target=target / 2, budget=low_budget).model
-    model = DeltaModel(low, PIP(degree or highest_degree(molecule, 6, 300)))
+    model = DeltaModel(low, PIP(degree))
     return run(model, sample, high, folder / "high", target=target, budget=budget, forces=forces)
 
 

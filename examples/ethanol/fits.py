@@ -27,6 +27,8 @@ PUBLISHED = {name.removesuffix("+MBD"): each for name, each in PAPER["functional
 #: The files that ``examples/functionals/make_labels.py`` writes.
 LABEL_FILES = {name: f"ethanol-{name.lower()}.npz" for name in ("M06", "M06-2X", "PBE0")}
 SHIFT_DEGREE = 3
+#: The ridge of each functional's surface or shift: the power of ten that suits held-out frames.
+RIDGES = {"B3LYP": 1e-5, "PBE": 1e-4, "M06": 1.0, "M06-2X": 1.0, "PBE0": 0.1}
 #: With fewer labels, a functional counts as missing.
 FEWEST_LABELS = 25
 
@@ -78,7 +80,8 @@ class Fits:
     @classmethod
     def fit(cls, b3lyp, data):
         others = {name: train for name, (train, _) in data.low.items() if name != "B3LYP"}
-        fits = cls(b3lyp, {f"shift-{name}": shift(b3lyp, train) for name, train in others.items()})
+        shifts = {f"shift-{name}": shift(b3lyp, own, RIDGES[name]) for name, own in others.items()}
+        fits = cls(b3lyp, shifts)
         fits.small |= {name: correction(low, data.high[0]) for name, low in fits.low.items()}
         field = dp.ForceField("morse", table_8(), convention="k/2", multiplicities=[3])
         fits.small["force-field"] = field.fit(data.low["B3LYP"][0])
@@ -153,9 +156,9 @@ def table_8():
     }
 
 
-def shift(b3lyp, train):
+def shift(b3lyp, train, ridge):
     """Return the polynomial that moves the B3LYP surface to another functional's labels."""
-    return dp.DeltaModel(b3lyp, dp.PIP(SHIFT_DEGREE)).fit(train).correction_.surface_
+    return dp.DeltaModel(b3lyp, dp.PIP(SHIFT_DEGREE, ridge=ridge)).fit(train).correction_.surface_
 
 
 def correction(baseline, train, forces=False):

@@ -1,10 +1,13 @@
 """Fit the shipped ethanol models to the public data: ``python make_models.py FOLDER``.
 
-The B3LYP surface takes about five minutes on two cores, and 3 GB of memory.
+Each B3LYP surface takes up to a quarter of an hour on one core, and 3 GB of memory. Those that the
+folder holds already are used again.
 """
 
 import sys
 from pathlib import Path
+
+from fits import RIDGES
 
 import deltapes as dp
 
@@ -12,15 +15,19 @@ import deltapes as dp
 def main(folder: Path) -> None:
     low, low_test = dp.datasets.split("ethanol-b3lyp")
     high, high_test = dp.datasets.split("ethanol-ccsdt")
+    surfaces = {
+        "ethanol-b3lyp.h5": dp.PIP(degree=4, ridge=RIDGES["B3LYP"]),
+        "baseline.h5": dp.PIP(max_terms=15_000),
+    }
+    for name, fitter in surfaces.items():
+        if not (folder / name).exists():
+            fitter.fit(low).save(folder / name, note=f"Data: {low.credit}")
+            print(fitter, fitter.evaluate(low_test), sep="\n")
 
-    dft = dp.PIP(degree=4).fit(low)
-    dft.save(folder / "ethanol-b3lyp.h5", note=f"Data: {low.credit}")
-    print(dft, dft.evaluate(low_test), sep="\n")
-
-    model = dp.DeltaModel(dft, dp.PIP(degree=3)).fit(high)
+    model = dp.DeltaModel(dp.load(folder / "baseline.h5"), dp.PIP()).fit(high)
     model.save(folder / "ethanol-ccsdt.h5", note=f"Data: {high.credit}; {low.credit}")
     report = model.evaluate(high_test)
-    report.plot("ethanol-errors.png")
+    report.plot(folder / "ethanol-errors.png")
     print(model, report, sep="\n")
 
 

@@ -49,6 +49,7 @@ def compare(case):
     """Return the errors of schemes A and B, which start from the same weights."""
     network = dp.NeuralNet(
         hidden=15,
+        inputs="distances",
         force_weight=case.force_weight,
         optimizer=case.optimizer,
         random_state=case.seed,

@@ -2,10 +2,15 @@ import itertools
 
 import numpy as np
 import pytest
+from surfaces import labelled
 
-from deltapes.basis.monomials import full_basis, rows_of
+from deltapes.basis.monomials import all_orbits, rows_of
+from deltapes.basis.products import full_basis, in_products, product_basis
+from deltapes.basis.variables import Morse, Variables
 from deltapes.molecule.geometry import pair_permutation
+from deltapes.molecule.molecule import Molecule
 from deltapes.molecule.symmetry import parse
+from deltapes.terms.polynomial import Polynomial
 
 
 def pair_group(blocks):
@@ -46,3 +51,20 @@ def test_span_is_that_of_the_orbit_sums():
     ]
     rank = np.linalg.matrix_rank
     assert rank(ours) == len(basis) == rank(symmetrised) == rank([*ours, *symmetrised])
+
+
+@pytest.mark.parametrize(("name", "degree"), [("H2", 9), ("H2O", 8), ("CH4", 5), ("CH3OH", 3)])
+def test_orbit_sums_turn_into_products_exactly(name, degree):
+    data = labelled(name, 20)
+    shape = Molecule.from_frames(data.numbers, data.positions)
+    variables = Variables.from_frames(shape.pair_classes, data.positions, np.ones(20), Morse(1.0))
+    sums = all_orbits(shape.pair_symmetry, degree)
+    coefficients = np.random.default_rng(0).normal(size=len(sums))
+    expected, converted = (
+        Polynomial(basis, variables, own, 0.0).energies(data.numbers, data.positions)
+        for basis, own in [
+            (sums, coefficients),
+            (product_basis(sums), in_products(sums, coefficients)),
+        ]
+    )
+    np.testing.assert_allclose(converted, expected, rtol=1e-9)

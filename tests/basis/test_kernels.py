@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import deltapes as dp
-from deltapes.basis.monomials import full_basis, rows_of
+from deltapes.basis.monomials import rows_of
+from deltapes.basis.products import full_basis
 from deltapes.basis.variables import Morse, Variables
 from deltapes.core.potential import Surface
 from deltapes.molecule.geometry import atom_pairs

@@ -39,8 +39,35 @@ def test_fit_evaluate_predict_and_info(run, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("options", "kind", "fact"),
+    [
+        ("", dp.PIP, "learned prior"),
+        ("--degree 3 --ridge 0", dp.PIP, "13 terms up to degree 3, Morse range 1.06 Å, ridge 0"),
+        ("--fitter network --hidden 3 --hidden 2 --degree 2", dp.NeuralNet, "32 weights"),
+        ("--fitter force-field", dp.ForceField, "RMSE"),
+    ],
+)
+def test_fit_offers_each_fitter(run, options, kind, fact):
+    assert fact in run(f"fit low.xyz -o low.h5 {options}")
+    assert type(dp.load("low.h5")) is kind
+    run(f"fit high.npz --baseline low.h5 -o high.h5 {options}")
+    assert type(dp.load("high.h5").correction_) is kind
+
+
+def test_extreme_frames_stay_out_of_the_held_out_errors(run):
+    data = labelled(frames=200).without_forces()
+    data.positions[::20, 1] = data.positions[::20, 2] + 0.07
+    data.energies[::20] += np.geomspace(50, 500, 10)
+    data.write("hot.xyz")
+    printed = run("fit hot.xyz --degree 5 --test 0.3 -o hot.h5")
+    assert "of extreme energy" in printed
+    assert float(printed.split("\nmodel")[1].split()[1]) < 5
+
+
+@pytest.mark.parametrize(
     ("line", "message"),
     [
+        ("fit low.xyz -o a.h5 --fitter force-field --degree 3", "--degree is no setting"),
         ("fit missing.xyz -o a.h5", "missing.xyz"),
         ("fit low.xyz -o high.npz", "--overwrite"),
         ("fit low.xyz -o nowhere/a.h5", "cannot write"),

@@ -106,6 +106,15 @@ def test_verlet_keeps_the_energy(example):
     assert abs(energies[:1000].mean() - energies[1000:].mean()) < 1e-3
 
 
+def test_the_basis_set_correction_brings_the_frequencies_to_the_papers_level(example, paper):
+    model = example("basis_set").corrected()
+    before, after = (survey(example, each).frequencies for each in (model.baseline, model))
+    for point, own in after.items():
+        assert np.abs(own - paper["direct"][point]).mean() < 4.5
+        assert np.abs(before[point] - paper["direct"][point]).mean() > 10
+    assert len(after) == 4
+
+
 def tables(text):
     titles = (line.split()[1] for line in text.splitlines() if line.startswith("Table "))
     return {int(title.rstrip(".abcde")) for title in titles}
@@ -125,7 +134,7 @@ def test_a_refit_gives_the_stored_fits_and_the_error_tables(
 ):
     # The large fits take minutes, so the stored ones stand in for them.
     shifts = {own.source: fits.small.get(f"shift-{name}") for name, (own, _) in data.low.items()}
-    monkeypatch.setattr(example("fits"), "shift", lambda _, train: shifts[train.source])
+    monkeypatch.setattr(example("fits"), "shift", lambda _, train, __: shifts[train.source])
     fit = dp.PIP.fit
     monkeypatch.setattr(
         dp.PIP, "fit", lambda pip, train: fits.low["B3LYP"] if pip.degree == 4 else fit(pip, train)

@@ -56,7 +56,7 @@ def test_positions_in_bohr_are_named():
 def test_public_sets_of_energies_pass(name, public_data):
     data = dp.datasets.load(name)
     tasks = [prepare(PIP(1), part, None, check=True) for part in (data, data[:25], data[-25:])]
-    assert all(task.undamped.all() for task in tasks)
+    assert all((task.weights == task.given).all() for task in tasks)
 
 
 def test_a_high_level_in_other_units_is_named():

@@ -46,9 +46,22 @@ def test_chosen_frames_fit_better_than_random_ones():
     assert chosen < np.median(random) / 2
 
 
-def test_a_basis_of_selected_terms_is_served_before_its_fit():
-    pool, model = labelled("CH3OH", 30), dp.PIP(9, morse_range="auto", max_terms=20)
-    assert list(choose(model, pool, 3)) == list(choose(dp.PIP(2), pool, 3))
+@pytest.mark.parametrize("model", [dp.PIP(), dp.PIP(9, morse_range="auto", max_terms=20)])
+def test_terms_that_are_yet_to_be_chosen_are_served_before_the_fit(model):
+    pool = labelled("CH3OH", 4)[np.arange(12) % 4]
+    assert len({*choose(model, pool, 4) % 4}) == 4
+
+
+@pytest.mark.filterwarnings("ignore::deltapes.ExtrapolationWarning")
+def test_a_fit_lends_its_posterior():
+    pool, test = labelled("NH3", 700, spread=0.08).without_forces().split(300)
+    model, known, rest = dp.PIP(guard=False), pool[:30], np.arange(30, 400)
+
+    def error(more):
+        return -model.fit(pool[np.r_[:30, more]]).score(test)
+
+    chosen = rest[choose(model.fit(known), pool[rest], 40, labelled=known, forces=False)]
+    assert error(chosen) < np.median([error(rest[n : n + 40]) for n in (0, 40, 80)]) / 1.5
 
 
 def test_the_order_of_the_atoms_does_not_matter(methanol):

@@ -4,15 +4,17 @@ import numpy as np
 
 from deltapes import units
 from deltapes.arrays import Array
-from deltapes.basis.monomials import full_basis, highest_degree, pair_basis
+from deltapes.basis.monomials import highest_degree, pair_basis
+from deltapes.basis.products import full_basis
 from deltapes.basis.variables import Morse, Variables
 from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError
 from deltapes.fitting.checks.common import SKIP, likely_force, wrong_slope
-from deltapes.fitting.least_squares import NormalEquations
-from deltapes.fitting.linear import linear_problem
+from deltapes.fitting.linear.solving import penalties, ridge_fit
+from deltapes.fitting.pip.rows import polynomial_problem
 from deltapes.molecule.geometry import distances
 from deltapes.molecule.molecule import Molecule
+from deltapes.settings import MOST_WEIGHT
 from deltapes.terms.polynomial import Polynomial
 
 
@@ -53,9 +55,9 @@ def _slope_of_fit(data: Dataset, forces: Array, molecule: Molecule) -> float | N
     if len(molecule.numbers) < 10:
         full = full_basis(molecule.pair_symmetry, highest_degree(molecule, 4, most))
         basis = full if len(basis) < len(full) <= most else basis
-    equations = NormalEquations(linear_problem(basis, variables, data, 0.0, 0 * ones, ones))
-    equations.add(np.arange(len(data)))
-    pairs = Polynomial(basis, variables, equations.solve(ridge=1e-9)[0], 0.0)
+    problem = polynomial_problem(basis, variables, data.replace(energies=0 * ones))
+    fit = ridge_fit(problem, 1e-9 * penalties(basis.degrees), ones, force_weight=MOST_WEIGHT)
+    pairs = Polynomial(basis, variables, fit.mean, 0.0)
     fitted = pairs.run(data.numbers, data.positions)
     if np.sum((fitted.forces - forces) ** 2) > 0.3 * np.sum(forces**2):
         return None

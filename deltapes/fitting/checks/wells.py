@@ -1,14 +1,13 @@
 """The stiffness of a molecule's bonds, by a regression of its energies on bonds and angles."""
 
-from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial.distance import squareform
 
 from deltapes.arrays import Array, Indices
 from deltapes.data.dataset import Dataset
 from deltapes.fitting.checks.strain import RATE, Strain
+from deltapes.molecule.angles import angle_cosines, bonded_angles
 
 #: The elements between which every bond of ordinary length is stiff.
 NONMETALS = (1, 5, 6, 7, 8, 9, 14, 15, 16, 17, 34, 35, 53)
@@ -63,16 +62,9 @@ def fit_wells(data: Dataset, strain: Strain) -> Wells | None:
 
 def _bends(data: Dataset, strain: Strain) -> Array:
     """Return the sums of cos θ and of cos² θ over each kind of angle, (frames, 2 kinds)."""
-    angles = [
-        (first, centre, last)
-        for centre, row in enumerate(squareform(strain.bonded))
-        for first, last in combinations(np.flatnonzero(row), 2)
-    ]
-    first, centre, last = np.array(angles, dtype=np.int64).reshape(-1, 3).T
-    arms = data.positions[:, [first, last]] - data.positions[:, None, centre]
-    cosines = (arms / np.linalg.norm(arms, axis=-1, keepdims=True)).prod(axis=1).sum(axis=-1)
-    ends = np.sort(data.numbers[np.column_stack([first, last])])
-    kinds = _kinds(np.column_stack([ends, data.numbers[centre]]))
+    angles = bonded_angles(strain.bonded)
+    cosines, elements = angle_cosines(data.positions, angles), data.numbers[angles]
+    kinds = _kinds(np.column_stack([np.sort(elements[:, ::2]), elements[:, 1]]))
     return np.hstack([cosines @ kinds, cosines**2 @ kinds])
 
 

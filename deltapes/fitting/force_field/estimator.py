@@ -81,7 +81,7 @@ class ForceField(Fitter):
 
     def _fit_term(self, task: Task) -> BondedTerms:
         layout, given = self._layout(task.molecule)
-        data, weights = task.target[task.weights > 0], task.weights[task.weights > 0]
+        data, weights = task.target, task.weights
         self.parameters_ = match_forces(layout, given, data, weights)
         energies = layout.terms(self.parameters_).energies(data.numbers, data.positions)
         return layout.terms(self.parameters_, np.average(data.energies - energies, weights=weights))

@@ -1,20 +1,22 @@
 """The linear fit of all groups, contacts and offsets to what the force field leaves."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property
 
 import numpy as np
 
 from deltapes.arrays import Array, Indices
 from deltapes.data.dataset import Dataset
 from deltapes.fitting.groups.polynomials import GroupTerms
-from deltapes.fitting.least_squares import Problem
+from deltapes.fitting.linear.noise import Noise, Variances
+from deltapes.fitting.linear.problem import Problem
+from deltapes.fitting.linear.solving import penalties
+from deltapes.fitting.pip.rows import directions_and_labels, widths
 from deltapes.terms.groups.contacts import POWERS, Contacts
 from deltapes.terms.groups.topology import NEAR, Kind, Topology
 from deltapes.terms.polynomial import Polynomial
-from deltapes.units import BOHR
 
 #: So many frames' groups stay in the cache while their columns are summed.
 CHUNK = 16
@@ -55,19 +57,39 @@ class Design:
         self._cuts = np.cumsum([*sizes, POWERS * len(self._pairs)])
         self.size = int(self._cuts[-1]) + 1 + max(part.molecule for part in parts)
 
-    def problem(self, force_weight: float) -> Problem:
-        """Return the fit to all parts' frames. A kind's ridge grows tenfold with each degree."""
-        slopes = [3 * len(part.target.numbers) * part.target.has_forces for part in self.parts]
-        degrees = [terms.basis.degrees for terms in self._terms.values()]
-        penalties = np.zeros(self.size)
-        penalties[: self._cuts[-2]] = 10.0 ** np.concatenate([own - own.max() for own in degrees])
-        penalties[self._cuts[-2] : self._cuts[-1]] = 1.0
-        return Problem(
-            partial(self._stack, partial(self._rows, force_weight)),
-            1 + np.concatenate(slopes) * (force_weight > 0),
-            penalties,
-            partial(self._stack, self._energies),
+    @cached_property
+    def problem(self) -> Problem:
+        """The fit to all parts' frames."""
+        counts = np.concatenate([widths(part.target) for part in self.parts])
+        return Problem(self._stack, counts, self.size)
+
+    @property
+    def penalties(self) -> Array:
+        """Each column's share of a ridge. The offsets have none."""
+        own = [penalties(terms.basis.degrees) for terms in self._terms.values()]
+        contacts, offsets = np.diff([*self._cuts[-2:], self.size])
+        return np.concatenate([*own, np.ones(contacts), np.zeros(offsets)])
+
+    def prior(self, noise: Noise) -> Variances:
+        """Return the columns' variances: each kind has its own, which changes with the degree."""
+        described = [terms.traits() for terms in self._terms.values()]
+        powers = np.tile(np.arange(POWERS), len(self._pairs))
+        kinds = np.repeat(np.arange(len(described) + 1), np.diff([0, *self._cuts]))
+        degrees = np.concatenate([*(terms.basis.degrees for terms in self._terms.values()), powers])
+        which = np.eye(len(described) + 1)[kinds]
+        general = np.pad(np.vstack(described), [(0, len(powers)), (0, 0)])
+        traits = np.column_stack(
+            [general, which, which * (degrees[:, None] - 2) / 2, 2 * which[:, -1]]
         )
+        traits = np.pad(traits, [(0, self.size - len(traits)), (1, 0)])
+        traits[:, 0] = 3
+
+        sample = self.problem.blocks_of(self.problem.sample(2000))
+        squares = np.sum([np.square(block.design).mean(axis=1) for block in sample], axis=0)
+        base = np.full(self.size, 3.0)
+        shares = 0.2**degrees / np.bincount(kinds)[kinds]
+        base[: len(kinds)] = np.log(shares / np.maximum(squares[: len(kinds)], 1e-6))
+        return Variances(base + 2 * np.log(noise.spread), traits)
 
     def unpack(self, coefficients: Array) -> tuple[dict[str, Polynomial], Array, Array]:
         """Return the polynomials by name, the table of contacts, and the offsets."""
@@ -80,9 +102,9 @@ class Design:
         table[self._unseen] = np.nan
         return polynomials, table, offsets
 
-    def _stack(self, block: Callable, frames: Indices) -> tuple[Array, Array]:
-        designs, targets = zip(*(block(*chunk) for chunk in self._chunks(frames)), strict=True)
-        return np.hstack(designs), np.concatenate(targets)
+    def _stack(self, frames: Indices) -> tuple[Array, Array]:
+        designs, labels = zip(*(self._rows(*chunk) for chunk in self._chunks(frames)), strict=True)
+        return np.concatenate(designs, axis=1), np.concatenate(labels)
 
     def _chunks(self, frames: Indices) -> Iterator[tuple[int, Indices]]:
         start = 0
@@ -91,21 +113,14 @@ class Design:
             yield from ((number, own[at : at + CHUNK]) for at in range(0, len(own), CHUNK))
             start += len(part.target)
 
-    def _energies(self, number: int, frames: Indices) -> tuple[Array, Array]:
+    def _rows(self, number: int, frames: Indices) -> tuple[Array, Array]:
         data = self.parts[number].target[frames]
-        return self._design(number, data.positions, 1)[..., 0], data.energies
-
-    def _rows(self, force_weight: float, number: int, frames: Indices) -> tuple[Array, Array]:
-        part = self.parts[number]
-        data = part.target[frames]
-        targets = data.energies[:, None]
-        if data.forces is not None and force_weight > 0:
-            targets = _columns(data.energies, data.forces)
-        scales = np.sqrt(part.weights[frames, None]) * np.ones(targets.shape)
-        scales[:, 1:] *= BOHR * np.sqrt(force_weight)
-        design = self._design(number, data.positions, targets.shape[1])
-        design *= scales
-        return design.reshape(self.size, -1), (scales * targets).ravel()
+        directions, labels = directions_and_labels(data)
+        if data.forces is None:
+            return self._design(number, data.positions, 1), labels
+        design = self._design(number, data.positions, 1 + data.positions[0].size)
+        slopes = design[..., 1:].swapaxes(0, 1) @ directions.reshape(*directions.shape[:2], -1).mT
+        return np.concatenate([design[..., :1], slopes.swapaxes(0, 1)], axis=2), labels
 
     def _design(self, number: int, positions: Array, width: int) -> Array:
         """Return each column's values and, unless ``width`` is 1, gradients."""

@@ -6,6 +6,7 @@ from typing import Self
 from deltapes.core.potential import Surface
 from deltapes.fitting.fitter import Fitter
 from deltapes.fitting.groups.family import Family
+from deltapes.fitting.linear.noise import Levels
 from deltapes.fitting.model import training_errors
 from deltapes.fitting.task import Task
 from deltapes.molecule.elements import formula
@@ -33,16 +34,20 @@ class GroupPIP(Fitter):
     degree : of the polynomials on four atoms. Those on three have two more, and on two four more
     far_degree : the same for groups that span four bonds, or None to leave them out.
         ``GroupPIP(4, far_degree=2)`` is the accurate setting
-    morse_range, force_weight, ridge, energy_weighting, guard, check_labels : as in ``PIP``
+    morse_range : λ, Å
+    force_weight, ridge, energy_weighting, guard, check_labels : as in ``PIP``
 
     Attributes
     ----------
-    n_terms_, ridge_ : the coefficients of the groups, and the ridge that was used
+    n_terms_, ridge_ : the number of the groups' coefficients, and the ridge as in ``PIP``
+    outliers_ : as in ``PIP``; after a fit to several datasets, a list with an array for each
+    noise_ : the noise that was learned; None for a plain fit
     kinds_ : the names of the kinds of group
     parameters_ : the force field's, by type, with the convention ``"k/2"``
     dataset_errors_ : the training errors on each dataset, which stand in for ``training_errors_``
     """
 
+    noise_: Levels | None = None
     _transferable = True
 
     def __init__(
@@ -50,7 +55,7 @@ class GroupPIP(Fitter):
         degree: int = 3,
         far_degree: int | None = None,
         morse_range: float = 2.0,
-        force_weight: float = 1.0,
+        force_weight: float | None = None,
         ridge: float | str = "auto",
         *,
         energy_weighting: float | None = None,
@@ -71,13 +76,17 @@ class GroupPIP(Fitter):
         for name, degree in zip(("degree", "far_degree, unless None,"), degrees, strict=False):
             require(name, degree, 2, MOST_DEGREE, whole=True)
         require("morse_range", self.morse_range, 0, above=True)
-        require("force_weight", self.force_weight, 0, MOST_WEIGHT)
-        if self.ridge != "auto":
+        if self.force_weight is not None:
+            require("force_weight", self.force_weight, 0, MOST_WEIGHT)
+        if self._is_plain:
             require("ridge, unless 'auto',", self.ridge, 0)
         family = Family(tasks)
         if self.check_labels and len(tasks) > 1:
             family.check()
-        term, self.ridge_ = family.fit(degrees, self.morse_range, self.force_weight, self.ridge)
+        ridge = float(self.ridge) if self._is_plain else None
+        term, self.ridge_, self.noise_ = family.fit(
+            degrees, self.morse_range, self.force_weight, ridge, self.energy_weighting
+        )
         self.kinds_, self.parameters_ = list(term.polynomials), term.field
         self.n_terms_ = sum(len(each.basis) for each in term.polynomials.values())
         return term
@@ -89,12 +98,14 @@ class GroupPIP(Fitter):
         return self
 
     def _details(self) -> dict[str, object]:
-        size = f"{len(self.kinds_)} kinds, {self.n_terms_:,} terms, ridge {self.ridge_:g}"
+        prior = "learned prior" if self.noise_ else f"ridge {self.ridge_:g}"
+        size = f"{len(self.kinds_)} kinds, {self.n_terms_:,} terms, {prior}"
         if self.molecule is not None:
-            return {"groups": size}
+            return {"groups": size, "noise": self.noise_}
         return {
             "molecule": "any that is made of its kinds of group",
             "training": "\n".join(f"{name}: {errors}" for name, errors in self.dataset_errors_),
             "groups": size,
+            "noise": self.noise_,
             "zero": "a training molecule keeps its labels' own; for others it is a sum over atoms",
         }

@@ -11,10 +11,18 @@ from deltapes.errors import DataError
 from deltapes.fitting.checks import SKIP, check_levels
 from deltapes.fitting.groups.design import Design, Part
 from deltapes.fitting.groups.field import fit_field, no_field
-from deltapes.fitting.held_out import solve
+from deltapes.fitting.linear.audit import check_zeros
+from deltapes.fitting.linear.evidence import Bayes
+from deltapes.fitting.linear.noise import Levels, Noise
+from deltapes.fitting.linear.solving import Solution, with_learned_prior, with_ridge
 from deltapes.fitting.task import Task
 from deltapes.terms.groups.surface import GroupSurface
 from deltapes.terms.groups.topology import NEAR, Topology
+
+#: The prior is first learned on so many rows, of all molecules together.
+LEARNING_ROWS = 6000
+#: The guard's wall is so many times as high as the range of a site's energy.
+WALL = 3.0
 
 
 class Family:
@@ -58,17 +66,30 @@ class Family:
                 )
 
     def fit(
-        self, degrees: Sequence[int], morse_range: float, force_weight: float, ridge: float | str
-    ) -> tuple[GroupSurface, float]:
-        """Return the surface with its guard, and the ridge that was used."""
+        self,
+        degrees: Sequence[int],
+        morse_range: float,
+        force_weight: float | None,
+        ridge: float | None,
+        energy_weighting: float | None,
+    ) -> tuple[GroupSurface, float, Levels | None]:
+        """Return the guarded surface, the ridge as given or as learned, and any learned noise."""
         firsts, molecules = np.unique(self._firsts, return_inverse=True)
         zeros = [np.median(self.tasks[n].target.energies - self._cheap[n].energies) for n in firsts]
         parts = [self._part(n, molecule, zeros[molecule]) for n, molecule in enumerate(molecules)]
+        if force_weight == 0:
+            parts = [replace(part, target=part.target.without_forces()) for part in parts]
         design = Design(parts, degrees, morse_range)
-        undamped = np.concatenate([task.undamped[task.weights > 0] for task in self.tasks])
-        coefficients, ridge, _ = solve(design.problem(force_weight), ridge, undamped)
+        trusted = np.concatenate([task.undamped[task.given > 0] for task in self.tasks])
+        noise = None
+        if ridge is None:
+            solution, noise = self._learned(design, force_weight, energy_weighting, trusted)
+            ridge = float(np.median(solution.ridges[design.penalties == 1]))
+        else:
+            weights, ridges = np.concatenate([p.weights for p in parts]), ridge * design.penalties
+            solution = with_ridge(design.problem, ridges, weights, force_weight or 1.0, trusted)
 
-        polynomials, contacts, offsets = design.unpack(coefficients)
+        polynomials, contacts, offsets = design.unpack(solution.coefficients)
         offsets, distinct = offsets + zeros, [self.topologies[n] for n in firsts]
         counts = [[each.labels.count(label) for label in design.types] for each in distinct]
         size = len(design.types)
@@ -88,16 +109,32 @@ class Family:
         if self.tasks[0].is_correction:
             # The Δ-model has the baseline's range, and clamps a correction as a whole.
             unlimited = {"shortest": 0 * surface.shortest, "longest": surface.longest + 1e3}
-            return replace(surface, **unlimited, guarded=False), ridge  # type: ignore[arg-type]
+            return replace(surface, **unlimited, guarded=False), ridge, noise  # type: ignore[arg-type]
         for topology, task in zip(self.topologies, self.tasks, strict=True):
             surface = replace(surface, bonds=topology.bonds).extended(
                 topology.numbers, task.covered
             )
-        return replace(surface, bonds=None), ridge
+        wall = WALL * float(np.diff(surface.windows).max())
+        return replace(surface, bonds=None, wall=wall), ridge, noise
+
+    def _learned(
+        self, design: Design, force_weight: float | None, scale: float | None, trusted: Mask
+    ) -> tuple[Solution, Levels]:
+        labels = np.concatenate([part.target.energies for part in design.parts])
+        weights, heights = np.hstack([task.weighting(scale) for task in self.tasks])
+        noise = Noise.of(labels, weights, heights, force_weight)
+        bayes, audit = Bayes(design.problem, design.prior(noise), noise), self.tasks[0].check
+        sample = bayes.problem.sample(LEARNING_ROWS)
+        theta, _ = bayes[sample].learn(None)
+        if audit:
+            check_zeros(bayes, sample, theta)
+        solution = with_learned_prior(bayes, theta, trusted, audit=audit)
+        forces = bool(bayes.problem.is_slope.any())
+        return solution, noise.levels(bayes.split(solution.theta)[1], forces=forces)
 
     def _part(self, number: int, molecule: int, zero: float) -> Part:
         task, cheap = self.tasks[number], self._cheap[number]
-        data, used = task.target, task.weights > 0
+        data, used = task.target, task.given > 0
         left = None if data.forces is None else data.forces - cheap.forces
         target = data.replace(energies=data.energies - zero - cheap.energies, forces=left)
         return Part(self.topologies[number], target[used], task.weights[used], molecule)

@@ -3,6 +3,7 @@
 from itertools import combinations_with_replacement
 
 import numpy as np
+from scipy.special import gammaln
 
 from deltapes.arrays import Array, Indices
 from deltapes.backends.jit import kernel
@@ -12,7 +13,7 @@ from deltapes.basis.program import compile_basis
 from deltapes.basis.variables import Morse, Variables
 from deltapes.molecule.geometry import atom_pairs, pair_permutation
 from deltapes.molecule.symmetry import orbits
-from deltapes.terms.groups.topology import LARGEST, Kind
+from deltapes.terms.groups.topology import LARGEST, NEAR, Kind
 
 
 class GroupTerms:
@@ -29,7 +30,19 @@ class GroupTerms:
         pairs, ones = atom_pairs(len(kind.labels)), np.ones(len(samples))
         self.variables = Variables.from_frames(orbits(symmetry), samples, ones, Morse(morse_range))
         self.basis = _touching_basis(pairs, symmetry, degree + 2 * (LARGEST - len(kind.labels)))
-        self._tables = compile_basis(self.basis, self.variables)
+        self._tables, self._hops = compile_basis(self.basis, self.variables), np.array(kind.hops)
+
+    def traits(self) -> Array:
+        """Return (terms, traits): what tells the size of a coefficient in any kind of group."""
+        leaders, degrees = self.basis.leaders[1:], self.basis.degrees
+        powers = (leaders[..., None] == np.arange(len(self._hops))).sum(axis=1)
+        by_hops = np.equal.outer(self._hops, np.arange(1, NEAR + 2)) * 1.0
+        size = np.full(len(leaders), self.variables.pairs.max() - 1)
+        spread = powers @ np.log(self.variables.deviation / self.variables.mean / 0.05)
+        shape = gammaln(powers + 1).sum(axis=1), np.log(self.basis.sizes[1:]), spread
+        return np.column_stack(
+            [degrees - 2, size, *shape, powers @ by_hops, (powers > 0) @ by_hops]
+        )
 
     def add_design(self, positions: Array, members: Indices, design: Array) -> None:
         """Add the sums over groups (groups, size) to (terms, frames, 1 or 1 + 3N).

@@ -17,8 +17,11 @@ from deltapes.fitting.neural.examples import Examples
 from deltapes.fitting.neural.inputs import distance_inputs, invariant_inputs
 from deltapes.fitting.neural.loss import Loss
 from deltapes.fitting.neural.training import Trained, train
+from deltapes.fitting.pip.planning import audit
+from deltapes.fitting.pip.training import Training
 from deltapes.fitting.task import Task
 from deltapes.memory import require_memory
+from deltapes.molecule.geometry import distances
 from deltapes.molecule.molecule import Molecule
 from deltapes.molecule.symmetry import Symmetry
 from deltapes.settings import MOST_STEPS, MOST_WEIGHT, require
@@ -47,7 +50,8 @@ class NeuralNet(Fitter):
     ----------
     hidden : the units of one to three layers. ``"auto"`` is 15 for a diatomic, else (10, 10)
     inputs : ``"pip"`` for invariant polynomials, or ``"distances"``, which a molecule with
-        like atoms refuses. ``"auto"`` takes the distance of a diatomic, else polynomials
+        like atoms refuses. ``"auto"`` takes the distance of a diatomic, else polynomials. It takes
+        them too for a whole curve whose distances span a factor of over 20, except under Adam
     force_weight : λ. At 0 the forces are not used
     optimizer : ``"lm"`` (Levenberg–Marquardt), ``"lbfgs"``, or full-batch ``"adam"``.
         ``"auto"`` is the first up to 2,000 weights, and the second above
@@ -109,8 +113,11 @@ class NeuralNet(Fitter):
         data, weights, hidden = task.target[used], task.weights[used], self._hidden(molecule)
         if self.force_weight == 0:
             data = data.without_forces()
-        if reach := self._morse_range(molecule):
-            inputs = invariant_inputs(molecule, data.positions, weights, self.degree, reach)
+        if task.check:
+            audit(Training.of(task, None if self.force_weight else 0, self.energy_weighting))
+        if self._morse_range(molecule) or self._has_narrow_wall(task):
+            shape = self.degree, self.morse_range
+            inputs = invariant_inputs(molecule, data.positions, weights, *shape)
         else:
             inputs = distance_inputs(molecule, data.positions, weights)
         examples = Examples.of(data, weights, *inputs)
@@ -147,12 +154,19 @@ class NeuralNet(Fitter):
             return adam(loss_on(shuffled), start, steps, self.learning_rate)
         descent, patience = DESCENTS[optimizer]
         descend = partial(descent, prior=self.prior)
-        return train(descend, loss_on, start, shuffled, self.validation, steps, patience)
+        held_out = examples.ordinary(shuffled)[: int(self.validation * len(shuffled))]
+        return train(descend, loss_on, start, shuffled, held_out, steps, patience)
 
     def _morse_range(self, molecule: Molecule) -> float:
         bare = self.inputs == "distances" or (self.inputs == "auto" and len(molecule.numbers) == 2)
         require("morse_range", self.morse_range, 0, above=True)
         return 0.0 if bare else self.morse_range
+
+    def _has_narrow_wall(self, task: Task) -> bool:
+        """Whether a curve's wall is too small a part of its range for the bare distance."""
+        lengths = distances(task.covered)
+        is_free = self.inputs == "auto" and self.optimizer != "adam" and not task.is_correction
+        return is_free and lengths.max() > 20 * lengths.min()
 
     def _hidden(self, molecule: Molecule) -> tuple[int, ...]:
         if isinstance(self.hidden, str) and self.hidden == "auto":

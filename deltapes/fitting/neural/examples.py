@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from deltapes.arrays import Array, Mask
+from deltapes.arrays import Array, Indices, Mask
 from deltapes.basis.derivatives import design_matrix
 from deltapes.basis.monomials import Basis
 from deltapes.basis.program import compile_basis
@@ -14,6 +14,9 @@ from deltapes.basis.variables import Variables, class_moments
 from deltapes.data.dataset import Dataset
 from deltapes.memory import require_memory
 from deltapes.molecule.geometry import distances, internal_directions
+
+#: In Morse variables, no standardised slope is larger than this.
+STEEPEST = 5.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +77,21 @@ class Examples:
         # Where the energies happen to agree, the slopes set the scale.
         scale = math.sqrt(max(squares[0], 1e-6 * squares.mean()))
         labels /= scale or 1
+        if variables.transform.rate:
+            # The slopes far up a wall would outweigh all else, so their steps are shortened.
+            steepness = np.abs(labels[:, 1:]).max(axis=1, initial=0)
+            shortening = STEEPEST / np.maximum(steepness, STEEPEST)
+            labels[:, 1:] *= shortening[:, None]
+            inputs[:, 1:] *= shortening[:, None, None]
         return cls(inputs, labels, has_slopes, weights, means, deviations, median + mean, scale)
+
+    def ordinary(self, frames: Indices) -> Indices:
+        """Return the frames, less the tenths with the largest inputs and the largest labels.
+
+        Those lie at the edge of the data, where the others cannot predict them.
+        """
+        sizes = np.abs(self.inputs[frames, 0]).max(axis=1), np.abs(self.labels[frames]).max(axis=1)
+        return frames[np.all([each <= np.quantile(each, 0.9) for each in sizes], axis=0)]
 
     def in_raw_units(self, layers: list[Array]) -> tuple[Array, ...]:
         """Return layers that take the raw inputs, and give eV above the offset."""

@@ -3,7 +3,8 @@
 import numpy as np
 
 from deltapes.arrays import Array
-from deltapes.basis.monomials import Basis, full_basis, highest_degree, pair_basis
+from deltapes.basis.monomials import Basis, highest_degree, pair_basis
+from deltapes.basis.products import full_basis
 from deltapes.basis.variables import Distance, Morse, Variables
 from deltapes.errors import DataError
 from deltapes.molecule.molecule import Molecule

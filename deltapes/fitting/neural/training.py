@@ -34,16 +34,16 @@ def train(
     loss_on: Callable[[Indices], Loss],
     weights: Array,
     shuffled: Indices,
-    validation: float,
+    held_out: Indices,
     steps: int,
     patience: int,
 ) -> Trained:
-    """Descend from some weights, holding out the share ``validation`` of the shuffled frames."""
-    count = int(validation * len(shuffled))
+    """Descend from some weights, holding out some of the shuffled frames."""
     follow = partial(_descend, descend, patience=patience)
-    if count < FEWEST_HELD_OUT:
+    if len(held_out) < FEWEST_HELD_OUT:
         return follow(loss_on(shuffled), weights, None, steps)
-    first = follow(loss_on(shuffled[count:]), weights, loss_on(shuffled[:count]), steps)
+    others = shuffled[~np.isin(shuffled, held_out)]
+    first = follow(loss_on(others), weights, loss_on(held_out), steps)
     # The model vouches for the range of all its frames, so it must have learnt from them all.
     finish = follow(loss_on(shuffled), first.weights, None, 3 + first.best_step // 5)
     return replace(first, weights=finish.weights)
@@ -52,15 +52,19 @@ def train(
 def _descend(
     descend: Descent, loss: Loss, start: Array, held_out: Loss | None, steps: int, patience: int
 ) -> Trained:
-    """Descend until the held-out loss, or failing that the training loss, stops falling."""
+    """Descend until the larger of the training and the held-out loss stops falling.
+
+    While the training frames are missed by more, nothing is overfitted, whatever the others show.
+    """
     losses: list[float] = []
-    scores, best, best_step, last_gain = losses.copy(), start, 0, 0
+    tested, scores, best, best_step, last_gain = losses.copy(), losses.copy(), start, 0, 0
 
     def goes_on(weights: Array, value: float) -> bool:
         nonlocal best, best_step, last_gain
         step = len(losses)
         losses.append(value)
-        scores.append(value if held_out is None else held_out(weights))
+        tested.append(0.0 if held_out is None else held_out(weights))
+        scores.append(max(value, tested[step]))
         if scores[step] <= scores[best_step]:
             best_step, best = step, weights
         if scores[step] < (1 - GAIN) * scores[last_gain]:
@@ -71,5 +75,5 @@ def _descend(
     with progress(None, "training", total=steps + 1, unit="step") as bar:
         descend(loss, start, goes_on)
     return Trained(
-        best, best_step, np.array(losses), None if held_out is None else np.array(scores)
+        best, best_step, np.array(losses), None if held_out is None else np.array(tested)
     )

@@ -1,80 +1,62 @@
-"""Scoring every product of some monomials and one variable, by matrix products.
+"""The orbit sums that a prior expects to matter most, found without ever listing them all."""
 
-A vector over the fit's rows meets a term p as Σ over frames of ``factor · p + p′``, with p′ the
-slope along one direction. For p = m·z that is ``(factor · m + m′) z + m z′``, a product of a matrix
-over the monomials m and one over the variables z.
-"""
-
-from collections.abc import Iterator
+import math
+from collections.abc import Callable
 
 import numpy as np
 
 from deltapes.arrays import Array, Indices
-from deltapes.backends.jit import kernel
-from deltapes.basis.monomials import Product
-from deltapes.basis.variables import Variables
+
+#: Each degree weighs at most so many products of a lower term and a variable, and so many of
+#: their images.
+MOST_CANDIDATES, MOST_IMAGES = 400_000, 20_000_000
+CHUNK = 10_000
+
+#: Gives the importance of orbit sums, from their leading monomials and their sizes.
+Score = Callable[[Indices, Indices], Array]
 
 
-def leader(monomial: Product, group: Indices) -> Product:
-    """Return the first monomial of an orbit."""
-    return tuple(min(np.sort(group[:, list(monomial)]).tolist()))
+def best_leaders(group: Indices, score: Score, degree: int, count: int, monomials: int) -> Indices:
+    """Return the leading monomials of the best orbit sums, by rising degree from the constant.
 
+    The candidates of each degree are the best terms of the one below, times each variable.
 
-def best_products(
-    parents: Indices,
-    group: Indices,
-    variables: Variables,
-    positions: Array,
-    factors: Array,
-    moves: Array,
-) -> Iterator[Product]:
-    """Yield the leaders of the orbit sums of parent × variable, by falling gain.
-
-    The first vector is the residual, and the others are the probes.
+    Parameters
+    ----------
+    group : (elements, variables), what every element does to the variables
+    count, monomials : the most orbit sums, and the most monomials in them all
     """
-    first, second = variables.pairs.T
-    arms = positions[:, first] - positions[:, second]
-    r = np.linalg.norm(arms, axis=-1)
-    y = variables.transform(r) / variables.deviation
-    stretching = np.array([np.sum((m[:, first] - m[:, second]) * arms, axis=-1) / r for m in moves])
-    # Single precision is ample for a ranking, and twice as fast.
-    z = np.ascontiguousarray((y - variables.mean / variables.deviation).T, np.float32)
-    dz = np.ascontiguousarray(
-        (y * variables.transform.rate * stretching).transpose(2, 0, 1), np.float32
-    )
-    factors = factors.astype(np.float32)
+    variables = group.shape[1]
+    # A monomial's digits must fit in one integer.
+    degree = min(degree, int(62 / math.log2(variables + 1)))
+    most = max(min(MOST_CANDIDATES, MOST_IMAGES // len(group)) // variables, 1)
+    kept, scores, sizes = np.full((1, degree), -1), np.array([np.inf]), np.array([1])
+    parents = kept[:, :0]
+    for power in range(1, degree + 1):
+        products = np.column_stack(
+            [parents.repeat(variables, axis=0), np.tile(np.arange(variables), len(parents))]
+        )
+        leaders, own_sizes = _orbits(np.sort(products), group)
+        cuts = range(CHUNK, len(leaders), CHUNK)
+        own = np.concatenate(list(map(score, np.split(leaders, cuts), np.split(own_sizes, cuts))))
+        filled = np.pad(leaders, [(0, 0), (0, degree - power)], constant_values=-1)
+        kept, scores, sizes = map(
+            np.concatenate, [(kept, filled), (scores, own), (sizes, own_sizes)]
+        )
+        best = np.argsort(-scores, kind="stable")[:count]
+        best = best[: max(np.searchsorted(sizes[best].cumsum(), monomials), 2)]
+        kept, scores, sizes = kept[best], scores[best], sizes[best]
+        if not len(parents := kept[kept[:, power - 1] >= 0, :power][:most]):
+            break
+    degrees = (kept >= 0).sum(axis=1)
+    return kept[np.lexsort([*kept.T[::-1], degrees]), : degrees.max()]
 
-    gains = []
-    for chunk in np.array_split(parents, len(parents) // 256 + 1):
-        sums = np.zeros((len(chunk), len(factors), len(z)))
-        for element in group:
-            values, mixed = _monomials(np.append(element, -1)[chunk], z, dz, factors)
-            part = (mixed.reshape(-1, len(positions)) @ z.T).reshape(sums.shape)
-            across = values @ dz.reshape(-1, len(positions)).T
-            part += across.reshape(len(chunk), len(z), -1).transpose(0, 2, 1)
-            sums += part[:, :, element]
-        gains.append(sums[:, 0] ** 2 / (np.mean(sums[:, 1:] ** 2, axis=1) + 1e-300))
-    for place in np.argsort(-np.concatenate(gains), axis=None):
-        parent, variable = divmod(place, len(z))
-        yield leader((*parents[parent][parents[parent] >= 0], variable), group)
 
-
-@kernel
-def _monomials(monomials: Indices, z: Array, dz: Array, factors: Array) -> tuple[Array, Array]:
-    """Return m (monomials, frames), and factor · m + m′ (monomials, vectors, frames)."""
-    vectors, frames = factors.shape
-    values = np.ones((len(monomials), frames), np.float32)
-    mixed = np.empty((len(monomials), vectors, frames), np.float32)
-    for m in range(len(monomials)):
-        for k in range(vectors):
-            for f in range(frames):
-                mixed[m, k, f] = factors[k, f]
-        for v in monomials[m]:
-            if v < 0:
-                break
-            for k in range(vectors):
-                for f in range(frames):
-                    mixed[m, k, f] = mixed[m, k, f] * z[v, f] + values[m, f] * dz[v, k, f]
-            for f in range(frames):
-                values[m, f] *= z[v, f]
-    return values, mixed
+def _orbits(monomials: Indices, group: Indices) -> tuple[Indices, Indices]:
+    """Return the leaders of the orbits that hold these monomials, once each, and their sizes."""
+    digits = group.shape[1] ** np.arange(monomials.shape[1])[::-1]
+    monomials = monomials[np.unique(monomials @ digits, return_index=True)[1]]
+    keys = np.array([np.sort(element[monomials]) @ digits for element in group])
+    firsts, places = np.unique(keys.min(axis=0), return_index=True)
+    sizes = len(group) // (keys[:, places] == firsts).sum(axis=0)
+    return firsts[:, None] // digits % group.shape[1], sizes

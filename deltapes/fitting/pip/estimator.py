@@ -1,8 +1,19 @@
 """The ``PIP`` fitter."""
 
+from dataclasses import replace
+
+import numpy as np
+
 from deltapes.basis.monomials import MOST_DEGREE
+from deltapes.basis.products import in_products, product_basis
+from deltapes.basis.variables import Morse, Variables
 from deltapes.fitting.fitter import Fitter
-from deltapes.fitting.held_out import solve
+from deltapes.fitting.linear.audit import Contradiction
+from deltapes.fitting.linear.posterior import require_room_for
+from deltapes.fitting.linear.solving import penalties, with_learned_prior, with_ridge
+from deltapes.fitting.pip.planning import Plan, audit, audit_degree, full_sums, plan
+from deltapes.fitting.pip.prior import Prior
+from deltapes.fitting.pip.rows import polynomial_problem
 from deltapes.fitting.pip.training import Training
 from deltapes.fitting.task import Task
 from deltapes.molecule.molecule import Molecule
@@ -12,39 +23,51 @@ from deltapes.terms.polynomial import Polynomial
 from deltapes.terms.uncertainty import Uncertainty
 from deltapes.units import BOHR
 
+#: The Morse range (Å) of the MSA program.
+MSA_RANGE = 2 * BOHR
+
 
 class PIP(Fitter):
     """``V = Σ c·p(y)``: permutationally invariant polynomials p in ``y = exp(-r / λ)``.
 
-    >>> model = dp.PIP(degree=5).fit(low)
+    It needs no settings. What is not given is learned from the labels, and ``print`` shows it.
+
+    >>> model = dp.PIP().fit(high)
 
     Parameters
     ----------
-    degree : the highest total degree
+    degree : the highest total degree. Without ``max_terms``, all terms up to it are used
     symmetry : ``"auto"``, ``"full"``, MSA's ``"4 1"``, blocks such as ``[(3, 4), (5, 6, 7)]``,
         or permutations that generate the group
-    morse_range : λ, Å; ``"auto"`` chooses it on held-out frames
+    morse_range : λ, Å
     force_weight : on the squared force errors. At 1, energies and forces count equally in atomic
         units, as in MSA; at 0 the forces are not used
-    ridge : the penalty on the highest degree, relative to each term's own sum of squares.
-        ``"auto"`` chooses it on held-out frames
-    max_terms : if the full basis has more terms than this, only those that matter most are used
+    ridge : a number gives plain least squares in place of the learned prior, with this penalty on
+        the highest degree, relative to each term's own sum of squares. No frame is then left out,
+        and λ and the force weight default to MSA's, 2 bohr and 1. ``morse_range="auto"`` still
+        learns λ
+    max_terms : the most terms to use, which are those that matter most. Without it or a degree,
+        the budget is 8,000 terms, and fewer for very few or very many labels
     energy_weighting : E₀ of MSA's factor ``E₀ / (E₀ + E - lowest)`` on each frame's errors, eV
     guard : whether to bound the surface outside the training data
-    check_labels : whether to look for wrong signs and units in the labels
+    check_labels : whether to look for wrong signs, units and zeros, and to leave out outliers
 
     Attributes
     ----------
-    n_terms_, ridge_, morse_range_ : the size of the basis, and the settings that were used
+    n_terms_, degree_, morse_range_ : the size of the basis, its highest degree, and λ
+    ridge_ : the ridge that was given, or the median that the prior amounts to at the highest degree
+    prior_ : the learned sizes of the coefficients and of the noise; None for a plain fit
     polynomial_, committee_ : the bare fit, and what gives its uncertainty
     """
 
+    prior_: Prior | None = None
+
     def __init__(
         self,
-        degree: int,
+        degree: int | None = None,
         symmetry: Symmetry = "auto",
-        morse_range: float | str = 2 * BOHR,
-        force_weight: float = 1.0,
+        morse_range: float | str | None = None,
+        force_weight: float | None = None,
         ridge: float | str = "auto",
         *,
         max_terms: int | None = None,
@@ -64,31 +87,77 @@ class PIP(Fitter):
 
     def _fit_term(self, task: Task) -> Polynomial:
         self._check_settings()
-        used = task.weights > 0
-        weights = task.weights[used]
-        training = Training(task.molecule, task.target[used], weights, self.force_weight * weights)
-        morse_range = self.morse_range
-        if isinstance(morse_range, str):
-            morse_range = training.best_morse_range(self.degree, self.max_terms)
-        basis, selected = training.basis(self.degree, self.max_terms, morse_range)
-        problem = training.problem(basis, morse_range)
-        coefficients, self.ridge_, uncertainty = solve(
-            problem, self.ridge, task.undamped[used], one_fold=selected
-        )
-        self.n_terms_ = len(basis)
-        variables = training.variables(morse_range)
-        self.polynomial_ = Polynomial(basis, variables, coefficients, training.offset, uncertainty)
+        training = Training.of(task, self.force_weight, self.energy_weighting)
+        fit = self._fit_plain if self._is_plain else self._fit_learned
+        self.polynomial_ = fit(task, training)
+        self.n_terms_ = len(self.polynomial_.basis)
         return self.polynomial_
 
+    def _fit_learned(self, task: Task, training: Training) -> Polynomial:
+        basis, is_full, morse_range, theta = self._plan(training, audit=task.check)
+        bayes, trusted = training.bayes(basis, morse_range), task.undamped[task.given > 0]
+        try:
+            solution = with_learned_prior(bayes, theta, trusted, audit=task.check)
+        except Contradiction:
+            if basis.degrees.max() >= audit_degree(task.molecule):
+                raise
+            # What a low degree cannot follow is no fault of the labels.
+            audit(training)
+            solution = with_learned_prior(bayes, theta, trusted, audit=False)
+        coefficients, uncertainty, ridges, theta = solution
+        self.ridge_ = float(np.median(ridges[basis.degrees == basis.degrees.max()]))
+        self.prior_ = Prior.of(training, basis, morse_range, theta)
+        members = uncertainty.members
+        if is_full:
+            both = in_products(basis, np.vstack([coefficients, members]))
+            basis, coefficients, members = product_basis(basis), both[0].copy(), both[1:]
+        # The prior keeps the members small, so single precision is ample and halves a large file.
+        members = members.astype("float32" if len(basis) > 2000 else "float64")
+        uncertainty, variables = replace(uncertainty, members=members), self.prior_.variables
+        return Polynomial(basis, variables, coefficients, training.offset, uncertainty)
+
+    def _fit_plain(self, task: Task, training: Training) -> Polynomial:
+        data, used, morse_range = training.data, task.given > 0, self._morse_range(task.molecule)
+        sums, is_full = None, True
+        if self.degree is not None and self.morse_range != "auto":
+            sums = full_sums(training, self.degree, self.max_terms)
+        if sums is not None:
+            require_room_for(len(sums), training.rows, among_terms=True)
+        else:
+            sums, is_full, morse_range, _ = self._plan(training, audit=False)
+        basis, weights = product_basis(sums) if is_full else sums, task.weights[used]
+        classes, transform = task.molecule.pair_classes, Morse(float(morse_range))
+        variables = Variables.from_frames(classes, data.positions, weights, transform)
+        self.ridge_, self.prior_ = float(self.ridge), None
+        coefficients, uncertainty, *_ = with_ridge(
+            polynomial_problem(basis, variables, data),
+            self.ridge_ * penalties(basis.degrees),
+            weights,
+            self.force_weight or 1.0,
+            task.undamped[used],
+        )
+        return Polynomial(basis, variables, coefficients, training.offset, uncertainty)
+
+    def _plan(self, training: Training, *, audit: bool) -> Plan:
+        learned = self.morse_range == "auto" or (self.morse_range is None and not self._is_plain)
+        morse_range = None if learned else self._morse_range(training.molecule)
+        return plan(training, self.degree, self.max_terms, morse_range, audit)
+
     def _check_settings(self) -> None:
-        require("degree", self.degree, 1, MOST_DEGREE, whole=True)
-        require("force_weight", self.force_weight, 0, MOST_WEIGHT)
-        if self.morse_range != "auto":
+        if self.degree is not None:
+            require("degree", self.degree, 1, MOST_DEGREE, whole=True)
+        if self.force_weight is not None:
+            require("force_weight", self.force_weight, 0, MOST_WEIGHT)
+        if self.morse_range not in (None, "auto"):
             require("morse_range, unless 'auto',", self.morse_range, 0, above=True)
-        if self.ridge != "auto":
+        if self._is_plain:
             require("ridge, unless 'auto',", self.ridge, 0)
         if self.max_terms is not None:
             require("max_terms", self.max_terms, 2, whole=True)
+
+    @property
+    def degree_(self) -> int:
+        return int(self.polynomial_.basis.degrees.max())
 
     @property
     def morse_range_(self) -> float:
@@ -100,8 +169,11 @@ class PIP(Fitter):
 
     def _morse_range(self, molecule: Molecule) -> float:
         self._check_settings()
-        return 2 * BOHR if isinstance(self.morse_range, str) else self.morse_range
+        return MSA_RANGE if self.morse_range in (None, "auto") else float(self.morse_range)
 
     def _details(self) -> dict[str, object]:
-        facts = f"Morse range {self.morse_range_:.3g} Å, ridge {self.ridge_:.0e}"
-        return {"polynomial": f"{self.n_terms_:,} terms, {facts}"}
+        size = f"{self.n_terms_:,} terms up to degree {self.degree_}"
+        shape = f"{size}, Morse range {self.morse_range_:.3g} Å"
+        if self.prior_ is None:
+            return {"polynomial": f"{shape}, ridge {self.ridge_:.0e}"}
+        return {"polynomial": f"{shape}, learned prior", "noise": self.prior_.noise}

@@ -1,111 +1,85 @@
-"""A basis of the terms that matter most, grown without ever building the full one.
+"""Selecting the orbit sums that matter most, without ever building a full basis.
 
-Each round fits the current terms and drops those whose loss would cost least, ``c² / (A⁻¹)ᵢᵢ``,
-with A the ridged Gram matrix. It refills with those that would gain most,
-``(a·residual)² / |(1 - H) a|²``, with H the hat matrix. The candidates are the kept terms, and
-their divisors, times one variable.
+A prior that is learned on some terms ranks all others without fitting them. It so proposes a pool
+of several times as many as are wanted. Those are kept which the labels determine best.
 """
-
-from collections.abc import Iterator
-from itertools import chain
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from deltapes.arrays import Array, Indices
-from deltapes.basis.monomials import Basis, Product, orbit_basis, table
-from deltapes.fitting import held_out
-from deltapes.fitting.least_squares import NormalEquations, Problem
-from deltapes.fitting.linear import slope_directions
-from deltapes.fitting.pip.candidates import best_products, leader
-from deltapes.molecule.symmetry import elements
-from deltapes.progress import progress
+from deltapes.basis.monomials import MOST_MONOMIALS, Basis, orbit_basis, some_of
+from deltapes.errors import DataError
+from deltapes.fitting.linear.posterior import determined
+from deltapes.fitting.pip.candidates import best_leaders
+from deltapes.fitting.pip.training import LEARNING_ROWS, Training
+from deltapes.fitting.pip.traits import log_mean_squares
+from deltapes.molecule.symmetry import elements, order
 
-if TYPE_CHECKING:
-    from deltapes.fitting.pip.training import Training
-
-#: The size of the basis after each round, as a share of the last.
-GROWTH = (0.06, 0.1, 0.16, 0.25, 0.4, 0.6, 0.85, 1.0, 1.0, 1.0)
-KEPT = 0.75
-#: How many random vectors estimate the denominator of the gain.
-PROBES = 20
-MOST_PARENTS = 4000
-#: A round needs no more rows than this many for each term, nor fewer frames than this.
-ROWS_PER_TERM, FEWEST_FRAMES = 12, 500
-
-
-def select(training: "Training", morse_range: float, degree: int, most: int) -> Basis:
-    """Return at most ``most`` terms. The first fold of frames only chooses the ridge."""
-    group, variables = elements(training.molecule.pair_symmetry), training.variables(morse_range)
-    singles = np.unique(group.min(axis=0)).tolist()
-    terms = [(), *((v,) * power for power in range(1, min(degree, 3) + 1) for v in singles)]
-    test, *others = held_out.folds(len(training.data))
-    ridge = 0.0
-    for share in progress(GROWTH, "selecting terms"):
-        size = max(round(share * most), min(len(terms), most))
-        equations = NormalEquations(training.problem(orbit_basis(terms, group), morse_range))
-        enough = ROWS_PER_TERM * size / equations.problem.row_counts.mean()
-        frames = np.concatenate(others)[: max(int(enough), FEWEST_FRAMES)]
-        equations.add(frames)
-        if len(terms) <= held_out.MANY_TERMS or not ridge:
-            ridge, _ = held_out.best_ridge(equations, test)
-        costs, *vectors = _probe(training, equations, ridge, frames)
-        del equations
-        ranked = [terms[place] for place in 1 + np.argsort(-costs[1:])]
-        kept = ranked[: int(KEPT * min(len(terms), size))]
-        products = best_products(_parents(kept, group, degree), group, variables, *vectors)
-        terms = _refilled([(), *kept], products, ranked[len(kept) :], size)
-    return orbit_basis(sorted(terms, key=lambda term: (len(term), term)), group)
+#: The prior is learned on pools of these sizes in turn, as far as they are below the last.
+POOLS = 2500, 6000, 12_000
+#: The last pool has so many terms for each that is kept, and is judged on so many rows for each.
+CHOICE, ROWS_PER_TERM = 3, 0.8
+#: A large pool has at most so many monomials for each term, and a small one no more than that.
+MONOMIALS_PER_TERM = 24
+#: A prior is too hopeful of each degree that it has not seen, by about this logarithm.
+HOPE = 3.0
+#: Selection goes through every element of the group.
+LARGEST_GROUP = 2000
 
 
-def _probe(
-    training: "Training", equations: NormalEquations, ridge: float, frames: Indices
-) -> tuple[Array, ...]:
-    """Return what each term's loss would cost, then the residual and the probes (1 - H) u.
+def select(
+    training: Training, pool: Basis, theta: Array, morse_range: float, degree: int, count: int
+) -> tuple[Basis, Array]:
+    """Return ``count`` terms up to a degree and their θ, given a first pool and its θ."""
+    last = max(CHOICE * count, POOLS[0])
+    for size in [*(each for each in POOLS[1:] if each < last), last]:
+        ranking = _ranking(training, pool, theta, morse_range)
+        pool = proposed(training, degree, size, ranking, int(pool.degrees.max()))
+        bayes = training.bayes(pool, morse_range).sample(LEARNING_ROWS)
+        theta, _ = bayes.learn(theta, 6 if size <= POOLS[-1] else 3)
+        del bayes
+    parts, rows = [], max(LEARNING_ROWS, ROWS_PER_TERM * count)
+    for terms in np.array_split(np.arange(1, len(pool)), len(pool) // POOLS[0] + 1):
+        bayes = training.bayes(some_of(pool, terms), morse_range)
+        of_prior, of_noise = bayes.split(bayes.tempered(theta, count))
+        bayes = bayes.sample(rows)
+        parts.append((bayes.problem, bayes.prior(of_prior)))
+    shares = np.concatenate([each[1:] for each in determined(parts, bayes.rows(of_noise))])
+    return some_of(pool, 1 + np.argsort(-shares)[: count - 1]), theta
 
-    Those are vectors over the rows, and are returned as ``candidates`` takes them: the frames'
-    positions, factors (vectors, frames) and directions (vectors, frames, atoms, 3).
+
+def proposed(
+    training: Training, degree: int, count: int, ranking: Array | None = None, seen: int = 0
+) -> Basis:
+    """Return the orbit sums that should matter most, by a ranking or else by the usual prior."""
+    if (size := order(training.molecule.symmetry)) > LARGEST_GROUP:
+        raise DataError(
+            f"terms are selected for groups of up to {LARGEST_GROUP:,} permutations, and this "
+            f"one has {size:,}: use GroupPIP, a smaller symmetry=, or a degree= without max_terms="
+        )
+
+    def score(leaders: Indices, sizes: Indices) -> Array:
+        prior = training.prior(leaders, sizes)
+        usual = prior.base + log_mean_squares(leaders, sizes)
+        if ranking is None:
+            return usual
+        return usual + prior.traits @ ranking - HOPE * max(leaders.shape[1] - seen, 0)
+
+    group = elements(training.molecule.pair_symmetry)
+    monomials = min(MONOMIALS_PER_TERM * max(count, POOLS[-1]), MOST_MONOMIALS)
+    return orbit_basis(best_leaders(group, score, degree, count, monomials), group)
+
+
+def _ranking(training: Training, pool: Basis, theta: Array, morse_range: float) -> Array:
+    """Return the weights of the traits that predict ``log(γ / (1 − γ))`` over a pool.
+
+    They are θ, and a correction for how much of each term the others already express.
     """
-    moments = sum(a @ noise[0] for _, a, _, noise in _blocks(equations.problem, frames))
-    solutions, variances = equations.inverse(ridge, np.column_stack([equations.moments, moments]))
-    positions, factors, moves = [], [], []
-    for block, a, b, noise in _blocks(equations.problem, frames):
-        # The second noise adds the ridge's own share to the denominator.
-        left = np.column_stack([b, noise[0] + np.sqrt(ridge) * noise[1]]).T - solutions.T @ a
-        left = left.reshape(len(left), len(block), -1)
-        directions = slope_directions(training.data[block], training.force_weights[block])
-        positions.append(training.data.positions[block])
-        factors.append(left[:, :, 0] * np.sqrt(training.energy_weights[block]))
-        moves.append(np.einsum("kfd,fdac->kfac", left[:, :, 1:], directions))
-    costs = solutions[:, 0] ** 2 / np.maximum(variances, 1e-300)
-    return costs, np.concatenate(positions), np.hstack(factors), np.hstack(moves)
-
-
-def _parents(kept: list[Product], group: Indices, degree: int) -> Indices:
-    parents: dict[Product, None] = {(): None}
-    for term in kept:
-        family = [term] if len(term) < degree else []
-        family += [term[:slot] + term[slot + 1 :] for slot in range(len(term))]
-        parents |= dict.fromkeys(leader(each, group) for each in family)
-        if len(parents) >= MOST_PARENTS:
-            break
-    return table(list(parents), degree)
-
-
-def _blocks(problem: Problem, frames: Indices) -> Iterator[tuple[Indices, Array, Array, Array]]:
-    """Yield the rows of blocks of frames, with two sets of noise that are the same every time."""
-    rng = np.random.default_rng(0)
-    for block, a, b in problem.blocks(frames):
-        yield block, a, b, rng.standard_normal((2, len(b), PROBES))
-
-
-def _refilled(
-    kept: list[Product], best: Iterator[Product], dropped: list[Product], size: int
-) -> list[Product]:
-    """Add new terms up to the size; should they run out, the dropped ones come back."""
-    terms, old = dict.fromkeys(kept), set(dropped)
-    for term in chain((each for each in best if each not in old), dropped):
-        if len(terms) >= size:
-            break
-        terms[term] = None
-    return list(terms)
+    bayes = training.bayes(pool, morse_range).sample(LEARNING_ROWS)
+    fit, traits = bayes.posterior(theta), bayes.prior.traits[1:]
+    shares = fit.determined.clip(1e-12, 0.999)
+    logs = np.log(shares / (1 - shares) / fit.variances) - log_mean_squares(
+        pool.leaders, pool.sizes
+    )
+    ridged = traits.T @ traits + 3 * np.eye(traits.shape[1])
+    return bayes.split(theta)[0] + np.linalg.solve(ridged, traits.T @ logs[1:])

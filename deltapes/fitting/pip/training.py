@@ -1,82 +1,70 @@
-"""Weighted frames, and the choices that a polynomial fit makes on them."""
+"""Labelled frames, as the linear problems of polynomials in any terms and Morse range."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
-from deltapes.arrays import Array
-from deltapes.basis.monomials import Basis, full_basis
+from deltapes.arrays import Indices
+from deltapes.basis.monomials import Basis
 from deltapes.basis.variables import Morse, Variables
 from deltapes.data.dataset import Dataset
-from deltapes.errors import DataError
-from deltapes.fitting import held_out
-from deltapes.fitting.least_squares import NormalEquations, Problem, require_room_for
-from deltapes.fitting.linear import linear_problem
-from deltapes.fitting.pip.selection import select
+from deltapes.fitting.linear.evidence import Bayes
+from deltapes.fitting.linear.noise import Noise, Variances
+from deltapes.fitting.pip.rows import polynomial_problem, widths
+from deltapes.fitting.pip.traits import Traits
+from deltapes.fitting.task import Task
 from deltapes.molecule.molecule import Molecule
-from deltapes.molecule.symmetry import order
-from deltapes.progress import progress
-from deltapes.units import BOHR
 
-MORSE_RANGES = BOHR * np.array([1.5, 2.0, 3.0, 4.0, 6.0])
-#: Morse ranges are compared on a basis of at most so many terms, and on so many frames.
-TRIAL_TERMS, TRIAL_FRAMES = 1500, 1000
-#: Selection sums over every element of the group.
-LARGEST_GROUP = 2000
+#: How far (Å) a distance swings in an ordinary vibration.
+VIBRATION = 0.1
+#: Terms and Morse ranges are compared on so many rows.
+LEARNING_ROWS = 1800
 
 
 @dataclass(frozen=True)
 class Training:
-    """Frames with the weights (frames,) of their squared errors."""
+    """The frames that count, with their energies measured from ``offset``."""
 
     molecule: Molecule
     data: Dataset
-    energy_weights: Array
-    force_weights: Array
+    offset: float
+    noise: Noise
 
-    @property
-    def offset(self) -> float:
-        return float(np.median(self.data.energies))
+    @classmethod
+    def of(cls, task: Task, force_weight: float | None, energy_weighting: float | None) -> Self:
+        """Take a task's frames. A weighting that is given is not learned."""
+        data = task.target[task.given > 0]
+        offset = float(np.median(data.energies))
+        forces = None if force_weight == 0 else data.forces
+        data = data.replace(energies=data.energies - offset, forces=forces)
+        noise = Noise.of(data.energies, *task.weighting(energy_weighting), force_weight)
+        return cls(task.molecule, data, offset, noise)
+
+    @cached_property
+    def rows(self) -> int:
+        return int(widths(self.data).sum())
+
+    @cached_property
+    def traits(self) -> Traits:
+        return Traits(self.molecule, self.data.positions, self.noise.usual_weights)
 
     def variables(self, morse_range: float) -> Variables:
-        positions, weights = self.data.positions, self.energy_weights
-        return Variables.from_frames(
-            self.molecule.pair_classes, positions, weights, Morse(float(morse_range))
+        """Return variables that are scaled on the frames, and on more than they show if few."""
+        transform, weights = Morse(float(morse_range)), self.noise.usual_weights
+        own = Variables.from_frames(
+            self.molecule.pair_classes, self.data.positions, weights, transform
         )
+        unseen = own.mean * VIBRATION / morse_range * 3 / len(self.data)
+        return replace(own, deviation=np.hypot(own.deviation, unseen))
 
-    def problem(self, basis: Basis, morse_range: float) -> Problem:
-        weights = self.energy_weights, self.force_weights
-        return linear_problem(basis, self.variables(morse_range), self.data, self.offset, *weights)
+    def prior(self, leaders: Indices, sizes: Indices) -> Variances:
+        """Return the variances of orbit sums, scaled to the spread of the labels."""
+        unit = self.traits.variances(leaders, sizes)
+        return Variances(unit.base + 2 * math.log(self.noise.spread), unit.traits)
 
-    def basis(self, degree: int, most: int | None, morse_range: float) -> tuple[Basis, bool]:
-        """Return the full basis, or a selected one if that is too large, and whether it was."""
-        symmetry, size = self.molecule.pair_symmetry, order(self.molecule.symmetry)
-        at_least = math.comb(symmetry.shape[1] + degree, degree) // size
-        if most is None or at_least <= most:
-            require_room_for(at_least)
-            basis = full_basis(symmetry, degree)
-            if most is None or len(basis) <= most:
-                return basis, False
-        require_room_for(most)
-        if size > LARGEST_GROUP:
-            raise DataError(
-                f"terms are selected for groups of up to {LARGEST_GROUP:,} permutations, and this "
-                f"one has {size:,}: use GroupPIP, or a smaller symmetry="
-            )
-        return select(self, morse_range, degree, most), True
-
-    def best_morse_range(self, degree: int, most: int | None) -> float:
-        """Return the range with which a small basis predicts held-out frames best."""
-        basis, _ = self.basis(degree, min(most or TRIAL_TERMS, TRIAL_TERMS), MORSE_RANGES[2])
-        test, *others = held_out.folds(len(self.data))
-        losses = []
-        for morse_range in progress(MORSE_RANGES, "Morse range"):
-            equations = NormalEquations(self.problem(basis, morse_range))
-            equations.add(
-                np.concatenate(others)[
-                    : max(TRIAL_FRAMES, 8 * len(basis) * (self.data.forces is None))
-                ]
-            )
-            losses.append(held_out.best_ridge(equations, test)[1])
-        return float(MORSE_RANGES[np.argmin(losses)])
+    def bayes(self, sums: Basis, morse_range: float) -> Bayes:
+        problem = polynomial_problem(sums, self.variables(morse_range), self.data)
+        return Bayes(problem, self.prior(sums.leaders, sums.sizes), self.noise)

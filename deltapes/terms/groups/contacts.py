@@ -2,7 +2,8 @@
 
 Two atoms more than three bonds apart have ``v(r) = c₁u³ + c₂u⁶ + c₃u¹²``, with
 ``u = 1 - r / CUTOFF``. Inside the shortest distance of the data, the guard levels v off, and adds
-the repulsion of the nuclei to any pair as a core, ``Z·Z·(1 - r / R)³ / r``.
+the repulsion of the nuclei to any pair as a core, ``Z·Z·(1 - r / R)³ / r``. A wall rises there
+too, and past the longest length that the data give a bond.
 """
 
 import math
@@ -26,6 +27,7 @@ POWERS = 3
 LEVELLING = 0.2
 #: However far apart the data keep two atoms, their core ends this far (Å) past a bond's length.
 CORE_GAP = 1.0
+WALL_WIDTH = 0.3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,7 +38,7 @@ class Contacts(Term):
     ----------
     types, near : (atoms,), and as in ``Topology``
     coefficients : (types, types, POWERS)
-    shortest, longest : as in ``GroupSurface``
+    shortest, longest, wall : as in ``GroupSurface``
     """
 
     types: Indices
@@ -45,18 +47,28 @@ class Contacts(Term):
     shortest: Array
     longest: Array
     guarded: bool
+    wall: float = 0.0
 
     def fill(self, numbers: Indices, positions: Array, result: Result) -> None:
         tables = numbers, self.types, self.near, self.coefficients, self.shortest, self.longest
         forces = NO_FORCES if result.forces is None else result.forces
-        _add(tables, self.guarded, positions, result.energies, forces, result.activity)
+        guard = self.guarded, float(self.wall * self.guarded)
+        _add(tables, guard, positions, result.energies, forces, result.activity)
+
+
+@kernel
+def _wall(depth: float, height: float) -> tuple[float, float]:
+    """Return ``H·t³ / (1 + t³)``, with t the depth into a wall over its width, and its slope."""
+    t = max(depth, 0.0) / WALL_WIDTH
+    return height * t**3 / (1 + t**3), 3 * height * (t / (1 + t**3)) ** 2 / WALL_WIDTH
 
 
 @kernel
 def _add(
-    tables: Any, guarded: bool, positions: Array, energies: Array, forces: Array, activity: Indices
+    tables: Any, guard: Any, positions: Array, energies: Array, forces: Array, activity: Indices
 ) -> None:
     numbers, types, near, coefficients, shortest, longest = tables
+    guarded, wall = guard
     starts = np.searchsorted(near[:, 0], np.arange(len(numbers) + 1))
     hops, hops_from = np.zeros(len(numbers), np.int64), np.full(len(numbers), -1)
     bonds = near[(near[:, 2] == 1) & (near[:, 0] < near[:, 1])]
@@ -64,7 +76,14 @@ def _add(
         x, energy, outside = positions[frame], 0.0, 0
         for b in range(len(bonds)):
             i, j = bonds[b, 0], bonds[b, 1]
-            outside += squared_distance(x, i, j) > longest[types[i], types[j]] ** 2
+            square, limit = squared_distance(x, i, j), longest[types[i], types[j]]
+            outside += square > limit**2
+            if wall > 0 and square > limit**2:
+                r, activity[frame] = math.sqrt(square), GUARDED
+                own, slope = _wall(r - limit, wall)
+                energy += own
+                if len(forces):
+                    pull(forces, positions, frame, i, j, i, slope / r)
         pairs = close_pairs(x, CUTOFF)
         for p in range(len(pairs)):
             i, j = pairs[p, 0], pairs[p, 1]
@@ -82,8 +101,10 @@ def _add(
                 levelled, rate = clamp(r, limit, np.inf, LEVELLING, LEVELLING)
                 activity[frame] = GUARDED
                 bond = covalent_radii[numbers[i]] + covalent_radii[numbers[j]]
-                own, slope = core(r, COULOMB * numbers[i] * numbers[j], min(limit, bond + CORE_GAP))
-                energy += own
+                reach = min(limit, bond + CORE_GAP)
+                own, slope = core(r, COULOMB * numbers[i] * numbers[j], reach)
+                more, steeper = _wall(reach - r, wall)
+                energy, slope = energy + own + more, slope - steeper
             if hop > NEAR and levelled < CUTOFF:
                 u = 1 - levelled / CUTOFF
                 power, below = 3.0, u * u

@@ -44,6 +44,7 @@ class GroupSurface(Term):
     shortest : (NEAR + 1, types, types), the least distances of atoms 1, 2, 3 and more bonds apart
     longest : (types, types), the greatest lengths of bonds
     windows : (types, 2), the lowest and highest energy of a site, by the type of its centre
+    wall : what a pair gains (eV) far past those distances, as the sites near it may all sink
     bonds : those of the one molecule that the surface is tied to, if it is
     """
 
@@ -59,6 +60,7 @@ class GroupSurface(Term):
     windows: Array
     guarded: bool
     bonds: Indices | None = None
+    wall: float = 0.0
 
     def fill(self, numbers: Indices, positions: Array, result: Result) -> None:
         for _, laid_out, frames in self._parts(numbers, positions):
@@ -148,7 +150,7 @@ class GroupSurface(Term):
         types = topology.indices(self.types)
         own = (offset for *molecule, offset in self.offsets if topology.matches(*molecule))
         field = topology.layout.terms(self.field, next(own, self.increments[types].sum()))
-        tables = self.contacts, self.shortest, self.longest, self.guarded
+        tables = self.contacts, self.shortest, self.longest, self.guarded, self.wall
         clamped = self.guarded & (topology.sites == np.arange(len(numbers)))
         windows = np.where(clamped[:, None], self.windows[types], [-np.inf, np.inf])
         subsets = Subsets(tuple(self.polynomials[kind] for kind in groups), tuple(groups.values()))

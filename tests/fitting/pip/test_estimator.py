@@ -7,7 +7,7 @@ from surfaces import Springs, labelled
 
 import deltapes as dp
 from deltapes import PIP
-from deltapes.fitting import held_out, least_squares
+from deltapes.fitting.linear import problem
 from deltapes.units import BOHR, WAVENUMBER
 
 
@@ -23,7 +23,7 @@ def test_without_a_ridge_the_fit_is_lstsq_on_cartesian_rows_in_atomic_units():
     np.testing.assert_allclose(model.energy(data), expected, rtol=0, atol=1e-8)
 
 
-def test_weights_are_repeated_frames():
+def test_in_a_plain_fit_weights_are_repeated_frames():
     data, repeats = labelled(frames=20), np.arange(20) % 3
     weighted = PIP(3, ridge=1e-4).fit(data, sample_weight=repeats)
     repeated = PIP(3, ridge=1e-4).fit(data[np.repeat(np.arange(20), repeats)])
@@ -44,7 +44,7 @@ def test_frames_without_forces_count_by_their_energies():
     data, test = labelled(frames=12), labelled(seed=1, spread=0.03)
     some = data.replace(forces=[f if i % 2 else None for i, f in enumerate(data.forces)])
     errors = [PIP(4).fit(d).evaluate(test).rmse for d in (data, some, data.without_forces())]
-    assert errors == sorted(errors)
+    assert max(errors[:2]) < errors[2] / 10
     ignoring = PIP(4, force_weight=0).fit(data).evaluate(test).rmse
     assert ignoring == pytest.approx(errors[2])
 
@@ -58,23 +58,56 @@ def test_linear_frames_and_more_terms_than_rows():
         assert PIP(6, ridge=ridge).fit(data).evaluate(data).force_mae < 2
 
 
-def test_blocks_and_the_downhill_search_find_the_same_fit(monkeypatch):
-    data, test = labelled("NH3", 100), labelled("NH3", seed=1, spread=0.04)
-    whole = PIP(4, ridge=1e-6, guard=False).fit(data)
-    monkeypatch.setattr(least_squares, "BLOCK_BYTES", 20_000)
-    monkeypatch.setattr(held_out, "MANY_TERMS", 10)
-    streamed = PIP(4, ridge=1e-6, guard=False).fit(data)
-    np.testing.assert_allclose(streamed.energy(test), whole.energy(test), rtol=0, atol=1e-9)
-    assert PIP(4, guard=False).fit(data).evaluate(test).rmse < 1.5 * whole.evaluate(test).rmse
+@pytest.mark.parametrize("ridge", [1e-6, "auto"])
+def test_small_blocks_give_the_same_fit(monkeypatch, ridge):
+    data, test = labelled("NH3", 60), labelled("NH3", seed=1, spread=0.04)
+    model = PIP(4, morse_range=2.0, ridge=ridge, guard=False)
+    whole = model.fit(data).energy(test)
+    monkeypatch.setattr(problem, "BLOCK_BYTES", 20_000)
+    np.testing.assert_allclose(model.fit(data).energy(test), whole, rtol=0, atol=1e-7)
 
 
-def test_the_automatic_ridge_tames_noisy_labels():
+def test_the_weights_of_forces_and_of_hot_frames_are_learned_unless_they_are_given():
+    data, rng = labelled(frames=400, spread=0.09), np.random.default_rng(0)
+    sizes = 1e-3 * (1 + (data.energies - data.energies.min()) / 0.3)
+    noisy = data.replace(
+        energies=data.energies + rng.normal(0, sizes),
+        forces=data.forces + rng.normal(0, 5 / BOHR * sizes[:, None, None], data.shape),
+    )
+    learned = PIP(check_labels=False).fit(noisy).prior_.noise
+    assert learned.energy == pytest.approx(np.median(sizes), rel=0.15)
+    assert learned.slope == pytest.approx(5 * np.median(sizes), rel=0.15)
+    assert learned.growth == pytest.approx(np.quantile(sizes, 0.95) / np.median(sizes), rel=0.25)
+    model = PIP(5, "auto", 1.3, 2.0, energy_weighting=1.0, check_labels=False).fit(noisy)
+    assert (model.degree_, model.n_terms_, model.morse_range_) == (5, 34, pytest.approx(1.3))
+    assert (model.prior_.noise.energy / model.prior_.noise.slope) ** 2 == pytest.approx(2.0)
+    assert model.prior_.noise.growth == 1
+
+
+def test_without_settings_it_says_what_it_chose_and_keeps_that_in_its_file(tmp_path):
+    train, test = labelled(frames=100).split(40)
+    model = PIP().fit(train)
+    assert model.evaluate(test).rmse < PIP(4, ridge=1e-9).fit(train).evaluate(test).rmse / 10
+    assert f"{model.n_terms_} terms up to degree {model.degree_}, Morse range" in str(model)
+    assert "force weight" in str(model)
+    model.save(tmp_path / "model.h5")
+    assert str(dp.load(tmp_path / "model.h5")) == str(model)
+
+
+@pytest.mark.filterwarnings("ignore::deltapes.ExtrapolationWarning")
+def test_a_higher_degree_does_no_harm():
+    train, test = labelled("NH3", 140).without_forces().split(100)
+    errors = [PIP(degree, guard=False).fit(train).evaluate(test).rmse for degree in (3, 4, 8)]
+    assert errors[-1] < 1.3 * min(errors)
+
+
+def test_the_learned_prior_tames_noisy_labels():
     data, test = labelled("NH3", 70).without_forces(), labelled("NH3", seed=1, spread=0.04)
     noisy = data.replace(energies=data.energies + np.random.default_rng(0).normal(0, 0.01, 70))
     automatic, free = (PIP(4, ridge=ridge, guard=False).fit(noisy) for ridge in ("auto", 0))
     assert automatic.evaluate(test).rmse < 0.7 * free.evaluate(test).rmse
-    again = PIP(4, ridge=automatic.ridge_, guard=False).fit(noisy)
-    np.testing.assert_allclose(again.energy(test), automatic.energy(test), rtol=0, atol=1e-9)
+    assert automatic.prior_.noise.energy == pytest.approx(0.01, rel=0.3)
+    assert 0 < automatic.ridge_ < np.inf
 
 
 def test_a_few_absurd_energies_do_not_ruin_the_fit(caplog):
@@ -96,13 +129,16 @@ def test_a_few_absurd_energies_do_not_ruin_the_fit(caplog):
 
 
 @pytest.mark.parametrize(
-    ("symbols", "degree", "message"),
-    [("H9", 8, "177,232,627 monomials"), ("HCNOFSPLiBe", 7, "GB of memory")],
+    ("symbols", "settings", "message"),
+    [
+        ("H9", {"degree": 8}, "177,232,627 monomials"),
+        ("HCNOFSPLiBe", {"degree": 5, "ridge": 0}, "GB of memory"),
+    ],
 )
-def test_a_fit_too_large_is_refused(symbols, degree, message):
+def test_a_fit_too_large_is_refused(symbols, settings, message):
     positions = np.random.default_rng(0).uniform(0, 4, (5, 9, 3))
     with pytest.raises(dp.DataError, match=f"{message}.*lower the degree"):
-        PIP(degree, symmetry="full").fit(dp.Dataset(symbols, positions, np.arange(5.0)))
+        PIP(symmetry="full", **settings).fit(dp.Dataset(symbols, positions, np.arange(5.0)))
 
 
 @pytest.mark.parametrize(

@@ -1,47 +1,58 @@
 import numpy as np
 import pytest
+from ase.build import molecule
+from hypothesis import given
+from hypothesis import strategies as st
 from surfaces import labelled
 
 import deltapes as dp
 from deltapes import PIP
-from deltapes.basis.derivatives import design_matrix
-from deltapes.basis.monomials import orbit_basis, table
-from deltapes.basis.program import compile_basis
-from deltapes.basis.variables import Morse, Variables
-from deltapes.fitting.pip.candidates import best_products
+from deltapes.basis.monomials import all_orbits, orbit_basis
+from deltapes.fitting.pip.candidates import best_leaders
+from deltapes.fitting.pip.planning import affordable_terms
+from deltapes.fitting.pip.traits import Traits
 from deltapes.molecule.symmetry import elements
 from deltapes.units import BOHR
 
 pytestmark = pytest.mark.filterwarnings("ignore::deltapes.ExtrapolationWarning")
 
 
-def test_candidates_come_in_the_order_of_their_gains_by_the_design_matrix():
-    data, rng = labelled("NH3", 20), np.random.default_rng(0)
-    molecule = dp.Molecule.from_frames(data.numbers, data.positions)
-    group = elements(molecule.pair_symmetry)
-    variables = Variables.from_frames(
-        molecule.pair_classes, data.positions, np.ones(20), Morse(1.0)
-    )
-    factors, moves = rng.normal(size=(4, 20)), rng.normal(0, 0.1, (4, 20, 4, 3))
-    parents = table([(), (0,), (0, 5), (3, 3, 4)], 3)
-    ranked = list(
-        dict.fromkeys(best_products(parents, group, variables, data.positions, factors, moves))
-    )
-    program, products = compile_basis(orbit_basis([(), *ranked], group), variables)
-    rows = design_matrix(
-        program, products, data.positions, moves.swapaxes(0, 1).copy(), np.ones(20)
-    )[1:]
-    dots = rows[:, :, 0] @ factors.T + rows[:, :, 1:].sum(axis=1)
-    gains = dots[:, 0] ** 2 / np.mean(dots[:, 1:] ** 2, axis=1)
-    assert len(gains) > 12
-    assert (np.diff(gains) < 0).all()
+@given(st.sampled_from(["H2O", "NH3", "CH3OH"]), st.integers(0, 1000), st.integers(2, 30))
+def test_the_search_finds_the_best_of_all_orbit_sums(name, seed, count):
+    shape = dp.Molecule.from_atoms(molecule(name))
+    every, group = all_orbits(shape.pair_symmetry, 4), elements(shape.pair_symmetry)
+    costs = np.append(np.random.default_rng(seed).uniform(1, 2, 99)[shape.pair_classes], 0)
+
+    def score(leaders, sizes):
+        return -costs[leaders].sum(axis=1)
+
+    found = orbit_basis(best_leaders(group, score, 4, count, 10**6), group)
+    expected = np.sort(score(every.leaders, None))[::-1][:count]
+    np.testing.assert_allclose(np.sort(score(found.leaders, None))[::-1], expected)
+
+
+def test_all_monomials_of_an_orbit_have_the_same_traits():
+    data = labelled("CH3CH2OH", 10)
+    shape = dp.Molecule.from_frames(data.numbers, data.positions)
+    sums = all_orbits(shape.pair_symmetry, 3)
+    traits = Traits(shape, data.positions, np.ones(10))
+    own = traits.variances(sums.monomials, sums.sizes[1 + sums.orbit])
+    leading = traits.variances(sums.leaders, sums.sizes)
+    np.testing.assert_allclose(own.traits, leading.traits[1 + sums.orbit], atol=1e-12)
+    np.testing.assert_allclose(own.base, leading.base[1 + sums.orbit], atol=1e-12)
+
+
+def test_the_budget_holds_for_any_number_of_labels():
+    for rows in 10 ** np.arange(8):
+        assert affordable_terms(rows) <= 8000
+        assert rows * affordable_terms(rows) ** 2 <= 4e12
 
 
 def test_selected_terms_beat_a_full_basis_of_more_and_keep_the_symmetry(tmp_path):
     train, test = labelled("CH3CH2OH", 260, spread=0.08).split(100)
     model, full = PIP(8, max_terms=150).fit(train), PIP(2).fit(train)
     assert model.n_terms_ == 150
-    assert model.polynomial_.basis.degrees.max() > 3
+    assert model.degree_ > 3
     assert model.evaluate(test).force_mae < full.evaluate(test).force_mae / 10
     model.save(tmp_path / "selected.h5")
     for generator in model.molecule.symmetry:
@@ -78,7 +89,7 @@ def test_the_automatic_morse_range_finds_that_of_the_surface():
 
 
 def test_too_many_terms_or_permutations_are_refused():
-    with pytest.raises(dp.DataError, match="GB of memory"):
+    with pytest.raises(dp.DataError, match="at most 50,000"):
         PIP(9, max_terms=10**6).fit(labelled("CH3CH2OH"))
     with pytest.raises(dp.DataError, match="GroupPIP"):
         PIP(9, "full", max_terms=100).fit(labelled("C3H8"))

@@ -109,7 +109,7 @@ def test_the_guard_fills_the_holes_of_the_bare_surface(alkanes, alkane):
     guarded = for_search(alkanes, bottom).term
     x = bottom.positions + np.random.default_rng(0).normal(0, 0.4, (500, len(bottom), 3))
     assert guarded.unguarded().energies(numbers, x).min() < lowest - 100
-    ends = np.array([relax(guarded, numbers, start) for start in x[:8]])
+    ends = np.array([relax(guarded, numbers, start) for start in x[:20]])
     assert guarded.energies(numbers, np.vstack([x, ends])).min() > lowest - 0.01
 
 

@@ -1,0 +1,80 @@
+"""A full basis as products of a few orbit sums, which are far quicker to evaluate than all sums.
+
+Each orbit of monomials has a leading monomial, the first in lexicographic order. Where that is a
+product of two lower leading monomials, the basis takes the product of their functions in place of
+the orbit's sum. The change is triangular, so the span and the count stay those of MSA's basis.
+"""
+
+from itertools import combinations
+
+import numpy as np
+from scipy.sparse import csc_array
+from scipy.sparse.linalg import spsolve_triangular
+
+from deltapes.arrays import Array, Indices
+from deltapes.basis.monomials import Basis, Product, all_orbits, rows_of, table
+
+
+def full_basis(symmetry: Indices, degree: int) -> Basis:
+    """Return all invariant polynomials up to a degree, the constant first, by rising degree.
+
+    ``symmetry`` is (generators, variables): what the group's generators do to the variables.
+    """
+    return product_basis(all_orbits(symmetry, degree))
+
+
+def product_basis(sums: Basis) -> Basis:
+    """Return the products that span the same functions as ``all_orbits``."""
+    factors: list[Product] = [()]
+    kept: list[int] = []
+    for orbit, pair in enumerate(_factors(sums)):
+        kept += [] if pair else [orbit]
+        product = factors[pair[0]] + factors[pair[1]] if pair else (len(kept) - 1,)
+        factors.append(tuple(sorted(product)))
+    members = np.isin(sums.orbit, kept)
+    terms = table(factors, sums.monomials.shape[1])
+    return Basis(sums.monomials[members], np.searchsorted(kept, sums.orbit[members]), terms)
+
+
+def in_products(sums: Basis, coefficients: Array) -> Array:
+    """Turn coefficients (..., terms) of ``all_orbits`` into those of its ``product_basis``."""
+    # A monomial's key is the sum of random keys of its variables, so that products add keys.
+    codes = np.random.default_rng(0).integers(2**56, size=sums.monomials.max() + 2)
+    keys = np.where(sums.monomials >= 0, codes[sums.monomials], 0).sum(axis=1)
+    order, sizes = np.argsort(keys), sums.sizes
+    ranked, term_of = keys[order], 1 + sums.orbit[order]
+    members = np.split(np.append(0, keys), sizes.cumsum()[:-1])
+    leading = np.array([each[0] for each in members])
+    # For each product, the orbit sums in it, and how often each appears.
+    columns = [(np.array([term]), np.ones(1)) for term in range(len(sums))]
+    for term, pair in enumerate(_factors(sums), start=1):
+        if pair:
+            (low, low_counts), (high, high_counts) = columns[pair[0]], columns[pair[1]]
+            # By symmetry, one monomial of each orbit of the higher factor stands for them all.
+            met = np.add.outer(leading[high], np.concatenate([members[each] for each in low]))
+            counts = np.outer(high_counts * sizes[high], low_counts.repeat(sizes[low]))
+            totals = np.bincount(term_of[np.searchsorted(ranked, met.ravel())], counts.ravel())
+            found = np.flatnonzero(totals)
+            columns[term] = found, totals[found] / sizes[found]
+    rows, values = map(np.concatenate, zip(*columns, strict=True))
+    starts = np.cumsum([0, *(len(each) for each, _ in columns)])
+    matrix = csc_array((values, rows.astype(np.int32), starts.astype(np.int32))).tocsr()
+    return spsolve_triangular(matrix, coefficients.T, lower=True).T
+
+
+def _factors(sums: Basis) -> list[tuple[int, int] | None]:
+    """Return for each orbit two terms whose leaders multiply to its own, the lower first."""
+    terms = {leader: term for term, leader in enumerate(rows_of(sums.leaders))}
+
+    def factorise(leader: Product) -> tuple[int, int] | None:
+        for size in range(1, len(leader) // 2 + 1):
+            for part in dict.fromkeys(combinations(leader, size)):
+                if part in terms:
+                    rest = list(leader)
+                    for variable in part:
+                        rest.remove(variable)
+                    if tuple(rest) in terms:
+                        return terms[part], terms[tuple(rest)]
+        return None
+
+    return list(map(factorise, terms))[1:]

@@ -1,0 +1,130 @@
+"""How far labels are expected to lie from a fit: ``log σ² = a + b·u + c·u²/4``.
+
+Here ``u = log(1 + (E − lowest) / 0.3 eV)``, and energies and forces each have their own a and b.
+The noise stands for all that the terms cannot express, and so it sets the weight of the forces
+and of hot frames.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from deltapes.arrays import Array, Indices, Mask
+from deltapes.fitting.linear.problem import Problem
+from deltapes.report import number
+from deltapes.storable import Storable
+from deltapes.units import WAVENUMBER
+
+#: The energy (eV) above the lowest frame from which the noise may grow.
+WARM = 0.3
+#: Before a fit, the noise of energies is taken as this share of their spread,
+EXPECTED = 0.03
+#: and that of slopes as so many times that, per bohr.
+SLOPES = 3.0
+
+
+@dataclass(frozen=True, eq=False)
+class Variances:
+    """``log v = base + traits·θ``, for each of some terms or rows. The first trait is constant."""
+
+    base: Array
+    traits: Array
+
+    def __call__(self, theta: Array) -> Array:
+        return np.exp(np.clip(self.base + self.traits @ theta, -200, 200))
+
+
+@dataclass(frozen=True)
+class Levels(Storable, stored_as="NoiseLevels"):
+    """The noise of a frame of median energy.
+
+    Attributes
+    ----------
+    energy, slope : deviations, in eV and eV/bohr; the second is None without forces
+    growth : how many times larger the first is at the 95th percentile of the energies
+    """
+
+    energy: float
+    slope: float | None
+    growth: float
+
+    def __str__(self) -> str:
+        text = f"{number(self.energy / WAVENUMBER)} cm⁻¹ at the median energy"
+        text += f", {number(self.growth)} times that for hot frames"
+        if self.slope is None:
+            return text
+        return f"{text}; force weight {number((self.energy / self.slope) ** 2)}"
+
+
+@dataclass(frozen=True, eq=False)
+class Noise:
+    """What is known of some frames' noise before a fit.
+
+    Attributes
+    ----------
+    weights : (frames,), the user's, with a median of 1
+    heat : (frames,), u less its median; zeros if hot frames count like the others
+    force_weight : the user's, or None if it is to be learned
+    middle : that median
+    spread : the typical size of the labels, eV
+    """
+
+    weights: Array
+    heat: Array
+    force_weight: float | None
+    middle: float
+    spread: float = 1.0
+
+    @classmethod
+    def of(cls, labels: Array, weights: Array, heights: Array, force_weight: float | None) -> Self:
+        """Describe frames with these centred labels, and these energies above the lowest."""
+        heat = np.log1p(heights / WARM)
+        middle = float(np.median(heat))
+        unit = cls(weights / np.median(weights), heat - middle, force_weight or None, middle)
+        squares = np.average(labels**2, weights=unit.usual_weights)
+        return replace(unit, spread=max(float(squares) ** 0.5, 1e-6))
+
+    def __getitem__(self, frames: Indices) -> Self:
+        return replace(self, weights=self.weights[frames], heat=self.heat[frames])
+
+    @property
+    def usual_weights(self) -> Array:
+        """The weights that the frames are expected to get: far less for the very hot."""
+        return self.weights * _usual_weights(self.heat)
+
+    def lowered(self, energies: Array) -> Self:
+        """Return the noise that the frames would have, were they so much lower (eV)."""
+        heights = np.maximum(np.expm1(self.heat + self.middle) - energies / WARM, 0)
+        return replace(
+            self, heat=np.log1p(heights).clip(max=self.middle + self.heat.max()) - self.middle
+        )
+
+    def variances(self, problem: Problem) -> Variances:
+        """Return the variances of the frames' rows."""
+        heat, weights = np.repeat([self.heat, self.usual_weights], problem.widths, axis=1)
+        return self._variances(problem.is_slope, heat, weights)
+
+    def levels(self, theta: Array, *, forces: bool) -> Levels:
+        """Return the noise that was learned, in a few numbers."""
+        heat = np.quantile(self.heat, [0.5, 0.5, 0.95])
+        variances = self._variances(np.arange(3) == 1, heat, _usual_weights(heat))
+        energy, slope, hot = np.sqrt(variances(theta)).tolist()
+        return Levels(energy, slope if forces else None, hot / energy)
+
+    def _variances(self, slope: Mask, heat: Array, weights: Array) -> Variances:
+        weights = weights * np.where(slope, self.force_weight or SLOPES**-2, 1)
+        apart = (slope - 0.5) * (self.force_weight is None)
+        traits = np.full(len(heat), 4.0), 1.5 * apart, 2 * heat, heat**2 / 4, apart * heat / 2
+        base = np.log((EXPECTED * self.spread) ** 2 / weights)
+        return Variances(base, np.column_stack(traits))
+
+
+def flattened(theta: Array) -> Array:
+    """Return the noise's θ with b halved, or less by 1.5 if that is the smaller change."""
+    return theta - np.eye(len(theta))[2] * np.clip(theta[2] / 2, 0, 0.75)
+
+
+def _usual_weights(heat: Array) -> Array:
+    excess = np.maximum(heat - 1, 0)
+    return np.exp(-2 * excess - excess**2)

@@ -1,0 +1,83 @@
+"""The rows of a linear fit, in blocks, so that a large design matrix is never held whole."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from deltapes.arrays import Array, Indices, Mask
+
+BLOCK_BYTES = 256 * 2**20
+
+
+class Block(NamedTuple):
+    """Frames that have as many rows each: their energy first, and then any slopes.
+
+    Attributes
+    ----------
+    frames, rows : (frames,) and (frames, width), their places in the problem
+    design, labels : (terms, frames × width) and (frames × width,)
+    """
+
+    frames: Indices
+    rows: Indices
+    design: Array
+    labels: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A linear fit to frames. Energies are in eV, and slopes in eV/bohr.
+
+    Attributes
+    ----------
+    rows : gives the design (terms, frames, width) and labels (frames, width) of some frames
+    widths : (frames,), how many rows each frame has
+    """
+
+    rows: Callable[[Indices], tuple[Array, Array]]
+    widths: Indices
+    terms: int
+
+    def __getitem__(self, frames: Indices) -> "Problem":
+        return Problem(lambda part: self.rows(frames[part]), self.widths[frames], self.terms)
+
+    @property
+    def size(self) -> int:
+        """The number of rows."""
+        return int(self.widths.sum())
+
+    @cached_property
+    def starts(self) -> Indices:
+        """The row of each frame's energy."""
+        return np.cumsum(self.widths) - self.widths
+
+    @property
+    def is_slope(self) -> Mask:
+        return np.arange(self.size) > np.repeat(self.starts, self.widths)
+
+    def blocks(self) -> Iterable[Block]:
+        """Return all rows. Those of a small problem are computed once, and must not be changed."""
+        small = 8 * self.terms * self.size <= 2 * BLOCK_BYTES
+        return self._kept if small else self.blocks_of(np.arange(len(self.widths)))
+
+    def blocks_of(self, frames: Indices) -> Iterator[Block]:
+        """Yield the rows of some frames."""
+        for width in np.unique(self.widths[frames]):
+            alike = frames[self.widths[frames] == width]
+            size = np.clip(BLOCK_BYTES // (8 * self.terms * width), 1, 2048)
+            for part in np.split(alike, range(size, len(alike), size)):
+                design, labels = self.rows(part)
+                rows = self.starts[part, None] + np.arange(width)
+                yield Block(part, rows, design.reshape(self.terms, -1), labels.ravel())
+
+    def sample(self, rows: float) -> Indices:
+        """Return random frames with about so many rows, the same every time."""
+        order = np.random.default_rng(0).permutation(len(self.widths))
+        return np.sort(order[: max(np.searchsorted(self.widths[order].cumsum(), rows, "right"), 2)])
+
+    @cached_property
+    def _kept(self) -> list[Block]:
+        return list(self.blocks_of(np.arange(len(self.widths))))

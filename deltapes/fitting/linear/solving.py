@@ -1,0 +1,58 @@
+"""The two ways to solve a linear fit: with a learned prior, or with a given ridge."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from deltapes.arrays import Array, Mask
+from deltapes.fitting.linear.audit import Verdict, check_frames
+from deltapes.fitting.linear.evidence import Bayes
+from deltapes.fitting.linear.held_out import left_out, uncertainty
+from deltapes.fitting.linear.posterior import AmongTerms, Posterior
+from deltapes.fitting.linear.problem import Problem
+from deltapes.terms.uncertainty import Uncertainty
+
+
+class Solution(NamedTuple):
+    """A fit's coefficients, with the θ that it has learned; a plain fit has none.
+
+    Attributes
+    ----------
+    ridges : (terms,), each one's precision in the prior, over its own weighted sum of squares
+    """
+
+    coefficients: Array
+    uncertainty: Uncertainty
+    ridges: Array
+    theta: Array
+
+
+def with_learned_prior(bayes: Bayes, theta: Array, trusted: Mask, *, audit: bool) -> Solution:
+    """Refine θ and fit all frames. The uncertainty is calibrated on the ``trusted`` ones."""
+    fit, theta = bayes.fit(theta)
+    misses, frames = left_out(fit)
+    ridges = 1 / np.maximum(fit.variances * fit.squares, 1e-300)
+    solution = Solution(fit.mean, uncertainty(fit, misses, frames, trusted), ridges, theta)
+    verdict = Verdict(theta, misses, fit.evidence - float(theta @ theta) / 2)
+    del fit
+    if audit:
+        check_frames(bayes, verdict)
+    return solution
+
+
+def with_ridge(
+    problem: Problem, ridges: Array, weights: Array, force_weight: float, trusted: Mask
+) -> Solution:
+    """Minimise ``|A c − b|² + Σ ridges[i]·|A[:, i]|²·c[i]²``, on rows that are weighted by hand."""
+    fit = ridge_fit(problem, ridges, weights, force_weight)
+    return Solution(fit.mean, uncertainty(fit, *left_out(fit), trusted), ridges, np.zeros(0))
+
+
+def ridge_fit(problem: Problem, ridges: Array, weights: Array, force_weight: float) -> Posterior:
+    weights = np.repeat(weights, problem.widths) * np.where(problem.is_slope, force_weight, 1)
+    return AmongTerms(problem, np.full(problem.terms, np.inf), 1 / weights, ridges)
+
+
+def penalties(degrees: Array) -> Array:
+    """Return each term's share of a ridge: 1 at the highest degree, and a tenth for each less."""
+    return np.where(degrees > 0, 10.0 ** (degrees - degrees.max()), 0)

@@ -1,0 +1,160 @@
+"""Choosing a polynomial's degree, size and Morse range, on few enough frames to be quick."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse.csgraph import minimum_spanning_tree
+from scipy.spatial.distance import squareform
+
+from deltapes.arrays import Array
+from deltapes.basis.monomials import Basis, all_orbits, highest_degree, some_of
+from deltapes.fitting.linear.audit import check_zeros
+from deltapes.fitting.linear.posterior import require_room_for
+from deltapes.fitting.linear.solving import with_learned_prior
+from deltapes.fitting.pip.selection import CHOICE, POOLS, proposed, select
+from deltapes.fitting.pip.training import LEARNING_ROWS, Training
+from deltapes.fitting.pip.traits import log_mean_squares
+from deltapes.molecule.geometry import distances
+from deltapes.molecule.molecule import Molecule
+from deltapes.molecule.symmetry import order
+from deltapes.settings import require
+from deltapes.units import BOHR
+
+#: Unless ``max_terms`` is given, a fit has no more terms than this, and takes about so many flops.
+MOST_TERMS, MOST_FLOPS = 8000, 4e12
+#: Nor does it have more than so many terms for each row, beyond the first thousand.
+TERMS_PER_ROW = 5
+#: Nor can ``max_terms`` select more than this, which would take 20 GB and many hours.
+MOST_SELECTED = 50_000
+#: Up to so many atoms, a full basis is taken, which is far quicker to evaluate.
+FEW_ATOMS = 5
+#: Its highest degrees are dropped while they hold less than this share of the sum of γ.
+NEGLIGIBLE = 0.005
+#: The polynomial that audits for another fitter has the highest degree within so many terms.
+AUDIT_TERMS = 600
+#: The Morse ranges (Å) that are tried, uphill from the one at ``START``.
+MORSE_RANGES, START = BOHR * np.array([1, 1.4, 2, 3, 4, 6, 8, 12]), 3
+#: Fragments that are this far (Å) apart have parted.
+PARTED = 4.0
+
+
+class Plan(NamedTuple):
+    """The orbit sums to fit and whether they are all of their degree, with what was learned."""
+
+    sums: Basis
+    is_full: bool
+    morse_range: float
+    theta: Array
+
+
+def plan(
+    training: Training, degree: int | None, most: int | None, morse_range: float | None, audit: bool
+) -> Plan:
+    """Choose what is None, and with ``audit`` look for mixed zeros of energy."""
+    count, full = most or affordable_terms(training.rows), full_sums(training, degree, most)
+    if full is None:
+        require("max_terms, where terms are selected,", count, 2, MOST_SELECTED, whole=True)
+        require_room_for(CHOICE * count, min(training.rows, LEARNING_ROWS))
+    require_room_for(count if full is None else len(full), training.rows)
+    first = first_terms(training, degree, full)
+    morse_range, theta = _start(training, first, morse_range, audit)
+    if full is None:
+        highest = degree or int(first.degrees.max()) + 3
+        sums, theta = select(training, first, theta, morse_range, highest, count)
+        return Plan(sums, False, morse_range, theta)
+    bayes = training.bayes(full, morse_range)
+    if len(first) < len(full):
+        theta, _ = bayes.sample(LEARNING_ROWS).learn(theta)
+    if degree is None:
+        fit = bayes.sample(max(LEARNING_ROWS, 3 * len(full))).posterior(theta)
+        shares = np.bincount(full.degrees, fit.determined)
+        needed = np.count_nonzero(shares[::-1].cumsum() > NEGLIGIBLE * shares.sum()) - 1
+        full = some_of(full, np.flatnonzero(full.degrees <= max(needed, 2)))
+    return Plan(full, True, morse_range, theta)
+
+
+def audit(training: Training) -> None:
+    """Audit the labels with a small polynomial, on behalf of a fitter that has no posterior."""
+    degree = audit_degree(training.molecule)
+    sums = first_terms(training, degree, full_sums(training, degree, None))
+    morse_range, theta = _start(training, sums, None, audit=True)
+    everyone = np.ones(len(training.data), dtype=bool)
+    with_learned_prior(training.bayes(sums, morse_range), theta, everyone, audit=True)
+
+
+def audit_degree(molecule: Molecule) -> int:
+    return _small_degree(molecule, AUDIT_TERMS)
+
+
+def _small_degree(molecule: Molecule, terms: int) -> int:
+    """Return the highest degree that has at most so many terms, and is of any use."""
+    return highest_degree(molecule, 16 if len(molecule.numbers) == 2 else 10, terms)
+
+
+def affordable_terms(rows: int) -> int:
+    """Return how many terms the default budget allows for so many rows."""
+    return min(max(TERMS_PER_ROW * rows, 1000), int(math.sqrt(MOST_FLOPS / rows)), MOST_TERMS)
+
+
+def full_sums(training: Training, degree: int | None, most: int | None) -> Basis | None:
+    """Return all orbit sums up to a degree, or to what a small molecule can afford.
+
+    Returns None if terms must be selected.
+    """
+    molecule = training.molecule
+    if degree is None:
+        if len(molecule.numbers) > FEW_ATOMS:
+            return None
+        most = most or affordable_terms(training.rows)
+        degree = _small_degree(molecule, most)
+    at_least = math.comb(len(molecule.pair_classes) + degree, degree) // order(molecule.symmetry)
+    if most is not None and at_least > most:
+        return None
+    sums = all_orbits(molecule.pair_symmetry, degree)
+    return sums if most is None or len(sums) <= most else None
+
+
+def first_terms(training: Training, degree: int | None, full: Basis | None) -> Basis:
+    """Return the orbit sums on which a prior is first learned: the best by the usual prior."""
+    if full is None:
+        lowest = max(_small_degree(training.molecule, POOLS[0]), 4)
+        return proposed(training, min(degree or lowest, lowest), POOLS[0])
+    if len(full) <= POOLS[0]:
+        return full
+    shape = full.leaders, full.sizes
+    importance = training.prior(*shape).base + log_mean_squares(*shape)
+    return some_of(full, np.argsort(-importance)[: POOLS[0]])
+
+
+def _start(
+    training: Training, sums: Basis, morse_range: float | None, audit: bool
+) -> tuple[float, Array]:
+    """Learn a first θ; return it with the likeliest Morse range, unless one is given."""
+    ranges = _morse_ranges(training.data.positions) if morse_range is None else [morse_range]
+    best = min(START, len(ranges) - 1)
+    bayes = training.bayes(sums, ranges[best])
+    sample = bayes.problem.sample(min(max(4 * len(sums), 600), LEARNING_ROWS))
+    theta, highest = bayes[sample].learn(None)
+    if audit:
+        check_zeros(bayes, sample, theta)
+    for direction in 1, -1:
+        start = best
+        while 0 <= best + direction < len(ranges):
+            own, value = training.bayes(sums, ranges[best + direction])[sample].learn(theta, 6)
+            # A gain that chance could give does not move the range.
+            if value < highest + 2:
+                break
+            best, theta, highest = best + direction, own, value
+        if best != start:
+            break
+    return float(ranges[best]), theta
+
+
+def _morse_ranges(positions: Array) -> list[float]:
+    """Return the ranges to try. Where fragments part, their variables must fade within the data."""
+    lengths = distances(positions)
+    widest = lengths[np.argsort(lengths.max(axis=1))[-20:]]
+    gap = max(minimum_spanning_tree(squareform(each)).max() for each in widest)
+    longest = max(gap / 5, 2 * BOHR) if gap > PARTED else np.inf
+    return [each for each in MORSE_RANGES.tolist() if each <= longest]

@@ -1,0 +1,126 @@
+"""The traits of an orbit sum, from which the size of its coefficient is learned.
+
+They are those of its leading monomial: a row of variables that ends in −1.
+"""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.sparse.csgraph import shortest_path
+from scipy.spatial.distance import squareform
+from scipy.special import gammaln, logsumexp
+
+from deltapes.arrays import Array, Indices, Mask
+from deltapes.basis.variables import class_moments
+from deltapes.fitting.linear.noise import Variances
+from deltapes.molecule.geometry import atom_pairs, distances
+from deltapes.molecule.molecule import Molecule
+from deltapes.molecule.symmetry import orbits
+
+#: With more classes of pairs than the first, kinds of pair stand in for them in products of two
+#: powers. With more than the second, they do so in all traits.
+FEW_CLASSES, MANY_CLASSES = 16, 200
+LEVELS = np.arange(1, 9)
+CONSTANT, FALL = 3.0, -1.0
+
+
+class Traits:
+    """Describes monomials in the distances of one molecule, as some weighted frames show it."""
+
+    def __init__(self, molecule: Molecule, positions: Array, weights: Array) -> None:
+        self._pairs, classes = atom_pairs(len(molecule.numbers)), molecule.pair_classes
+        lengths, spreads = class_moments(distances(positions), classes, weights)
+        self._lengths = squareform(np.log(lengths / lengths.min()))
+        self._classes, self._atoms = classes, orbits(molecule.symmetry)
+        hops = squareform(shortest_path(squareform(molecule.graphs.any(axis=0))), checks=False)
+        hops = np.minimum(hops, 5)[np.unique(classes, return_index=True)[1]][classes]
+        hydrogens = (molecule.numbers[self._pairs] == 1).sum(axis=1)
+        kinds = np.unique(3 * hops + hydrogens, return_inverse=True)[1]
+        self._coarse = classes if classes.max() < FEW_CLASSES else kinds
+        self._fine = classes if classes.max() < MANY_CLASSES else kinds
+        measures = np.log([lengths, spreads])
+        self._measures = (measures - measures.mean(axis=1, keepdims=True)).T
+
+    def variances(self, leaders: Indices, sizes: Indices) -> Variances:
+        """Return the prior of orbit sums of these sizes, for labels of unit spread."""
+        base, traits = self._describe(leaders, sizes)
+        return Variances(np.where(leaders[:, 0] >= 0, base - self._total, CONSTANT), traits)
+
+    @cached_property
+    def _total(self) -> float:
+        """The logarithm of the variance that the terms of degree 1 would have together."""
+        sizes = np.bincount(self._classes)[self._classes]
+        return logsumexp(self._describe(np.arange(len(sizes))[:, None], sizes)[0])
+
+    def _describe(self, leaders: Indices, sizes: Indices) -> tuple[Array, Array]:
+        used, repeats = leaders >= 0, _repeats(leaders)
+        degrees, distinct = used.sum(axis=1), used & (repeats == 1)
+        ends = self._pairs[np.where(used, leaders, leaders[:, :1])]
+        touched = _counts(ends.reshape(len(ends), -1), 1, len(self._atoms)) > 0
+        atoms = touched.sum(axis=1)
+        spans = touched @ self._lengths * touched / (atoms[:, None] - 1)
+        lengths, spreads = np.einsum("tdm,td->mt", self._measures[leaders], used)
+        # Each trait comes with the value of θ that is usual for it.
+        general = [
+            (degrees - 2, FALL),
+            (atoms - 2, -0.3),
+            (_parts(ends) - 1, 0),
+            (distinct.sum(axis=1) - 1, 0),
+            (np.log(repeats).sum(axis=1), -1),
+            (np.log(sizes), -1.5),
+            (lengths, -1.5),
+            (spreads, 1.2),
+            (np.einsum("td,td->t", self._measures[leaders, 0], distinct), 1),
+            (np.einsum("td,td->t", self._measures[leaders, 1], distinct), 0),
+            (spans.sum(axis=1), -2),
+            (spans.max(axis=1), -2),
+        ]
+        base = sum(trait * usual for trait, usual in general) + gammaln(degrees + 1)
+        base -= degrees * np.log(min(len(self._pairs), 36))
+        coarse = _counts(self._coarse[leaders], used, self._coarse.max() + 1)
+        first, second = np.triu_indices(coarse.shape[1])
+        columns = [
+            *(trait for trait, _ in general),
+            degrees[:, None] == LEVELS,
+            atoms[:, None] == LEVELS + 1,
+            touched @ np.equal.outer(self._atoms, np.unique(self._atoms)).astype(float) / 2,
+            coarse[:, first] * coarse[:, second] / 8,
+        ]
+        for labels in [self._coarse] + [self._fine] * (self._coarse is not self._fine):
+            columns += [_counts(labels[leaders], n, labels.max() + 1) / 2 for n in (used, distinct)]
+        traits = np.column_stack(columns) * (degrees > 0)[:, None]
+        return base, np.column_stack([np.full(len(leaders), 3.0), traits])
+
+
+def log_mean_squares(leaders: Indices, sizes: Indices) -> Array:
+    """Return the logarithm of the mean square that orbit sums add to the terms of lower degree.
+
+    That is the norm of a sum of Hermite polynomials, as if the variables were Gaussian.
+    """
+    return np.log(sizes) + np.log(_repeats(leaders)).sum(axis=1)
+
+
+def _repeats(leaders: Indices) -> Indices:
+    """Count the appearances 1, 2, … of each variable along its row; the filling counts 1."""
+    repeats = np.ones(leaders.shape, dtype=np.int64)
+    for slot in range(1, leaders.shape[1]):
+        again = (leaders[:, slot] == leaders[:, slot - 1]) & (leaders[:, slot] >= 0)
+        repeats[again, slot] = repeats[again, slot - 1] + 1
+    return repeats
+
+
+def _counts(labels: Indices, weights: Mask | int, size: int) -> Any:
+    """Return (rows, size): the sum of the weights of each label in each row."""
+    places = labels + size * np.arange(len(labels))[:, None]
+    weights = np.broadcast_to(weights, places.shape).ravel()
+    return np.bincount(places.ravel(), weights, size * len(labels)).reshape(-1, size)
+
+
+def _parts(ends: Indices) -> Indices:
+    """Return the number of connected parts of graphs with the edges (graphs, edges, 2)."""
+    parts = ends.copy()
+    for edge in range(ends.shape[1]):
+        keep, merged = parts[:, edge].T[..., None, None]
+        parts = np.where(parts == merged, keep, parts)
+    return 1 + np.count_nonzero(np.diff(np.sort(parts[:, :, 0]), axis=1), axis=1)
