@@ -39,7 +39,7 @@ def main(steps=1000):
                 "≤ 5",
             ),
         ]
-    show("Ethanol, degree 4 + degree 3", rows)
+    show("ethanol-ccsdt", rows)
 
 
 if __name__ == "__main__":

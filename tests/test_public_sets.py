@@ -70,9 +70,10 @@ def curve(first, last):
 @pytest.mark.parametrize("with_forces", [True, False])
 def test_coulomb_under_a_polynomial_keeps_the_asymptote_of_h2plus(with_forces):
     data = curve(0.5, 20) if with_forces else curve(0.5, 20).without_forces()
-    alone, corrected = PIP(10).fit(data), DeltaModel(dp.Coulomb(), PIP(10)).fit(data)
-    for frames in (data, curve(20, 20), curve(20, 100)):
-        assert corrected.evaluate(frames).rmse <= alone.evaluate(frames).rmse
+    model = DeltaModel(dp.Coulomb(), PIP(10)).fit(data)
+    assert model.evaluate(data).rmse <= PIP(10).fit(data).evaluate(data).rmse
+    # An unscreened tail would be 8,800 cm⁻¹ off at the end.
+    assert model.evaluate(curve(20, 100)).largest <= 15
 
 
 @pytest.mark.parametrize("correction", [PIP(10), dp.NeuralNet()], ids=["pip", "network"])

@@ -34,6 +34,8 @@ class Fitter(Model):
     check_labels: bool = True
     #: Whether it takes several molecules' datasets, and then applies to other molecules too.
     _transferable = False
+    #: Whether copies of a frame are made one, since they would vouch for each other.
+    _merges_copies = True
 
     @property
     def _is_plain(self) -> bool:

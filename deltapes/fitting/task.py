@@ -91,7 +91,8 @@ def prepare(
             data = in_order(data, molecule)
     data = in_order(data, molecule, strict=inherited is not None)
     weights = frame_weights(data, sample_weight, fitter.energy_weighting)
-    weights = merged(weights, data, molecule, add=fitter._is_plain)
+    if fitter._merges_copies:
+        weights = merged(weights, data, molecule, add=fitter._is_plain)
     task = Task(molecule, data, weights, data.energies, check)
     if check:
         check_gap(data, weights > 0)

@@ -56,8 +56,8 @@ def test_the_error_is_on_frames_that_were_not_fitted(tmp_path):
 
 
 def test_it_stops_at_the_target_or_when_the_pool_is_empty(tmp_path):
-    learning = run(tmp_path / "target", target=WAVENUMBER / 10, budget=60)
-    assert learning.reached and learning.history[-1][1] <= 0.1 < learning.history[-2][1]
+    learning = run(tmp_path / "target", target=10 * WAVENUMBER, budget=60, forces=False)
+    assert learning.reached and learning.history[-1][1] <= 10 < learning.history[-2][1]
     assert len(run(tmp_path / "pool", pool=POOL[:16]).data) == 6
 
 

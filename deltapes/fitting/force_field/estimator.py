@@ -46,6 +46,8 @@ class ForceField(Fitter):
     parameters_ : the values of every type, in the form and the convention of ``parameters``
     """
 
+    _merges_copies = False
+
     def __init__(
         self,
         bonds: str = "morse",
@@ -81,7 +83,7 @@ class ForceField(Fitter):
 
     def _fit_term(self, task: Task) -> BondedTerms:
         layout, given = self._layout(task.molecule)
-        data, weights = task.target, task.weights
+        data, weights = task.target[task.weights > 0], task.weights[task.weights > 0]
         self.parameters_ = match_forces(layout, given, data, weights)
         energies = layout.terms(self.parameters_).energies(data.numbers, data.positions)
         return layout.terms(self.parameters_, np.average(data.energies - energies, weights=weights))

@@ -23,8 +23,7 @@ def match_forces(layout: Layout, given: Parameters, data: Dataset, weights: Arra
     if not (free := layout.missing(given)):
         return given
     rows = len(data) + data.positions[0].size * int(data.has_forces.sum())
-    shuffled = np.random.default_rng(0).permutation(len(data))
-    used = shuffled[weights[shuffled] > 0][: len(data) * MOST_ROWS // rows]
+    used = np.random.default_rng(0).permutation(len(data))[: len(data) * MOST_ROWS // rows]
     data, weights = data[used], weights[used]
     typical, width, lowest, highest = np.transpose([_prior(layout, *each, data) for each in free])
     roots, pulled = np.sqrt(weights), data.has_forces

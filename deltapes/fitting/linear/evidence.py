@@ -25,6 +25,8 @@ STRIDE = 2.5
 #: of flops allows. The steps end once they have taken the second.
 ROWS_PER_TERM, STEP_FLOPS, REFINING_FLOPS = 2.5, 1e10, 3e12
 MOST_STEPS = 25
+#: On more rows than this, θ cannot fit the labels of any one frame.
+MANY_ROWS = 3000
 
 
 class _Point(NamedTuple):
@@ -110,6 +112,17 @@ class Bayes:
                 damping = 4 * damping + 0.1
         # After a step that gained, one more is taken on trust.
         return best.theta + step * (point is best), best.value + float(gain)
+
+    def optimism(self, theta: Array) -> float:
+        """Return how many times larger new frames' errors are than those of frames left out.
+
+        θ has seen the second. With p of its numbers settled by n rows, the ratio of the squares is
+        Akaike's ``(n + p) / (n − p)``.
+        """
+        if (rows := self.problem.size) > MANY_ROWS:
+            return 1.0
+        settled = len(theta) - np.trace(np.linalg.inv(self._point(theta).information))
+        return float(np.sqrt((rows + settled) / max(rows - settled, 1)))
 
     def _point(self, theta: Array) -> _Point:
         """Evaluate θ, after scaling all variances alike, which needs no new posterior."""

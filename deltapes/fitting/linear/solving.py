@@ -1,5 +1,6 @@
 """The two ways to solve a linear fit: with a learned prior, or with a given ridge."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -32,7 +33,9 @@ def with_learned_prior(bayes: Bayes, theta: Array, trusted: Mask, *, audit: bool
     fit, theta = bayes.fit(theta)
     misses, frames = left_out(fit)
     ridges = 1 / np.maximum(fit.variances * fit.squares, 1e-300)
-    solution = Solution(fit.mean, uncertainty(fit, misses, frames, trusted), ridges, theta)
+    hopeful = uncertainty(fit, misses, frames, trusted)
+    calibrated = replace(hopeful, scale=hopeful.scale * bayes.optimism(theta))
+    solution = Solution(fit.mean, calibrated, ridges, theta)
     verdict = Verdict(theta, misses, fit.evidence - float(theta @ theta) / 2)
     del fit
     if audit:

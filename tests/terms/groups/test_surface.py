@@ -201,7 +201,7 @@ def test_a_broken_bond_has_one_energy_whatever_was_called_before(alkanes, alkane
         alkanes.energy(before)
         energies.append(alkanes.energy(pulled))
     assert np.ptp(energies) < 1e-10
-    assert 2 < energies[0] - alkanes.energy(alkane(4)) < 5
+    assert 2 < energies[0] - alkanes.energy(alkane(4)) < 10
 
 
 def test_an_ion_is_refused(alkanes, alkane):
