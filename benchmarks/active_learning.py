@@ -19,7 +19,7 @@ from deltapes.workflows.stored import Stored
 app = cyclopts.App()
 LOW, HIGH = "B3LYP/cc-pVTZ", "CCSD(T)/cc-pVTZ"
 #: Both ways start from the same random frames, and refit at these numbers of labels.
-SIZES = [20, *range(100, 400, 25), *range(400, 801, 50)]
+SIZES = [*range(20, 200, 20), *range(200, 400, 25), *range(400, 801, 50)]
 
 
 @app.command

@@ -60,7 +60,9 @@ def fit(
     if low is not None and baseline is None:
         raise dp.DataError("--low goes with --baseline")
     frames = common.open_data(data, reading)
-    train, held_out = frames.split(test) if test else (frames, None)
+    # Held-out frames get no weight but keep their places, so that messages count as the file does.
+    places = np.arange(len(frames))
+    held = np.isin(places, frames.replace(energies=places).split(test)[1].energies if test else [])
     model = _fitter(
         fitter,
         degree=degree,
@@ -75,18 +77,17 @@ def fit(
         check_labels=check_labels,
     )
     if baseline is None:
-        model.fit(train)
+        model.fit(frames, sample_weight=~held)
     else:
         cheap = None
         if low is not None:
             own = replace(reading or common.Reading(), energies=None, forces=None, level=None)
             cheap = common.open_data([low], None if common.is_reference_set(low) else own)
-            cheap = cheap.split(test)[0] if test and len(cheap) == len(frames) else cheap
         potential = dp.Coulomb() if baseline == "coulomb" else common.open_model(baseline)
-        model = dp.DeltaModel(potential, model, guard=guard).fit(train, low=cheap)
+        model = dp.DeltaModel(potential, model, guard=guard).fit(frames, cheap, ~held)
     model.save(output, note)
     print(model)
-    if held_out is not None:
+    if len(held_out := frames[held]):
         # Near-collisions, which the fit all but ignores, would swamp the errors of the rest.
         usual = damping(held_out.energies, len(held_out.numbers)) == 1
         aside = "" if usual.all() else f", less {np.count_nonzero(~usual):,} of extreme energy"

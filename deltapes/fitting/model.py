@@ -96,7 +96,7 @@ class Model(BuiltIn, BaseEstimator):
 
     def _finish(self, surface: Surface, tasks: Sequence[Task]) -> Self:
         """Take on a surface, and record the data that it was fitted to."""
-        datasets = [task.target for task in tasks]
+        datasets = [task.target[task.given > 0] for task in tasks]
         levels = {data.level for data in datasets}
         self.training_errors_ = training_errors(surface, tasks[0])
         self.provenance_ = Provenance(

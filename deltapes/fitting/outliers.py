@@ -41,8 +41,9 @@ def without_outliers(
         if len(frames):
             warn(
                 f"the other frames of {task.target.source} contradict the labels of "
-                f"frame{'s' * (len(frames) > 1)} {listed(frames)} (counted from 0), which the fit "
-                "has left out. Look there for a calculation that failed, or a wrong unit."
+                f"frame{'s' * (len(frames) > 1)} {listed(frames)} (counted from 0 among the "
+                f"{len(task.given):,} given), which the fit has left out. "
+                "Look there for a calculation that failed, or a wrong unit."
             )
     return term, tasks, outliers
 

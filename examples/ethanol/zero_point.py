@@ -1,7 +1,7 @@
 """Ethanol's zero-point energy by diffusion Monte Carlo: ``python zero_point.py FOLDER``.
 
-The main run is checked against a quarter of the walkers, those at half the time step, and the same
-surface without its guard. All four take about ten minutes on one core, and resume from ``FOLDER``.
+The main run is checked against a quarter of the walkers, and those at half the time step. All three
+take about half an hour on one core, and resume from ``FOLDER``.
 """
 
 import sys
@@ -21,15 +21,14 @@ def main(folder: Path, walkers: int = 10_000, steps: int = 10_000) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     model = dp.pretrained("ethanol-ccsdt")
     runs = {
-        "main": (model, walkers, 10.0),
-        "quarter-population": (model, walkers // 4, 10.0),
-        "quarter-population-half-step": (model, walkers // 4, 5.0),
-        "no-guard": (model.bare, walkers, 10.0),
+        "main": (walkers, 10.0),
+        "quarter-population": (walkers // 4, 10.0),
+        "quarter-population-half-step": (walkers // 4, 5.0),
     }
     rows = []
-    for name, (surface, count, timestep) in runs.items():
+    for name, (count, timestep) in runs.items():
         state = dp.simulation.diffusion_monte_carlo(
-            surface,
+            model,
             walkers=count,
             steps=steps,
             timestep_au=timestep,

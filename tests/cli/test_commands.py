@@ -54,6 +54,13 @@ def test_fit_offers_each_fitter(run, options, kind, fact):
     assert type(dp.load("high.h5").correction_) is kind
 
 
+def test_an_outlier_is_named_by_its_place_in_the_file_also_when_frames_are_held_out(run):
+    data = labelled()
+    data.energies[3] += 0.3
+    data.write("bad.xyz")
+    assert "left out   frame 3\n" in run("fit bad.xyz --degree 5 --test 0.1 -o bad.h5")
+
+
 def test_extreme_frames_stay_out_of_the_held_out_errors(run):
     data = labelled(frames=200).without_forces()
     data.positions[::20, 1] = data.positions[::20, 2] + 0.07

@@ -1,8 +1,8 @@
 """Learning the prior and the noise from the labels, by their marginal likelihood.
 
 The logarithm of each coefficient's variance, and of each row's, is ``base + traits·θ``, with
-``θ ~ N(0, 1)``. The steps are Newton's, with the average information in place of the Hessian
-(Gilmour, Thompson and Cullis, Biometrics 51, 1440 (1995)).
+``θ ~ N(0, 1)``. The steps are Newton's, with the average information in place of the Hessian:
+the mean of the observed and the expected one, which needs no further inverse.
 """
 
 from dataclasses import dataclass

@@ -21,8 +21,10 @@ from deltapes.molecule.symmetry import orbits
 #: With more classes of pairs than the first, kinds of pair stand in for them in products of two
 #: powers. With more than the second, they do so in all traits.
 FEW_CLASSES, MANY_CLASSES = 16, 200
+#: Each of these degrees, and each number of atoms that is one more, is a trait of its own.
 LEVELS = np.arange(1, 9)
-CONSTANT, FALL = 3.0, -1.0
+#: The log variance of the constant, which is all but free.
+CONSTANT = 3.0
 
 
 class Traits:
@@ -63,7 +65,7 @@ class Traits:
         lengths, spreads = np.einsum("tdm,td->mt", self._measures[leaders], used)
         # Each trait comes with the value of θ that is usual for it.
         general = [
-            (degrees - 2, FALL),
+            (degrees - 2, -1),
             (atoms - 2, -0.3),
             (_parts(ends) - 1, 0),
             (distinct.sum(axis=1) - 1, 0),
@@ -77,6 +79,7 @@ class Traits:
             (spans.max(axis=1), -2),
         ]
         base = sum(trait * usual for trait, usual in general) + gammaln(degrees + 1)
+        # The terms of a degree share its variance. In a large molecule, only near pairs do.
         base -= degrees * np.log(min(len(self._pairs), 36))
         coarse = _counts(self._coarse[leaders], used, self._coarse.max() + 1)
         first, second = np.triu_indices(coarse.shape[1])
