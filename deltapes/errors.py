@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import islice
 
 
@@ -26,3 +26,8 @@ def listed(frames: Iterable[object], most: int = 20) -> str:
     """Return the first of some frames, for a message."""
     first = list(islice(frames, most + 1))
     return ", ".join(map(str, first[:most])) + ", …" * (len(first) > most)
+
+
+def named_frames(frames: Collection[int], most: int = 20) -> str:
+    """Return "frame 3" or "frames 3, 7", for a message."""
+    return f"frame{'s' * (len(frames) > 1)} {listed(frames, most)}"

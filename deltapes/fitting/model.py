@@ -18,7 +18,7 @@ from deltapes.core.evaluator import Evaluator
 from deltapes.core.limits import require_geometries
 from deltapes.core.potential import BuiltIn, Potential, Surface
 from deltapes.data.dataset import Dataset
-from deltapes.errors import DataError, listed
+from deltapes.errors import DataError, named_frames
 from deltapes.fitting.task import Task
 from deltapes.molecule.molecule import Molecule
 from deltapes.storable import Storable
@@ -147,7 +147,7 @@ def _named(outliers: Any) -> str:
         return "; ".join(
             f"{_named(each)} of dataset {n}" for n, each in enumerate(outliers) if len(each)
         )
-    return f"frame{'s' * (len(outliers) > 1)} {listed(outliers)}" if len(outliers) else ""
+    return named_frames(outliers) if len(outliers) else ""
 
 
 def training_errors(surface: Surface, task: Task) -> Errors:

@@ -7,7 +7,7 @@ import numpy as np
 
 from deltapes.arrays import Indices
 from deltapes.core.term import Term
-from deltapes.errors import DataError, listed, warn
+from deltapes.errors import DataError, named_frames, warn
 from deltapes.fitting.checks.common import SKIP
 from deltapes.fitting.checks.zeros import mixed_zeros
 from deltapes.fitting.linear.audit import MixedZeros, Outliers
@@ -41,7 +41,7 @@ def without_outliers(
         if len(frames):
             warn(
                 f"the other frames of {task.target.source} contradict the labels of "
-                f"frame{'s' * (len(frames) > 1)} {listed(frames)} (counted from 0 among the "
+                f"{named_frames(frames)} (counted from 0 among the "
                 f"{len(task.given):,} given), which the fit has left out. "
                 "Look there for a calculation that failed, or a wrong unit."
             )

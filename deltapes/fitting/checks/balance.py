@@ -4,7 +4,7 @@ import numpy as np
 
 from deltapes.arrays import Mask
 from deltapes.data.dataset import Dataset
-from deltapes.errors import DataError, listed
+from deltapes.errors import DataError, named_frames
 from deltapes.fitting.checks.common import SKIP
 
 #: Integration grids and rounding may leave a net force of this much (eV/Å) in any frame,
@@ -44,6 +44,6 @@ def check_balance(data: Dataset, trusted: Mask) -> None:
         )
     raise DataError(
         f"the forces in {data.source} {problem} in {len(faulty):,} of {len(data):,} frames: "
-        f"frame{'s' * (len(faulty) > 1)} {listed(faulty, LISTED)}. {cause} Correct or drop those "
+        f"{named_frames(faulty, LISTED)}. {cause} Correct or drop those "
         f"frames, or fit data.without_forces(). {SKIP}"
     )

@@ -100,20 +100,22 @@ class Bayes:
 
     def learn(self, theta: Array | None, steps: int = MOST_STEPS) -> tuple[Array, float]:
         """Return the likeliest θ that so many posteriors find, and its log probability."""
-        best = point = self._point(self.usual if theta is None else theta)
+        theta = self.usual if theta is None else theta
+        best = point = self._point(self.posterior(theta), theta)
         damping = 0.015
         for left in progress(range(steps)[::-1], "learning the prior", unit="step"):
             step = self._step(best, damping)
             if (gain := best.gradient @ step / 2) < 0.2 + 5e-4 * self.problem.size or not left:
                 break
-            if (point := self._point(best.theta + step)).value > best.value:
+            trial = best.theta + step
+            if (point := self._point(self.posterior(trial), trial)).value > best.value:
                 best, damping = point, damping / 2
             else:
                 damping = 4 * damping + 0.1
         # After a step that gained, one more is taken on trust.
         return best.theta + step * (point is best), best.value + float(gain)
 
-    def optimism(self, theta: Array) -> float:
+    def optimism(self, fit: Posterior, theta: Array) -> float:
         """Return how many times larger new frames' errors are than those of frames left out.
 
         θ has seen the second. With p of its numbers settled by n rows, the ratio of the squares is
@@ -121,12 +123,12 @@ class Bayes:
         """
         if (rows := self.problem.size) > MANY_ROWS:
             return 1.0
-        settled = len(theta) - np.trace(np.linalg.inv(self._point(theta).information))
+        settled = len(theta) - np.trace(np.linalg.inv(self._point(fit, theta).information))
         return float(np.sqrt((rows + settled) / max(rows - settled, 1)))
 
-    def _point(self, theta: Array) -> _Point:
-        """Evaluate θ, after scaling all variances alike, which needs no new posterior."""
-        fit, sets = self.posterior(theta), (self.prior, self.rows)
+    def _point(self, fit: Posterior, theta: Array) -> _Point:
+        """Evaluate θ from its posterior, after scaling all variances by the best common factor."""
+        sets = self.prior, self.rows
         values = [fit.mean / np.sqrt(fit.variances), fit.residuals]
         squares = sum(each @ each for each in values)
         alike = np.concatenate([np.eye(own.traits.shape[1])[0] / own.traits[0, 0] for own in sets])

@@ -67,10 +67,6 @@ class Posterior(ABC):
     def products(self, of_terms: Array, of_rows: Array) -> Array:
         """Return ``Fᵀ K⁻¹ F`` for the columns ``F = [W·of_terms, of_rows]``."""
 
-    def _weighted(self, block: Block) -> tuple[Array, Array]:
-        scales = self.noise[block.rows.ravel()] ** -0.5
-        return block.design * scales, block.labels * scales
-
 
 def posterior(problem: Problem, variances: Array, noise: Array) -> Posterior:
     """Return the posterior, in the cheaper of its two forms."""
@@ -164,7 +160,8 @@ class AmongTerms(Posterior):
         matrix, moments = np.zeros((problem.terms,) * 2, order="F"), np.zeros(problem.terms)
         with progress(None, "fitting", total=len(problem.widths), unit="frame") as bar:
             for block in problem.blocks():
-                design, labels = self._weighted(block)
+                scales = noise[block.rows.ravel()] ** -0.5
+                design, labels = block.design * scales, block.labels * scales
                 blas.dsyrk(1.0, design.T, beta=1.0, c=matrix, trans=1, lower=1, overwrite_c=1)
                 moments += design @ labels
                 bar.update(len(block.frames))

@@ -34,7 +34,7 @@ def with_learned_prior(bayes: Bayes, theta: Array, trusted: Mask, *, audit: bool
     misses, frames = left_out(fit)
     ridges = 1 / np.maximum(fit.variances * fit.squares, 1e-300)
     hopeful = uncertainty(fit, misses, frames, trusted)
-    calibrated = replace(hopeful, scale=hopeful.scale * bayes.optimism(theta))
+    calibrated = replace(hopeful, scale=hopeful.scale * bayes.optimism(fit, theta))
     solution = Solution(fit.mean, calibrated, ridges, theta)
     verdict = Verdict(theta, misses, fit.evidence - float(theta @ theta) / 2)
     del fit
