@@ -14,6 +14,7 @@ from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError
 from deltapes.fitting import low_level
 from deltapes.fitting.checks import check_labels, check_levels
+from deltapes.fitting.dipoles.fit import fit_dipoles
 from deltapes.fitting.fitter import Fitter
 from deltapes.fitting.model import Model, with_surface
 from deltapes.fitting.task import prepare
@@ -100,7 +101,8 @@ class DeltaModel(Model):
             term, baseline = guard_sum(total, molecule, task.covered, limits, explained)
         self.baseline_ = with_surface(given, replace(base, term=baseline))
         self.correction_ = correction
-        return self._finish(Surface(term, molecule, limits, state), [task])
+        dipoles = fit_dipoles(task, state.charge or 0, base.dipoles)
+        return self._finish(Surface(term, molecule, limits, state, dipoles), [task])
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the settings, but none of the baseline's: no fit here would apply them."""
@@ -127,4 +129,4 @@ def _labels(baseline: Surface, data: Dataset) -> Dataset:
 
 def _difference(high: Dataset, low: Dataset) -> Dataset:
     forces = None if high.forces is None or low.forces is None else high.forces - low.forces
-    return high.replace(energies=high.energies - low.energies, forces=forces)
+    return high.replace(energies=high.energies - low.energies, forces=forces, dipoles=None)

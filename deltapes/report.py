@@ -14,12 +14,14 @@ class Report:
         return f"<pre>{html.escape(str(self))}</pre>"
 
 
-def table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
-    """Return aligned columns: the first to the left, the others to the right."""
+def table(
+    header: Sequence[object], rows: Iterable[Sequence[object]], left: Sequence[int] = (0,)
+) -> str:
+    """Return aligned columns: some to the left, and the others to the right."""
     cells = [[number(cell) for cell in row] for row in (header, *rows)]
-    first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
-    lines = ("  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in cells)
-    return "\n".join(line.rstrip() for line in lines)
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    forms = [f"{'<' if place in left else '>'}{width}" for place, width in enumerate(widths)]
+    return "\n".join("  ".join(map(format, row, forms)).rstrip() for row in cells)
 
 
 def number(value: object) -> str:

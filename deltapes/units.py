@@ -15,6 +15,10 @@ HARTREE: float = units.Hartree
 WAVENUMBER: float = units.invcm
 KCAL_PER_MOL: float = units.kcal / units.mol
 BOHR: float = units.Bohr
+#: ħ in ASE's units: eV, Å and atomic mass units.
+HBAR: float = units._hbar * units.J * units.s
+#: In e·Å.
+DEBYE: float = units.Debye
 
 ENERGIES = {
     "eV": 1.0,
@@ -26,6 +30,7 @@ ENERGIES = {
     "rydberg": units.Rydberg,
 }
 LENGTHS = {"Å": 1.0, "bohr": BOHR, "nm": units.nm}
+DIPOLES = {"e·Å": 1.0, "debye": DEBYE, "e·bohr": BOHR}
 
 _ENERGY_ALIASES = {
     "hartree": ("ha", "eh", "au", "hartrees"),
@@ -35,6 +40,11 @@ _ENERGY_ALIASES = {
     "rydberg": ("ry",),
 }
 _LENGTH_ALIASES = {"Å": ("a", "ang", "angstrom", "angstroms", "ångström"), "bohr": ("a0", "au")}
+_DIPOLE_ALIASES = {
+    "e·Å": tuple(f"e{length}" for length in _LENGTH_ALIASES["Å"]),
+    "debye": ("d",),
+    "e·bohr": ("ea0", "au"),
+}
 
 
 def energy_unit(name: str) -> float:
@@ -57,6 +67,11 @@ def force_unit(name: str) -> float:
     return energy_unit(energy) / length_unit(length)
 
 
+def dipole_unit(name: str) -> float:
+    """Return the size in e·Å of a unit such as ``"debye"``."""
+    return _size(name, "dipole", DIPOLES, _DIPOLE_ALIASES)
+
+
 def _size(
     name: str, kind: str, sizes: dict[str, float], aliases: dict[str, tuple[str, ...]]
 ) -> float:
@@ -68,4 +83,4 @@ def _size(
 
 def _plain(name: str) -> str:
     name = unicodedata.normalize("NFKC", name).lower().replace("−", "-")
-    return re.sub(r"[\s.^*_()]", "", name)
+    return re.sub(r"[\s.^*·_()]", "", name)

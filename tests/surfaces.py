@@ -4,6 +4,7 @@ import numpy as np
 from ase import Atoms
 from ase.build import molecule
 from ase.data import covalent_radii
+from scipy.spatial.transform import Rotation
 
 import deltapes as dp
 
@@ -45,6 +46,23 @@ def labelled(name="H2O", frames=60, spread=0.05, seed=0, **springs):
     positions = atoms.positions + moves
     labels = Springs(atoms, **springs).compute(atoms.numbers, positions)
     return dp.Dataset(atoms.numbers, positions, *labels)
+
+
+def flowing_charges(numbers, positions, charge=0, strength=1.0):
+    """Return the dipoles of charge that flows between unlike atoms, the less the farther apart."""
+    vectors = positions[:, :, None] - positions[:, None]
+    flows = np.sign(numbers - numbers[:, None]) * np.exp(1 - np.linalg.norm(vectors, axis=-1))
+    charges = 0.3 * strength * flows.sum(axis=2) + charge * numbers / numbers.sum()
+    return np.einsum("fa,fak->fk", charges, positions)
+
+
+def with_dipoles(data, **options):
+    """Return the frames in random places and orientations, with ``flowing_charges``."""
+    rng = np.random.default_rng(len(data))
+    turns = Rotation.random(len(data), rng).as_matrix()
+    positions = data.positions @ turns + rng.normal(size=(len(data), 1, 3))
+    dipoles = flowing_charges(data.numbers, positions, data.charge or 0, **options)
+    return data.replace(positions=positions, forces=data.forces @ turns, dipoles=dipoles)
 
 
 def numerical_forces(potential, atoms, step=1e-4):

@@ -1,14 +1,19 @@
+from .anharmonic.bands import Band
+from .anharmonic.result import Spectrum
 from .gradients import gradient_errors
 from .holes import find_holes
 from .learning import learning_curve
 from .levels import vibrational_levels
 from .scans import torsion_scan
+from .spectra import spectrum
 from .stationary import ConvergenceError, minimize, saddle
 from .vibrations import NormalModes, frequencies, normal_modes
 
 __all__ = [
+    "Band",
     "ConvergenceError",
     "NormalModes",
+    "Spectrum",
     "find_holes",
     "frequencies",
     "gradient_errors",
@@ -16,6 +21,7 @@ __all__ = [
     "minimize",
     "normal_modes",
     "saddle",
+    "spectrum",
     "torsion_scan",
     "vibrational_levels",
 ]

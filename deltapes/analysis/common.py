@@ -1,20 +1,21 @@
-"""What the analyses share: a potential with its atoms, and the modes of a Hessian."""
+"""What the analyses share: a potential with its atoms."""
 
 from typing import Any
 
 import numpy as np
 from ase import Atoms
 
-from deltapes.arrays import Array
+from deltapes.arrays import Array, Indices
 from deltapes.core.evaluator import Evaluator
 from deltapes.core.potential import Potential, Surface
 from deltapes.core.sums import Reordered
 from deltapes.errors import DataError
-from deltapes.molecule.geometry import check_positions, rigid_motions
+from deltapes.molecule.geometry import check_positions
+from deltapes.molecule.molecule import Molecule
+from deltapes.molecule.symmetry import elements, order
 from deltapes.terms.calculator import as_potential
 
-#: A molecule is linear if its width is less than this fraction of its length.
-LINEAR = 0.01
+MOST_PERMUTATIONS = 2000
 
 
 def resolve(model: Any, atoms: Atoms | None) -> tuple[Potential, Atoms]:
@@ -31,21 +32,21 @@ def resolve(model: Any, atoms: Atoms | None) -> tuple[Potential, Atoms]:
     return potential, atoms.copy()
 
 
+def like_atoms(molecule: Molecule, masses: Array) -> Indices:
+    """Return the permutations (permutations, atoms) of a molecule's symmetry that keep the masses.
+
+    Of a very large group, they are only those that its generators reach in two steps.
+    """
+    identity = np.arange(len(masses))[None]
+    steps = np.vstack([identity, molecule.symmetry, np.argsort(molecule.symmetry)])
+    is_small = order(molecule.symmetry) <= MOST_PERMUTATIONS
+    group = (
+        elements(molecule.symmetry) if is_small else np.unique(np.vstack(steps[:, steps]), axis=0)
+    )
+    return group[np.isclose(masses[group], masses, rtol=1e-7).all(axis=1)]
+
+
 def for_search(potential: Potential, atoms: Atoms) -> Surface:
     """Return the potential matched to these atoms once and for all."""
     evaluator = Evaluator(potential._surface, atoms)
     return Surface(Reordered(evaluator.term, evaluator.batch.order()))
-
-
-def internal_modes(hessian: Array, positions: Array, masses: Array) -> tuple[Array, Array]:
-    """Solve ``H·mode = curvature · m·mode`` without the translations and rotations.
-
-    Returns the 3N − 6 or 3N − 5 curvatures, ascending, and modes (modes, atoms, 3) with
-    ``Σ m·|mode|² = 1``.
-    """
-    roots = np.repeat(np.sqrt(masses), 3)
-    length, width = np.linalg.svd(positions - positions.mean(axis=0), compute_uv=False)[:2]
-    rigid = rigid_motions(positions).reshape(6, -1) * roots
-    internal = np.linalg.svd(rigid)[2][5 if width < LINEAR * length else 6 :] / roots
-    curvatures, vectors = np.linalg.eigh(internal @ hessian @ internal.T)
-    return curvatures, (vectors.T @ internal).reshape(len(curvatures), -1, 3)

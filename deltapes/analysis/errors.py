@@ -10,6 +10,7 @@ from deltapes import units
 from deltapes.analysis.plots import Figure, finish, new_figure
 from deltapes.arrays import Array
 from deltapes.core.accuracy import Errors
+from deltapes.core.dipole import total
 from deltapes.core.evaluator import Evaluator
 from deltapes.core.potential import Potential
 from deltapes.data.dataset import Dataset
@@ -33,6 +34,7 @@ class Evaluation(Errors):
     bands : the errors of the frames in each range of cm⁻¹ above the surface's minimum
     reference, predicted, uncorrected : the labels, the model's and the baseline's energies,
         in ``unit`` above that minimum
+    dipole_rmse : of the dipoles' components in debye, where the model and the data have them
     """
 
     baseline: Errors | None
@@ -40,6 +42,7 @@ class Evaluation(Errors):
     reference: Array
     predicted: Array
     uncorrected: Array | None
+    dipole_rmse: float | None = None
 
     def __str__(self) -> str:
         rows: dict[str, Errors] = {"model": self}
@@ -57,6 +60,8 @@ class Evaluation(Errors):
         if self.force_rmse is not None:
             width, title = 7, f"{title} and {self.force_unit}"
         text = f"{title}\n{table(header[:width], (row[:width] for row in cells))}"
+        if self.dipole_rmse is not None:
+            text += f"\nThe RMSE of the dipoles' components is {number(self.dipole_rmse)} D."
         if self.frames > 3 and abs(self.offset) > 3 * self.rmse_without_offset:
             text += (
                 f"\nMost of this is a constant offset of {number(self.offset)}; "
@@ -115,7 +120,15 @@ def evaluate(potential: Potential, data: Dataset, unit: str, force_unit: str) ->
         reference=(data.energies - lowest) / size,
         predicted=(energies - lowest) / size,
         uncorrected=uncorrected,
+        dipole_rmse=_dipole_rmse(evaluator, data),
     )
+
+
+def _dipole_rmse(evaluator: Evaluator, data: Dataset) -> float | None:
+    if data.dipoles is None or not evaluator.dipoles:
+        return None
+    misses = total(evaluator.dipoles, evaluator.batch.numbers, evaluator.batch.positions)
+    return float(np.sqrt(np.nanmean((misses - data.dipoles) ** 2)) / units.DEBYE)
 
 
 def _minimum(evaluator: Evaluator, molecule: Molecule | None, energies: Array) -> float:

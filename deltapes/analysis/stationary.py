@@ -10,16 +10,20 @@ from ase.constraints import FixConstraint
 from ase.mep import NEB
 from ase.optimize import BFGS, FIRE
 
-from deltapes.analysis.common import for_search, internal_modes, resolve
+from deltapes.analysis.common import for_search, resolve
 from deltapes.arrays import Array
 from deltapes.core.potential import Potential, Surface
 from deltapes.errors import DataError, ExtrapolationWarning
+from deltapes.molecule.geometry import internal_modes
+from deltapes.molecule.masses import Masses, isotopic_masses
 from deltapes.settings import MOST_STEPS, require
 
 #: A curvature (eV/Å²) above minus this is flat. For a hydrogen atom it is 16i cm⁻¹.
 FLAT = 1e-3
 #: No atom moves further (Å) in one step.
 STEP = 0.1
+#: With a larger force (eV/Å) on any atom, a geometry is not stationary.
+STATIONARY = 0.05
 
 
 class ConvergenceError(DataError):
@@ -50,6 +54,21 @@ def minimize(
             return _found(potential, atoms)
         atoms.positions += STEP * modes[0]
     raise ConvergenceError(f"no minimum found: each descent ends on a saddle. Lower fmax={fmax:g}")
+
+
+def well_of(model: Any, atoms: Atoms | None, masses: Masses, what: str) -> tuple[Potential, Atoms]:
+    """Return the potential and its minimum, with isotopic masses. Atoms at a saddle are refused."""
+    potential, start = resolve(model, atoms)
+    if start.constraints:
+        raise DataError(f"{what} is of the free molecule: remove the constraints of its atoms")
+    start.set_masses(isotopic_masses(start, masses))
+    surface = for_search(potential, start)
+    is_stationary = np.abs(surface.energy_and_forces(start)[1]).max() < STATIONARY
+    if atoms is not None and is_stationary and _curvatures(surface, start)[0][0] < -FLAT:
+        raise DataError(
+            f"these atoms are at a saddle, and {what} needs a minimum: pass minimize(model, atoms)"
+        )
+    return potential, minimize(potential, start)
 
 
 def saddle(

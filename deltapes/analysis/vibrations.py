@@ -4,20 +4,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from ase import Atoms, units
+from ase import Atoms
 
-from deltapes.analysis.common import internal_modes, resolve
-from deltapes.analysis.stationary import minimize
+from deltapes.analysis.common import resolve
+from deltapes.analysis.stationary import STATIONARY, minimize
 from deltapes.arrays import Array
 from deltapes.errors import warn
+from deltapes.molecule.geometry import internal_modes
 from deltapes.molecule.masses import Masses, masses_of
 from deltapes.report import Report, table
-from deltapes.units import WAVENUMBER
-
-#: ħ in ASE's units: eV, Å and atomic mass units.
-HBAR: float = units._hbar * units.J * units.s
-#: With a larger force (eV/Å) on any atom, a geometry is not stationary.
-STATIONARY = 0.05
+from deltapes.units import HBAR, WAVENUMBER
 
 
 @dataclass(frozen=True, repr=False, eq=False)

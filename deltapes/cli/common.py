@@ -23,12 +23,14 @@ class Reading:
     energy_unit: Annotated[str | None, about("Such as hartree, if the file does not say.")] = None
     length_unit: Annotated[str | None, about("Such as bohr.")] = None
     force_unit: Annotated[str | None, about("Such as hartree/bohr.")] = None
+    dipole_unit: Annotated[str | None, about("Such as debye.")] = None
     gradients: Annotated[bool | None, about("The vectors are gradients, and not forces.")] = None
     energies: Annotated[Path | None, about("A separate file of energies.")] = None
     forces: Annotated[Path | None, about("A separate file of forces.")] = None
     symbols: Annotated[str | None, about("The two atoms of a diatomic's table, such as HF.")] = None
     energy_key: Annotated[str | None, about("The name of the energies in the file.")] = None
     forces_key: Annotated[str | None, about("The name of the forces in the file.")] = None
+    dipoles_key: Annotated[str | None, about("The name of the dipoles in the file.")] = None
     charge: Annotated[int | None, about("The total charge.")] = None
     multiplicity: Annotated[int | None, about("2S + 1.")] = None
     level: Annotated[str | None, about("The level of theory, to keep with the model.")] = None

@@ -19,6 +19,7 @@ def label(
         Path, about("A .xyz, .npz, .h5, .traj or .db file. NAME.labels keeps each point.", "-o")
     ],
     forces: Annotated[bool, about("Whether to compute forces too.")] = True,
+    dipoles: Annotated[bool, about("Compute dipoles even without the forces.")] = False,
     charge: options.Charge = None,
     multiplicity: options.Multiplicity = None,
     grid: Annotated[int, about("The level of the DFT grid, from 0 to 9.")] = 4,
@@ -34,7 +35,7 @@ def label(
     isolated: options.Isolated = False,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Compute the energies and forces of geometries with PySCF. Run it again to resume."""
+    """Compute energies, forces and dipoles with PySCF. Run it again to resume."""
     check_output(output, overwrite, geometries)
     suffixes = (".xyz", ".extxyz", ".npz", ".h5", ".traj", ".db")
     if output.suffix.lower() not in suffixes:
@@ -47,7 +48,7 @@ def label(
     store = dp.workflows.LabelStore(output.with_suffix(".labels"))
     with open_client(scheduler) as client:
         running: dict[str, Any] = {"workers": workers, "client": client, "retry": retry}
-        data = dp.label(images, calculator, store.path, forces=forces, **running)
+        data = dp.label(images, calculator, store.path, forces=forces, dipoles=dipoles, **running)
     data.write(output)
     print(store, f"Wrote {len(data):,} frames to {output}", sep="\n")
 

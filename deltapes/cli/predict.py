@@ -25,7 +25,7 @@ def predict(
     isolated: options.Isolated = False,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Print the energies of geometries, or write them with their forces."""
+    """Print the energies of geometries, or write them with their forces and any dipoles."""
     check_output(output, overwrite, [model, *geometries])
     potential, size = open_model(model), dp.units.energy_unit(unit)
     images = dp.read_geometries(geometries, length_unit=length_unit, isolated=isolated)
@@ -37,6 +37,9 @@ def predict(
         return
     for atoms, energy, force in zip(images, energies, forces, strict=True):
         atoms.info["energy"], atoms.arrays["forces"] = energy, force
+    if potential._surface.dipoles:
+        for atoms, dipole in zip(images, potential.dipole(images), strict=True):
+            atoms.info["dipole"] = dipole
     level, state = f"fitted surface {Path(model).name}", potential._surface.state
     dp.Dataset.from_atoms(images, level=level, **state.info).write(output)
     print(f"Wrote {len(images):,} frames to {output}")

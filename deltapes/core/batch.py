@@ -82,6 +82,7 @@ def in_order(data: Dataset, molecule: Molecule, *, strict: bool = True) -> Datas
         symbols=molecule.numbers,
         positions=reorder(data.positions, orders),
         forces=None if data.forces is None else reorder(data.forces, orders),
+        dipoles=data.dipoles,
         masses=None if data.masses is None else data.masses[orders[0]],
     )
 

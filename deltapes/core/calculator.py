@@ -8,10 +8,13 @@ from ase import Atoms
 from ase.calculators.calculator import Calculator, PropertyNotImplementedError, all_changes
 
 from deltapes.arrays import Array
+from deltapes.core.dipole import NO_DIPOLES, total
 from deltapes.core.evaluator import Evaluator
 from deltapes.errors import DataError
 from deltapes.molecule.following import JUMP, Follower
 from deltapes.molecule.state import statements
+
+_ALWAYS = ("energy", "free_energy", "forces")
 
 
 class PotentialCalculator(Calculator):
@@ -21,13 +24,16 @@ class PotentialCalculator(Calculator):
     class compares their raw bytes, and copies them whole only when other atoms arrive.
     """
 
-    implemented_properties = ["energy", "free_energy", "forces"]  # noqa: RUF012
-
     def __init__(self, potential: Any) -> None:
         self.potential = potential
         self._system: tuple[Any, ...] = ()
         self._positions = b""
         super().__init__()
+
+    @property
+    def implemented_properties(self) -> list[str]:  # type: ignore[override]
+        surface = getattr(self.potential, "_surface", None)
+        return [*_ALWAYS, *["dipole"] * bool(surface and surface.dipoles)]
 
     def _get_name(self) -> str:
         return "deltapes"
@@ -40,15 +46,16 @@ class PotentialCalculator(Calculator):
     def get_property(
         self, name: str, atoms: Atoms | None = None, allow_calculation: bool = True
     ) -> Any:
-        if name not in self.implemented_properties:
-            raise PropertyNotImplementedError(f"{name} property not implemented")
+        if name not in _ALWAYS and name not in self.implemented_properties:
+            problem = NO_DIPOLES if name == "dipole" else f"{name} property not implemented"
+            raise PropertyNotImplementedError(problem)
         atoms = self._given_or_last(atoms)
         moved = atoms.positions.tobytes() != self._positions
-        if moved or self.check_state(atoms) or not self.results:
+        if moved or self.check_state(atoms) or name not in self.results:
             if not allow_calculation:
                 return None
-            self.calculate(atoms)
-        return self.results[name].copy() if name == "forces" else self.results[name]
+            self.calculate(atoms, [name])
+        return self.results[name].copy() if name in ("forces", "dipole") else self.results[name]
 
     def calculate(
         self,
@@ -61,6 +68,8 @@ class PotentialCalculator(Calculator):
         result = self._evaluator.run(positions[None])
         energy, forces = result.energies.item(), self._evaluator.batch.restore(result.forces)[0]
         self.results = {"energy": energy, "free_energy": energy, "forces": forces}
+        if properties and "dipole" in properties and (parts := self._evaluator.dipoles):
+            self.results["dipole"] = total(parts, self._evaluator.batch.numbers, positions[None])[0]
 
     def get_hessian(self, atoms: Atoms | None = None) -> Array:
         """Return the second derivatives (3N, 3N), eV/Å²."""

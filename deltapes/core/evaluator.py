@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from deltapes.arrays import Array
+from deltapes.arrays import Array, Indices
 from deltapes.core.batch import Geometries, as_batch
+from deltapes.core.dipole import NO_DIPOLES, Dipole, total
 from deltapes.core.limits import require_geometries
 from deltapes.core.term import Result, Term
-from deltapes.errors import ExtrapolationWarning, warn
+from deltapes.errors import DataError, ExtrapolationWarning, warn
 from deltapes.molecule.matching import restore_hessians
 from deltapes.molecule.state import UNSTATED
 
@@ -19,7 +20,7 @@ class Evaluator:
     Attributes
     ----------
     batch : the geometries, in the surface's atom order
-    term : what computes them, with no check
+    term, dipoles : what computes their energies and the parts of their dipoles, with no check
     """
 
     warned = False
@@ -30,9 +31,11 @@ class Evaluator:
             surface.state.agreed(batch.state, "the model", "the geometry")
         self.limits = surface.limits
         self.term: Term = surface.term
+        self.dipoles: tuple[Dipole, ...] = surface.dipoles
         if surface.molecule is None:
             require_geometries(batch.numbers, batch.positions)
             self.term = self.term.prepared(batch)
+            self.dipoles = tuple(part.prepared(batch) for part in self.dipoles)
 
     def run(self, positions: Array | None = None, forces: bool = True) -> Result:
         """Return the result for the batch, or for other positions of its atoms in its order."""
@@ -53,10 +56,18 @@ class Evaluator:
 
     def hessians(self) -> Array:
         """Return the Hessians (frames, 3N, 3N) of the batch, in the caller's order."""
-        numbers, positions, orders = self.batch.numbers, self.batch.positions, self.batch.orders
+        hessians, orders = self.term.hessians(*self._checked()), self.batch.orders
+        return hessians if orders is None else restore_hessians(hessians, orders)
+
+    def dipole_moments(self) -> Array:
+        """Return the dipoles (frames, 3) of the batch."""
+        if not self.dipoles:
+            raise DataError(NO_DIPOLES)
+        return total(self.dipoles, *self._checked())
+
+    def _checked(self) -> tuple[Indices, Array]:
         if self.term.built_in:
             self.run(forces=False)
         else:
-            require_geometries(numbers, positions)
-        hessians = self.term.hessians(numbers, positions)
-        return hessians if orders is None else restore_hessians(hessians, orders)
+            require_geometries(self.batch.numbers, self.batch.positions)
+        return self.batch.numbers, self.batch.positions

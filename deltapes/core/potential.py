@@ -10,6 +10,7 @@ import numpy as np
 from deltapes.arrays import Array, Indices
 from deltapes.core.batch import Batch, Geometries
 from deltapes.core.calculator import PotentialCalculator
+from deltapes.core.dipole import Dipole
 from deltapes.core.evaluator import Evaluator
 from deltapes.core.limits import Limits
 from deltapes.core.sums import Reordered, Sum
@@ -61,6 +62,15 @@ class Potential(ABC):
         hessians = evaluator.hessians()
         return hessians[0] if evaluator.batch.single else hessians
 
+    def dipole(self, x: Geometries) -> Array:
+        """Return the dipole moment (3,) of one geometry in e·Å, or an array for many.
+
+        A model has dipoles if its data or its baseline had. An ion's are about the origin.
+        """
+        evaluator = Evaluator(self._surface, x)
+        dipoles = evaluator.dipole_moments()
+        return dipoles[0] if evaluator.batch.single else dipoles
+
     def calculator(self) -> PotentialCalculator:
         """Return an ASE calculator that follows this potential, also through a refit."""
         return PotentialCalculator(self)
@@ -93,7 +103,8 @@ class Potential(ABC):
         state = first.state.agreed(second.state, "one potential of a sum", "the other")
         first, second = (each.on(molecule, state) for each in (first, second))
         limits = Limits.common([first.limits, second.limits])
-        return Surface(Sum((first.term, second.term)), molecule, limits, state)
+        term, dipoles = Sum((first.term, second.term)), first.dipoles + second.dipoles
+        return Surface(term, molecule, limits, state, dipoles)
 
     @property
     def _surface(self) -> "Surface":
@@ -114,12 +125,16 @@ class BuiltIn(Storable, Potential):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Surface(BuiltIn):
-    """A term, with the molecule, the range of distances and the state that it holds for."""
+    """A term, with the molecule, the range of distances and the state that it holds for.
+
+    ``dipoles`` are the parts of its dipole surface, if it has one.
+    """
 
     term: Term
     molecule: Molecule | None = None
     limits: Limits | None = None
     state: State = State()  # noqa: RUF009
+    dipoles: tuple[Dipole, ...] = ()
 
     @property
     def _surface(self) -> "Surface":
@@ -131,12 +146,14 @@ class Surface(BuiltIn):
             return self
         if self.molecule is None:
             batch = Batch(molecule.numbers, molecule.positions[None], None, True, state)
-            return Surface(self.term.prepared(batch), molecule, None, state)
+            dipoles = tuple(part.prepared(batch) for part in self.dipoles)
+            return Surface(self.term.prepared(batch), molecule, None, state, dipoles)
         (order,) = match(self.molecule, molecule.numbers, molecule.positions[None])
         if (order == np.arange(len(order))).all():
             return self
         limits = self.limits and self.limits.restored(order)
-        return Surface(Reordered(self.term, order), molecule, limits, self.state)
+        dipoles = tuple(part.restored(order) for part in self.dipoles)
+        return Surface(Reordered(self.term, order), molecule, limits, self.state, dipoles)
 
     def __repr__(self) -> str:
         return repr(self.term)

@@ -74,6 +74,10 @@ class Corrected(Additive):
         inherited = self.baseline.variances(numbers, positions)
         return own if inherited is None else own + inherited
 
+    def draws(self, numbers: Indices, positions: Array) -> Array:
+        own = self.correction.draws(numbers, positions)
+        return super().draws(numbers, positions) if own.size and self.independent else own
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Reordered(Term):
@@ -92,6 +96,9 @@ class Reordered(Term):
 
     def variances(self, numbers: Indices, positions: Array) -> Array | None:
         return self.term.variances(*self._moved(numbers, positions))
+
+    def draws(self, numbers: Indices, positions: Array) -> Array:
+        return self.term.draws(*self._moved(numbers, positions))
 
     def extended(self, numbers: Indices, positions: Array) -> Term:
         return replace(self, term=self.term.extended(*self._moved(numbers, positions)))

@@ -110,6 +110,15 @@ class Term(Storable, ABC):
         known = [each for each in estimates if each is not None]
         return np.sum(known, axis=0) if known else None
 
+    def draws(self, numbers: Indices, positions: Array) -> Array:
+        """Return (frames, draws): random errors of the surface, each smooth from frame to frame.
+
+        The variance of anything that is linear in the surface is the sum of its squares over the
+        draws. A term with no uncertainty has none.
+        """
+        parts = (child.draws(numbers, positions) for child in self.children)
+        return np.hstack([np.zeros((len(positions), 0)), *parts])
+
     def export(self, code: Code, numbers: Indices, positions: Any, result: Result) -> None:
         """Write what ``fill`` does as source code, with ``code.call(kernel, *arguments)``."""
         raise DataError(f"{self!r} cannot be exported as source code")

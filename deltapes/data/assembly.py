@@ -9,7 +9,8 @@ from ase.data import atomic_masses
 from deltapes.arrays import Array
 from deltapes.data import labels, text
 from deltapes.data.block import Block, Options, located
-from deltapes.errors import DataError
+from deltapes.data.dipoles import Unclear, dipoles
+from deltapes.errors import DataError, warn
 from deltapes.molecule.elements import formula
 from deltapes.molecule.geometry import check_positions
 from deltapes.molecule.matching import align, reorder
@@ -22,11 +23,12 @@ def assemble(blocks: list[Block], options: Options, **given: Any) -> dict[str, A
     """Return the arguments of ``Dataset``; a fact that is ``given`` replaces the frames' own."""
     blocks = molecules(blocks, options)
     _check_formulas(blocks)
-    if options.forces_key and not any(options.forces_key in block.values for block in blocks):
-        raise DataError(
-            f"{blocks[0].file}: there are no forces called {options.forces_key!r} "
-            f"(keys found: {', '.join(blocks[0].values)})"
-        )
+    for what, key in {"forces": options.forces_key, "dipoles": options.dipoles_key}.items():
+        if key and not any(key in block.values for block in blocks):
+            raise DataError(
+                f"{blocks[0].file}: there are no {what} called {key!r} "
+                f"(keys found: {', '.join(blocks[0].values)})"
+            )
     frames, atoms = sum(map(len, blocks)), blocks[0].numbers.shape[1]
     positions, energies = np.empty((frames, atoms, 3)), np.empty(frames)
     forces = np.full_like(positions, np.nan)
@@ -52,6 +54,7 @@ def assemble(blocks: list[Block], options: Options, **given: Any) -> dict[str, A
         "positions": positions,
         "energies": energies,
         "forces": None if np.isnan(forces).all() else forces,
+        "dipoles": _dipoles(blocks, parts, options),
         # Isotopologues share a surface, so a dataset may mix them. It then has no masses.
         "masses": masses[0] if np.ptp(masses, axis=0).max() < 1e-3 else None,
         **facts,
@@ -86,6 +89,20 @@ def stated_in(block: Block, name: str, charge: int | None) -> list[Any]:
     if values is None:
         return [None] * len(block)
     return [None if np.isnan(value) else int(value) for value in values.tolist()]
+
+
+def _dipoles(blocks: list[Block], parts: list[slice], options: Options) -> Array | None:
+    values = np.full((parts[-1].stop, 3), np.nan)
+    for block, part in zip(blocks, parts, strict=True):
+        try:
+            own = dipoles(block, options)
+        except Unclear as error:
+            if options.dipoles_key or options.units.dipole:
+                raise DataError(f"{block.place()}: {error}") from None
+            warn(f"{block.file}: its dipoles are left out, since {error}")
+            return None
+        values[part] = np.nan if own is None else own
+    return values
 
 
 def _check_formulas(blocks: list[Block]) -> None:

@@ -20,6 +20,7 @@ class Units(NamedTuple):
     energy: str | None = None
     length: str | None = None
     force: str | None = None
+    dipole: str | None = None
 
     def or_else(self, other: "Units") -> "Units":
         """Return these units, with the other's wherever these say nothing."""
@@ -40,6 +41,7 @@ class Options(NamedTuple):
     isolated: bool = False
     #: Whether the file's own energies are wanted.
     labelled: bool = True
+    dipoles_key: str | None = None
 
 
 @dataclass

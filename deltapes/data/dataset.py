@@ -33,6 +33,7 @@ class Dataset:
     energies : (frames,)
     forces : (frames, atoms, 3), optional
         A frame without forces is ``None`` or all NaN; ``has_forces`` tells which have them.
+    dipoles : (frames, 3), e·Å, optional, and likewise. An ion's are about the coordinates' origin
     masses : of isotopes, as in ``{"H": "D"}``. The attribute is (atoms,) in u, or None if standard
     charge, multiplicity : the total charge and 2S + 1, where known
     level : the level of theory, where known
@@ -47,6 +48,7 @@ class Dataset:
         energies: ArrayLike,
         forces: ArrayLike | Sequence[ArrayLike | None] | None = None,
         *,
+        dipoles: ArrayLike | Sequence[ArrayLike | None] | None = None,
         masses: Masses = None,
         charge: int | None = None,
         multiplicity: int | None = None,
@@ -65,7 +67,8 @@ class Dataset:
             self.masses = unless_standard(self.numbers, own)
             self.positions: Array = np.array(positions, dtype=float, order="C")
             self.energies: Array = np.array(energies, dtype=float).reshape(-1)
-            self.forces: Array | None = _stack_forces(forces, len(self.numbers))
+            self.forces: Array | None = _stacked(forces, (len(self.numbers), 3))
+            self.dipoles: Array | None = _unless_absent(_stacked(dipoles, (3,)))
             self._validate()
         except (ValueError, TypeError) as error:
             raise DataError(f"{source}: {error}") from None
@@ -77,6 +80,7 @@ class Dataset:
         *,
         energy_key: str | None = None,
         forces_key: str | None = None,
+        dipoles_key: str | None = None,
         charge: int | None = None,
         multiplicity: int | None = None,
         level: str | None = None,
@@ -89,7 +93,9 @@ class Dataset:
         blocks = blocks_of([images] if isinstance(images, Atoms) else images)
         if not blocks:
             raise DataError("the list of atoms is empty")
-        options = Options(energy_key=energy_key, forces_key=forces_key, isolated=isolated)
+        options = Options(
+            energy_key=energy_key, forces_key=forces_key, dipoles_key=dipoles_key, isolated=isolated
+        )
         return cls(
             **assemble(blocks, options, charge=charge, multiplicity=multiplicity, level=level)
         )
@@ -109,13 +115,21 @@ class Dataset:
                 raise DataError(f"positions have shape {shape} but forces {self.forces.shape}")
             complete = np.isfinite(self.forces).all(axis=(1, 2))
             _require(complete | ~self.has_forces, "a force is not a finite number")
+        if self.dipoles is not None:
+            if self.dipoles.shape != (shape[0], 3):
+                raise DataError(f"dipoles have shape {self.dipoles.shape}, not ({shape[0]}, 3)")
+            complete = np.isfinite(self.dipoles).all(axis=1)
+            _require(complete | ~self.has_dipoles, "its dipole is not three finite numbers")
 
     @property
     def has_forces(self) -> Mask:
         """Which frames have forces."""
-        if self.forces is None:
-            return np.zeros(len(self), dtype=bool)
-        return ~np.asarray(np.isnan(self.forces).all(axis=(1, 2)))
+        return _present(self.forces, len(self))
+
+    @property
+    def has_dipoles(self) -> Mask:
+        """Which frames have a dipole."""
+        return _present(self.dipoles, len(self))
 
     @property
     def facts(self) -> dict[str, Any]:
@@ -141,9 +155,10 @@ class Dataset:
         chosen = np.atleast_1d(np.arange(len(self))[frames])
         part = copy.copy(self)
         part.positions, part.energies = self.positions[chosen], self.energies[chosen]
-        part.forces = None
-        if self.forces is not None and not np.isnan(forces := self.forces[chosen]).all():
-            part.forces = forces
+        part.forces, part.dipoles = (
+            None if each is None else _unless_absent(each[chosen])
+            for each in (self.forces, self.dipoles)
+        )
         return part
 
     def __iter__(self) -> Iterator[Atoms]:
@@ -152,6 +167,7 @@ class Dataset:
     def __repr__(self) -> str:
         facts = [f"{len(self):,} frames of {formula(self.numbers)}"]
         facts.append(f"{self.has_forces.sum():,} with forces")
+        facts += [f"{self.has_dipoles.sum():,} with dipoles"] if self.dipoles is not None else []
         facts += [f"charge {self.charge:+d}"] if self.charge else []
         facts += [self.level] if self.level else []
         return f"<Dataset: {', '.join(facts)}>"
@@ -160,16 +176,22 @@ class Dataset:
         """Return one frame as ASE ``Atoms`` that carry its labels."""
         atoms = Atoms(self.numbers, self.positions[frame], masses=self.masses, info=self.facts)
         labels = {"energy": self.energies[frame]}
-        if self.forces is not None and not np.isnan(self.forces[frame]).all():
-            labels["forces"] = self.forces[frame]
+        for name, values in {"forces": self.forces, "dipole": self.dipoles}.items():
+            if values is not None and not np.isnan(values[frame]).all():
+                labels[name] = values[frame]
         atoms.calc = SinglePointCalculator(atoms, **labels)
         return atoms
 
     def replace(self, **changes: Any) -> Self:
-        """Return a dataset with some of the constructor's arguments changed."""
+        """Return a dataset with some of the constructor's arguments changed.
+
+        New symbols drop the masses, and new positions the dipoles, unless those are given too.
+        """
         arguments = {**vars(self), **changes}
         if "symbols" in changes:
             arguments["masses"] = changes.get("masses")
+        if "positions" in changes:
+            arguments["dipoles"] = changes.get("dipoles")
         arguments.setdefault("symbols", arguments.pop("numbers"))
         return type(self)(**arguments)
 
@@ -187,7 +209,7 @@ class Dataset:
         return self[self.energies - self.energies.min() <= energy]
 
     def without_forces(self) -> Self:
-        """Return the same frames with their energies alone."""
+        """Return the same frames without their forces."""
         return self.replace(forces=None)
 
     def write(self, path: str | Path) -> None:
@@ -203,12 +225,22 @@ def _whole(name: str, value: Any) -> int | None:
     return None if value is None else int(value)
 
 
-def _stack_forces(forces: Any, atoms: int) -> Array | None:
-    if forces is None:
+def _stacked(labels: Any, shape: tuple[int, ...]) -> Array | None:
+    if labels is None:
         return None
-    if not isinstance(forces, np.ndarray):
-        forces = [np.full((atoms, 3), np.nan) if each is None else each for each in forces]
-    return np.array(forces, dtype=float, order="C")
+    if not isinstance(labels, np.ndarray):
+        labels = [np.full(shape, np.nan) if each is None else each for each in labels]
+    return np.array(labels, dtype=float, order="C")
+
+
+def _unless_absent(labels: Array | None) -> Array | None:
+    return None if labels is None or np.isnan(labels).all() else labels
+
+
+def _present(labels: Array | None, frames: int) -> Mask:
+    if labels is None:
+        return np.zeros(frames, dtype=bool)
+    return ~np.asarray(np.isnan(labels).all(axis=tuple(range(1, labels.ndim))))
 
 
 def _require(holds: Mask, problem: str) -> None:

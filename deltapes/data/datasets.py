@@ -44,6 +44,8 @@ def load(name: str) -> Dataset:
     path = _public_file(entry) if "url" in entry else _FOLDER / "bundled" / entry["file"]
     data = read(path, **{"charge": 0, "multiplicity": 1} | entry["read"])
     data.credit = entry["credit"]
+    if "dipole_factor" in entry:
+        data.dipoles *= entry["dipole_factor"]
     return data
 
 

@@ -14,6 +14,7 @@ from deltapes.errors import DataError
 
 _ENERGY = re.compile(r"energy|energies|^e$|^e_?(?=(tot|pot)$)", re.IGNORECASE)
 _FORCES = re.compile(r"forces?|gradients?|grads?|^f$", re.IGNORECASE)
+_DIPOLE = re.compile(r"dipoles?(_?moments?)?|^(?-i:D)$", re.IGNORECASE)
 
 #: Qualifiers that name the reference label, whatever else the file holds.
 _PLAIN = {"", "ref", "reference", "total", "tot", "potential", "pot"}
@@ -22,6 +23,8 @@ _SOLE = {"dft", "qm", "free"}
 
 #: Columns after x y z that the file does not name.
 UNNAMED = "unnamed columns"
+#: Three numbers after the energy on an xyz comment line, which are dipoles if given their unit.
+AFTER_ENERGY = "numbers after the energy"
 
 
 def is_label(key: str) -> bool:
@@ -59,18 +62,27 @@ def choose_energy(scalars: tuple[str, ...], arrays: tuple[str, ...], given: str 
 @lru_cache
 def choose_forces(scalars: tuple[str, ...], arrays: tuple[str, ...], energy: str) -> str | None:
     """Return the key of the forces or gradients that go with the key ``energy``, if any do."""
-    forces, energies = _forces(arrays), _energies(scalars)
-    if not forces:
+    if not (forces := _forces(arrays)):
         return UNNAMED if UNNAMED in arrays else None
-    found = [key for key in forces if forces[key] == energies.get(energy)]
-    if not found and set(_usual(energies)) <= {energy}:
-        found = _usual(forces)
-    if len(found) != 1:
+    if len(found := going_with(energy, forces, scalars)) != 1:
         raise DataError(
             f"it is unclear which forces go with {energy} (keys found: {', '.join(forces)}): "
             "name them with forces_key=, or pass forces_key='' to read energies alone"
         )
     return found[0]
+
+
+@lru_cache
+def dipole_keys(keys: tuple[str, ...]) -> dict[str, str]:
+    """Return the qualifier of each key that names a dipole."""
+    return _qualifiers(_DIPOLE, units.dipole_unit, keys)
+
+
+def going_with(energy: str, labels: dict[str, str], keys: tuple[str, ...]) -> list[str]:
+    """Return those labels, given with their qualifiers, that are of an energy's level of theory."""
+    energies = _energies(keys)
+    found = [key for key in labels if labels[key] == energies.get(energy)]
+    return _usual(labels) if not found and set(_usual(energies)) <= {energy} else found
 
 
 def _energies(keys: tuple[str, ...]) -> dict[str, str]:

@@ -8,14 +8,14 @@ from deltapes.arrays import Array
 from deltapes.data import text
 from deltapes.data.block import Block, located
 from deltapes.data.formats.archives import open_text
-from deltapes.data.keys import UNNAMED, is_label
+from deltapes.data.keys import AFTER_ENERGY, UNNAMED, dipole_keys, is_label
 from deltapes.errors import DataError
 
 
 def attach_energies(blocks: list[Block], path: Path) -> None:
     """Label the frames from a file of one energy a line.
 
-    Their own labels go: forces beside the geometries belong to another level of theory.
+    Their own labels go: the forces and dipoles beside the geometries are of another level.
     """
     with located(path):
         energies = _load(path)
@@ -25,10 +25,11 @@ def attach_energies(blocks: list[Block], path: Path) -> None:
             raise DataError(f"there are {len(energies)} energies for {frames} geometries")
         _check_finite(energies, "its energy")
     for block, own in zip(blocks, _parts(energies.ravel(), blocks), strict=True):
+        others = (UNNAMED, AFTER_ENERGY, "level", "theory")
         block.values = {
             key: array
             for key, array in block.values.items()
-            if not is_label(key) and key.lower() not in (UNNAMED, "level", "theory")
+            if not (is_label(key) or dipole_keys((key,)) or key.lower() in others)
         }
         block.values["energy"] = own
         block.certain = block.certain._replace(energy=None)

@@ -20,7 +20,7 @@ from deltapes.errors import DataError
 def positions(block: Block, options: Options) -> Array:
     """Return the positions (frames, atoms, 3) of frames that are isolated molecules."""
     with located(block.place()):
-        length = _size(_units(block, options).length, "length", units.length_unit)
+        length = _size(block_units(block, options).length, "length", units.length_unit)
     block.require(
         np.isfinite(block.positions).all(axis=(1, 2)), "a coordinate is not a finite number"
     )
@@ -37,14 +37,9 @@ def positions(block: Block, options: Options) -> Array:
 
 def labels(block: Block, options: Options) -> tuple[Array, Array | None]:
     """Return the energies and, unless there are none, the forces; NaN for a frame without."""
-    scalars = tuple(key for key, array in block.values.items() if array.size == len(block))
-    arrays = tuple(key for key in block.values if key not in scalars)
     with located(block.place()):
-        energy_key = keys.choose_energy(scalars, arrays, options.energy_key)
-        forces_key = options.forces_key
-        if forces_key is None:
-            forces_key = keys.choose_forces(scalars, arrays, energy_key)
-        names = _units(block, options, energy_key, forces_key or "")
+        energy_key, forces_key = label_keys(block, options)
+        names = block_units(block, options, energy_key, forces_key or "")
         energy_size = _size(names.energy, "energy", units.energy_unit)
     energies = text.numbers(block.values[energy_key], block.place).ravel() * energy_size
     block.require(np.isfinite(energies), "its energy is not a finite number")
@@ -70,7 +65,20 @@ def labels(block: Block, options: Options) -> tuple[Array, Array | None]:
     return energies, forces * (-size if uphill else size)
 
 
-def _units(block: Block, options: Options, energy_key: str = "", forces_key: str = "") -> Units:
+def label_keys(block: Block, options: Options) -> tuple[str, str | None]:
+    """Return the keys of the energies and of any forces."""
+    scalars = tuple(key for key, array in block.values.items() if array.size == len(block))
+    arrays = tuple(key for key in block.values if key not in scalars)
+    energy_key = keys.choose_energy(scalars, arrays, options.energy_key)
+    if options.forces_key is None:
+        return energy_key, keys.choose_forces(scalars, arrays, energy_key)
+    return energy_key, options.forces_key
+
+
+def block_units(
+    block: Block, options: Options, energy_key: str = "", forces_key: str = ""
+) -> Units:
+    """Return the units of a block whose labels have these keys."""
     in_names = Units(
         energy=split_unit(energy_key, units.energy_unit)[1],
         force=split_unit(forces_key, units.force_unit)[1],

@@ -24,12 +24,14 @@ def read(
     energy_unit: str | None = None,
     length_unit: str | None = None,
     force_unit: str | None = None,
+    dipole_unit: str | None = None,
     gradients: bool | None = None,
     energies: File | None = None,
     forces: File | None = None,
     symbols: Elements | None = None,
     energy_key: str | None = None,
     forces_key: str | None = None,
+    dipoles_key: str | None = None,
     charge: int | None = None,
     multiplicity: int | None = None,
     level: str | None = None,
@@ -49,11 +51,13 @@ def read(
         database of ASE. A pattern's files come in natural order, ``job2`` before ``job10``.
     energy_unit, length_unit, force_unit : such as "kcal/mol", "bohr" and "hartree/bohr"
         Forces are in energy / length, unless the format has a unit for them, as MSA's has.
+    dipole_unit : "e·Å", "debye" or "e·bohr". Beside eV and Å, the first is the default
+        With it, three numbers after the energy on an MSA comment line are read as the dipole.
     gradients : whether the vectors are gradients, ∂E/∂x, and not forces, −∂E/∂x
     energies, forces : files of labels for the geometries in ``path``, in the same order
         They need ``energy_unit`` and ``force_unit``.
     symbols : the two atoms of a table of r and E
-    energy_key, forces_key : the labels' names in the file; ``forces_key=""`` reads no forces
+    energy_key, forces_key, dipoles_key : the labels' names; ``""`` reads no forces or no dipoles
         For Molpro's explicitly correlated methods, ``energy_key`` is "F12a" or "F12b".
     charge, multiplicity, level : the total charge, 2S + 1 and the level of theory
     isolated : whether to take a molecule out of its periodic box, and to skip lone atoms
@@ -64,8 +68,10 @@ def read(
         If the input is damaged or ambiguous. It names the file, and the frame counted from 0.
     """
     files = _expand(path)
-    units = Units(energy_unit, length_unit, force_unit)
-    options = Options(units, gradients, energy_key, forces_key, symbols, isolated, energies is None)
+    units = Units(energy_unit, length_unit, force_unit, dipole_unit)
+    options = Options(
+        units, gradients, energy_key, forces_key, symbols, isolated, energies is None, dipoles_key
+    )
     blocks = [block for file in files for block in formats.read_blocks(file, options)]
     if energies is not None:
         if energy_unit is None:

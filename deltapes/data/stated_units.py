@@ -13,6 +13,7 @@ _QUANTITIES = Units(
     energy="e|energy|energies",
     length="r|lengths?|distances?|pos|positions?|coords?|coordinates?|geometry",
     force="f|forces?|grads?|gradients?",
+    dipole="d|dipoles?(moments?)?",
 )
 _SIZES = units.energy_unit, units.length_unit, units.force_unit
 

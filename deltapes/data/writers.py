@@ -26,7 +26,7 @@ def write(dataset: Dataset, path: str | Path) -> None:
 def _write_hdf5(dataset: Dataset, path: Path) -> None:
     with hdf5.writing(path, hdf5.DATASET, VERSION) as file:
         file.attrs.update(dataset.facts)
-        for name in ("numbers", "positions", "energies", "forces", "masses"):
+        for name in ("numbers", "positions", "energies", "forces", "dipoles", "masses"):
             if (array := getattr(dataset, name)) is not None:
                 file.create_dataset(name, data=array, fletcher32=True)
 
@@ -34,7 +34,7 @@ def _write_hdf5(dataset: Dataset, path: Path) -> None:
 def _write_npz(dataset: Dataset, path: Path) -> None:
     """Use sGDML's keys, which have a place for the units."""
     arrays: dict[str, Any] = {"z": dataset.numbers, "R": dataset.positions, "E": dataset.energies}
-    optional = {"F": dataset.forces, "masses": dataset.masses}
+    optional = {"F": dataset.forces, "D": dataset.dipoles, "masses": dataset.masses}
     arrays |= {key: array for key, array in optional.items() if array is not None}
     with path.open("wb") as file:
         np.savez_compressed(file, e_unit="eV", r_unit="Ang", **(dataset.facts | arrays))
@@ -49,6 +49,8 @@ def _write_xyz(dataset: Dataset, path: Path) -> None:
             columns |= {"forces:R:3": labels["forces"]} if "forces" in labels else {}
             columns |= {"masses:R:1": atoms.get_masses()} if atoms.has("masses") else {}
             pairs = [f"Properties=species:S:1:{':'.join(columns)}", f"energy={labels['energy']}"]
+            if "dipole" in labels:
+                pairs.append(f'dipole="{" ".join(map(repr, labels["dipole"].tolist()))}"')
             print(len(atoms), " ".join([*pairs, *facts, 'pbc="F F F"']), sep="\n", file=file)
             rows = np.column_stack(list(columns.values())).tolist()
             for symbol, row in zip(atoms.symbols, rows, strict=True):

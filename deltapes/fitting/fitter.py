@@ -9,6 +9,7 @@ from deltapes.core.potential import Surface
 from deltapes.core.term import Term
 from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError
+from deltapes.fitting.dipoles.fit import fit_dipoles
 from deltapes.fitting.model import Model
 from deltapes.fitting.outliers import without_outliers
 from deltapes.fitting.task import Task, prepare
@@ -94,4 +95,5 @@ class Fitter(Model):
         if self.guard:
             term = guard(term, molecule, task.covered, is_correction=task.is_correction)
         limits = Limits.from_frames(molecule.pair_classes, task.covered)
-        return self._finish(Surface(term, molecule, limits, state), tasks)
+        dipoles = fit_dipoles(task, state.charge or 0)
+        return self._finish(Surface(term, molecule, limits, state, dipoles), tasks)

@@ -9,6 +9,7 @@ from deltapes.core.term import Term
 from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError
 from deltapes.fitting.checks import SKIP
+from deltapes.molecule.geometry import best_turn
 
 #: Two programs print one geometry alike to within this, Å.
 SAME_DISTANCE = 2e-4
@@ -32,8 +33,8 @@ def aligned(low: object, high: Dataset) -> Dataset:
                 f"{low.source} differs from that of {high.source} by more than {SAME_DISTANCE} Å"
             )
         if low.forces is not None:
-            left, _, right = np.linalg.svd((theirs[order] - theirs.mean(axis=0)).T @ ours)
-            forces[frame] = low.forces[frame, order] @ left @ right
+            turn = best_turn(theirs[order] - theirs.mean(axis=0), ours)
+            forces[frame] = low.forces[frame, order] @ turn
     return low.replace(symbols=high.numbers, positions=high.positions, forces=forces)
 
 

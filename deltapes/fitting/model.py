@@ -128,6 +128,7 @@ class Model(BuiltIn, BaseEstimator):
             "fitted to": self.provenance_,
             "left out": _named(self.outliers_),
             "training": self.training_errors_,
+            "dipoles": self.surface_.dipoles and self.surface_.dipoles[-1],
             **self._details(),
             "note": self.note,
         }

@@ -12,6 +12,8 @@ from deltapes.molecule.elements import atom_name
 COINCIDENT = 1e-6
 #: A frame is linear if a rotation about its axis moves the atoms by less than this (Å).
 STRAIGHT = 1e-6
+#: A stationary point is linear if its width is less than this fraction of its length.
+LINEAR = 0.01
 #: A unit vector that no usual plane of symmetry is normal to.
 _SKEW = np.sqrt([2.0, 3.0, 5.0]) / np.sqrt(10)
 
@@ -49,6 +51,17 @@ def rigid_motions(positions: Array) -> Array:
     return np.concatenate([np.broadcast_to(axes, turns.shape), turns], axis=-3)
 
 
+def best_turn(positions: Array, target: Array, *, proper: bool = False) -> Array:
+    """Return the orthogonal R (..., 3, 3) for which centred ``positions @ R`` are nearest a target.
+
+    R may mirror them, unless it is to be ``proper``.
+    """
+    left, _, right = np.linalg.svd(positions.mT @ target)
+    if proper:
+        left[..., 2] *= np.linalg.det(left @ right)[..., None]
+    return left @ right
+
+
 def freedoms(positions: Array) -> Indices:
     """Return the number of internal directions of each frame: 3N − 6, or 3N − 5 if it is linear."""
     motions = rigid_motions(positions).reshape(-1, 6, 3 * positions.shape[1])
@@ -66,6 +79,20 @@ def internal_directions(positions: Array) -> Array:
     bent = sizes[:, 5] > STRAIGHT
     vectors[bent, 5] = 0
     return np.ascontiguousarray(vectors[:, 6 if bent.all() else 5 :]).reshape(frames, -1, atoms, 3)
+
+
+def internal_modes(hessian: Array, positions: Array, masses: Array) -> tuple[Array, Array]:
+    """Solve ``H·mode = curvature · m·mode`` without the translations and rotations.
+
+    Returns the 3N − 6 or 3N − 5 curvatures, ascending, and modes (modes, atoms, 3) with
+    ``Σ m·|mode|² = 1``.
+    """
+    roots = np.repeat(np.sqrt(masses), 3)
+    length, width = np.linalg.svd(positions - positions.mean(axis=0), compute_uv=False)[:2]
+    rigid = rigid_motions(positions).reshape(6, -1) * roots
+    internal = np.linalg.svd(rigid)[2][5 if width < LINEAR * length else 6 :] / roots
+    curvatures, vectors = np.linalg.eigh(internal @ hessian @ internal.T)
+    return curvatures, (vectors.T @ internal).reshape(len(curvatures), -1, 3)
 
 
 def check_positions(numbers: Indices, positions: Array, first: int = 0) -> None:

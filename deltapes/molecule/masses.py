@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 from ase import Atoms
-from ase.data import atomic_masses, chemical_symbols
+from ase.data import atomic_masses, atomic_masses_common, chemical_symbols
 
 from deltapes.arrays import Array, Indices
 from deltapes.errors import DataError
@@ -34,6 +34,14 @@ def masses_of(atoms: Atoms, masses: Masses) -> Array:
     if not (np.isfinite(values) & (values > 0)).all():
         raise DataError(f"expected {len(atoms)} masses above 0, not {values}")
     return values
+
+
+def isotopic_masses(atoms: Atoms, masses: Masses) -> Array:
+    """Return ``masses_of``, with the most abundant isotope where the atoms have a standard weight."""
+    own, atoms = atoms.get_masses(), atoms.copy()
+    is_standard = np.isclose(own, atomic_masses[atoms.numbers], rtol=0, atol=1e-7)
+    atoms.set_masses(np.where(is_standard, atomic_masses_common[atoms.numbers], own))
+    return masses_of(atoms, masses)
 
 
 def unless_standard(numbers: Indices, masses: Array) -> Array | None:

@@ -93,6 +93,21 @@ def orbits(moved: Indices) -> Indices:
     return connected_components(links, directed=False)[1]
 
 
+def stabiliser(group: Indices, atom: int) -> tuple[Indices, dict[int, Indices]]:
+    """Return the subgroup that fixes an atom, and an element that takes it to each of its places.
+
+    The generators are Schreier's.
+    """
+    moves, fixing = {atom: np.arange(group.shape[1])}, []
+    for move in (pending := [moves[atom]]):
+        for product in group[:, move]:
+            if product[atom] not in moves:
+                moves[product[atom]] = product
+                pending.append(product)
+            fixing.append(np.argsort(moves[product[atom]])[product])
+    return as_group(fixing, group.shape[1]), moves
+
+
 def elements(group: Indices) -> Indices:
     """Return every element of a group, (elements, points)."""
     return images(np.arange(group.shape[1])[None], group)

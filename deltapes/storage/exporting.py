@@ -13,6 +13,7 @@ from ase.symbols import Symbols
 from deltapes.backends.source.languages import C, Fortran, Language
 from deltapes.backends.source.tracing import Code
 from deltapes.backends.source.values import Table
+from deltapes.core.dipole import total
 from deltapes.core.potential import Potential, Surface
 from deltapes.core.term import OUTSIDE, Result
 from deltapes.errors import DataError
@@ -34,11 +35,13 @@ def export(
 ) -> None:
     """Write the energy and the gradient, guard included, as C (``.c``) or Fortran (``.f90``).
 
+    A model with dipoles also gets a routine ``NAME_dipole``.
+
     >>> dp.export(ethanol, "ethanol.f90", atomic_units=True)
 
     Parameters
     ----------
-    atomic_units : use hartree and bohr in place of eV and Å
+    atomic_units : use hartree, bohr and e·bohr in place of eV, Å and e·Å
     name : the routines are ``NAME_energy`` and ``NAME_check``. The default is the file's stem
     driver : whether to end with a main program that runs the check
     """
@@ -60,25 +63,27 @@ def export(
     spreads = np.array([0.02, 0.05, 0.1, 0.3])[:, None, None]
     probes = np.random.default_rng(0).normal(molecule.positions, spreads)
     energies, forces = model.compute(molecule.numbers, probes)
-    body = language.body(code.locals, code.lines)
-    used = set(re.findall(r"\w+", body))
+    body, dipole_body = code.routine(), ""
+    if parts := model._surface.dipoles:
+        x = Table(code, "x", (1, *molecule.positions.shape), "real")
+        for part in parts:
+            part.export(code, molecule.numbers, x, Table(code, "dipole", (3,), "real"))
+        dipole_body = code.routine()
+    used = set(re.findall(r"\w+", body + dipole_body))
     tables = {key: table for key, table in code.tables.items() if key in used} | {
         "probe_positions": probes / length,
         "probe_energies": energies / energy,
         "probe_gradients": -forces * length / energy,
     }
-    template = (
-        files("deltapes.backends.source")
-        .joinpath(f"template{path.suffix.lower()}")
-        .read_text("ascii")
-    )
-    if not driver:
-        template = template[: template.index(f"\n{language.remark} The driver.")]
-    text = Template(template).substitute(
+    if parts:
+        tables["probe_dipoles"] = total(parts, molecule.numbers, probes) / length
+    template = _template(path.suffix.lower(), language, driver=driver, dipoles=bool(parts))
+    text = template.substitute(
         header=language.comment(_header(model, molecule, atomic_units)),
         name=name,
         tables="\n".join(language.table(key, table.ravel()) for key, table in tables.items()),
         body=body,
+        dipole_body=dipole_body,
         atoms=len(molecule.numbers),
         probes=len(probes),
         length=language.constant(length),
@@ -87,6 +92,14 @@ def export(
     )
     with atomic_write(path) as draft:
         draft.write_text(text, encoding="ascii")
+
+
+def _template(suffix: str, language: Language, *, driver: bool, dipoles: bool) -> Template:
+    """Return a language's template. Its lines that start with ``@`` are for dipoles alone."""
+    text = files("deltapes.backends.source").joinpath(f"template{suffix}").read_text("ascii")
+    if not driver:
+        text = text[: text.index(f"\n{language.remark} The driver.")]
+    return Template(re.sub(r"(?m)^@" if dipoles else r"(?m)^@.*\n", "", text))
 
 
 def _traced(surface: Surface, molecule: Molecule, language: Language) -> Code:

@@ -10,6 +10,7 @@ from sklearn.frozen import FrozenEstimator
 from deltapes.arrays import Array, Indices
 from deltapes.core.batch import Batch
 from deltapes.core.calculator import PotentialCalculator
+from deltapes.core.dipole import Dipole
 from deltapes.core.potential import Potential, Surface
 from deltapes.core.term import Result, Term
 from deltapes.errors import DataError, listed
@@ -46,11 +47,29 @@ class Calculated(Term):
                 f"frames ({listed(failures)}): {first}"
             ) from first
 
-    def prepared(self, batch: Batch) -> Term:
+    def prepared(self, batch: Batch) -> "Calculated":
         return replace(self, **batch.state.info) if batch.state.info else self  # type: ignore[arg-type]
 
     def __repr__(self) -> str:
         return f"{type(self.method).__name__} (an ASE calculator)"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CalculatedDipole(Dipole):
+    """The dipole that an ASE calculator gives."""
+
+    term: Calculated
+
+    def values(self, numbers: Indices, positions: Array) -> Array:
+        method, state = self.term.method, State(self.term.charge, self.term.multiplicity)
+        images = (in_state(Atoms(numbers, x), state, method) for x in positions)
+        return np.array([np.array(method.get_dipole_moment(atoms)) for atoms in images])
+
+    def prepared(self, batch: Batch) -> Dipole:
+        return CalculatedDipole(self.term.prepared(batch))
+
+    def __repr__(self) -> str:
+        return f"those of {type(self.term.method).__name__}"
 
 
 def in_state(atoms: Atoms, state: State, calculator: Any) -> Atoms:
@@ -85,5 +104,6 @@ def as_potential(baseline: Any) -> Potential:
     if isinstance(baseline, Potential):
         return baseline
     if hasattr(baseline, "get_forces") and not isinstance(baseline, type | Atoms):
-        return Surface(Calculated(baseline))
+        term, offered = Calculated(baseline), getattr(baseline, "implemented_properties", ())
+        return Surface(term, dipoles=(CalculatedDipole(term),) * ("dipole" in offered))
     raise DataError(f"expected a potential or an ASE calculator, not {baseline!r}")

@@ -65,8 +65,16 @@ class Polynomial(Term):
     def variances(self, numbers: Indices, positions: Array) -> Array | None:
         if self.uncertainty is None:
             return None
-        blocks = map(self.term_values, np.array_split(positions, len(positions) // 512 + 1))
-        return np.concatenate(list(map(self.uncertainty.deviations, blocks))) ** 2
+        return self._in_blocks(self.uncertainty.deviations, positions) ** 2
+
+    def draws(self, numbers: Indices, positions: Array) -> Array:
+        if self.uncertainty is None:
+            return super().draws(numbers, positions)
+        return self._in_blocks(self.uncertainty.draws, positions)
+
+    def _in_blocks(self, function: Callable[[Array], Array], positions: Array) -> Array:
+        blocks = np.array_split(np.ascontiguousarray(positions), len(positions) // 512 + 1)
+        return np.concatenate([function(self.term_values(each)) for each in blocks])
 
     @property
     def morse_range(self) -> float:

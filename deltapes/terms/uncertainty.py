@@ -32,6 +32,10 @@ class Uncertainty(Storable, stored_as="Committee"):
         scale = np.quantile(ratios[best], 0.95, method="weibull") / 2
         return cls(members, float(floors[best]), float(scale))
 
+    def draws(self, values: Array) -> Array:
+        """Return (frames, members): errors whose squares sum to σ², but for the floor."""
+        return self.scale / len(self.members) ** 0.5 * (self.members @ values).T
+
     def deviations(self, values: Array) -> Array:
         """Return σ for frames on which the terms have these values (terms, frames)."""
         return self.scale * np.hypot(spread(self.members @ values), self.floor)

@@ -1,4 +1,4 @@
-"""``label``: the energies and forces of geometries, from any ASE calculator."""
+"""``label``: the energies, forces and dipoles of geometries, from any ASE calculator."""
 
 import copy
 import json
@@ -35,6 +35,7 @@ def label(
     path: str | Path,
     *,
     forces: bool = True,
+    dipoles: bool = False,
     charge: int | None = None,
     multiplicity: int | None = None,
     workers: int | None = None,
@@ -51,7 +52,8 @@ def label(
     calculator : an ASE calculator, a potential, or a level for PySCF such as "B3LYP/def2-SVP"
     path : the ``LabelStore`` that keeps each point as it finishes
         A geometry that it holds is not computed again, and other settings are refused.
-    forces : False for energies alone
+    forces : False to leave them out. Dipoles come with them, if the calculator has any
+    dipoles : True to compute dipoles without forces too. At a correlated level they cost as much
     charge, multiplicity : the total charge and 2S + 1; by default those that the frames state
     workers : how many local processes, by default one a core; 1 computes in this process
     client : a ``distributed.Client`` that computes the points in their place
@@ -64,13 +66,15 @@ def label(
     if isinstance(calculator, Potential) and client is None:
         workers = workers or 1  # It would finish before a process has started.
     calculator = as_calculator(calculator, forces)
+    if dipoles and "dipole" not in getattr(calculator, "implemented_properties", ()):
+        raise DataError(f"{type(calculator).__name__} gives no dipoles: leave out dipoles=True")
     frames = as_images(frames)
     images = _images(frames, calculator, charge, multiplicity)
 
     store, settings = LabelStore(path), _settings(images[0], calculator, forces)
     keys = store.request(settings, np.array([atoms.positions for atoms in images]))
     spread = partial(_run, calculator, workers=workers, client=client)
-    run = partial(spread, partial(compute, with_forces=forces))
+    run = partial(spread, partial(compute, with_forces=forces, with_dipole=forces or dipoles))
     if isinstance(calculator, PySCF):
         check_earlier_labels(store, images[0], run, partial(spread, PySCF.needs_no_search))
     elif not getattr(calculator, "todict", dict)() or _OPAQUE in json.dumps(settings):

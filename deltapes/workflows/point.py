@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 from ase import Atoms
-from ase.calculators.calculator import BaseCalculator
+from ase.calculators.calculator import BaseCalculator, PropertyNotImplementedError
 
+from deltapes.arrays import Array
 from deltapes.workflows.store import Outcome
 
 #: What a worker does with a calculator and a geometry.
@@ -19,12 +20,13 @@ Job = Callable[[Any, Atoms], Any]
 _FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
-def compute(calculator: Any, atoms: Atoms, with_forces: bool) -> Outcome:
-    """Return the labels of a geometry, or why it has none."""
+def compute(calculator: Any, atoms: Atoms, with_forces: bool, with_dipole: bool) -> Outcome:
+    """Return the labels of a geometry, or why it has none. A dipole that comes free is kept."""
     try:
         # Forces first: most calculators then have the energy too.
         forces = np.array(calculator.get_forces(atoms), float) if with_forces else None
         energy = float(calculator.get_potential_energy(atoms))
+        dipole = _dipole(calculator, atoms, with_dipole)
     except ImportError:
         raise  # A problem of the installation, which must not be held against the point.
     except Exception as error:
@@ -38,7 +40,17 @@ def compute(calculator: Any, atoms: Atoms, with_forces: bool) -> Outcome:
         return Outcome(error="the energy is not a finite number")
     if forces is not None and (forces.shape != (len(atoms), 3) or not np.isfinite(forces).all()):
         return Outcome(error="the forces are not three finite numbers an atom")
-    return Outcome(energy, forces)
+    return Outcome(energy, forces, dipole=dipole)
+
+
+def _dipole(calculator: Any, atoms: Atoms, wanted: bool) -> Array | None:
+    if "dipole" not in getattr(calculator, "implemented_properties", ()):
+        return None
+    try:
+        dipole = np.array(calculator.get_property("dipole", atoms, wanted), float)
+    except PropertyNotImplementedError:
+        return None
+    return dipole if dipole.shape == (3,) and np.isfinite(dipole).all() else None
 
 
 def apart(job: Job, calculator: Any, atoms: Atoms) -> Any:

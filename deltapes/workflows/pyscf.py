@@ -12,7 +12,7 @@ from deltapes.molecule.state import check_state, state_of
 from deltapes.settings import require
 from deltapes.terms.calculator import in_state
 from deltapes.units import BOHR, HARTREE
-from deltapes.workflows.correlation import Solution, correlated
+from deltapes.workflows.correlation import Solution, correlated, mean_field
 from deltapes.workflows.levels import Level, level_named
 from deltapes.workflows.methods import CORRELATED
 from deltapes.workflows.scf import is_stable, lowest_solution, refined
@@ -23,9 +23,10 @@ MEMORY_SHARE = 0.6
 
 
 class PySCF(Calculator):
-    """Energies and analytic forces. Open shells are unrestricted, and closed ones restricted.
+    """Energies, analytic forces and dipoles. Open shells are unrestricted, closed ones restricted.
 
-    The SCF solution is a stable one, and what does not converge raises ``SCFError``.
+    The dipole is the energy's derivative by a field, so its density is relaxed. The SCF
+    solution is a stable one, and what does not converge raises ``SCFError``.
 
     Parameters
     ----------
@@ -40,7 +41,7 @@ class PySCF(Calculator):
     max_cycles : how many iterations each set of equations may take
     """
 
-    implemented_properties = ["energy", "free_energy", "forces"]  # noqa: RUF012
+    implemented_properties = ["energy", "free_energy", "forces", "dipole"]  # noqa: RUF012
     discard_results_on_any_change = True
 
     def __init__(
@@ -92,10 +93,13 @@ class PySCF(Calculator):
         if system_changes or self._solution is None:
             self._solution, self.results = None, {}
             self._solution = self._solve(self.atoms)
-        energy, gradient = self._solution
+        energy, derivatives, dipole = self._solution
         self.results["energy"] = self.results["free_energy"] = float(energy) * HARTREE
-        if "forces" in properties:
-            self.results["forces"] = -gradient() * HARTREE / BOHR
+        if "forces" in properties or ("dipole" in properties and dipole is None):
+            gradient, dipole = derivatives()
+            self.results["forces"] = -gradient * HARTREE / BOHR
+        if dipole is not None:
+            self.results["dipole"] = dipole * BOHR
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_solution": None}
@@ -152,10 +156,7 @@ class PySCF(Calculator):
             field = refined(field, self.parameters["tolerance"] / HARTREE)
         if method.name in CORRELATED:
             return correlated(field, method.name, self.parameters["frozen_core"], self.max_cycles)
-        gradients = field.nuc_grad_method()
-        if method.is_dft:
-            gradients.grid_response = True
         if method.d2 is None:
-            return field.e_tot, gradients.kernel
+            return mean_field(field)
         energy, forces = method.d2.compute(atoms)
-        return field.e_tot + energy / HARTREE, lambda: gradients.kernel() - forces * BOHR / HARTREE
+        return mean_field(field, energy / HARTREE, -forces * BOHR / HARTREE)

@@ -73,7 +73,7 @@ def _disagreement(point: Point, template: Atoms, compute: Runner) -> str | None:
     """Compute a labelled point again, and say how the result differs, if it does."""
     stored = point.outcome
     again = dict(compute({"probe": _placed(template, point)}))["probe"]
-    energy, forces, error = again or Outcome(error="its worker died")
+    energy, forces, error, _ = again or Outcome(error="its worker died")
     if energy is None or stored.energy is None or abs(energy - stored.energy) > SAME_ENERGY:
         found = f"fails ({error})" if energy is None else f"gives {energy:.6f}"
         return f"energy is {stored.energy:.6f} eV, where this calculator {found}"

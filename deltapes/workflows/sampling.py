@@ -8,7 +8,7 @@ from ase import Atoms
 
 from deltapes.analysis.common import resolve
 from deltapes.analysis.stationary import minimize
-from deltapes.analysis.vibrations import HBAR, NormalModes, normal_modes
+from deltapes.analysis.vibrations import NormalModes, normal_modes
 from deltapes.arrays import Array
 from deltapes.errors import DataError, warn
 from deltapes.memory import require_room_for_atoms
@@ -19,7 +19,7 @@ from deltapes.molecule.rotors import Rotor, find_rotors
 from deltapes.molecule.state import state_of
 from deltapes.settings import MOST_RUNS, MOST_SAMPLES, random_numbers, require
 from deltapes.simulation.integrators import dynamics
-from deltapes.units import WAVENUMBER
+from deltapes.units import HBAR, WAVENUMBER
 
 #: Softer modes are displaced as if they had this frequency (cm⁻¹), or they would have no bound.
 SOFTEST = 200.0

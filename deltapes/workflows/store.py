@@ -34,8 +34,11 @@ _UPGRADES = [
     ],
     # The version of the store under which each label was computed, or last checked.
     ["ALTER TABLE points ADD COLUMN version INTEGER NOT NULL DEFAULT 1"],
+    ["ALTER TABLE points ADD COLUMN dipole BLOB"],
 ]
 VERSION = len(_UPGRADES)
+#: Labels from before this version are checked before others join them.
+CHECKED = 2
 
 Settings = dict[str, Any]
 
@@ -46,6 +49,7 @@ class Outcome(NamedTuple):
     energy: float | None = None
     forces: Array | None = None
     error: str | None = None
+    dipole: Array | None = None
 
 
 class Point(NamedTuple):
@@ -69,12 +73,10 @@ class LabelStore(Report):
 
     def points(self) -> dict[str, Point]:
         """Return every point under its key, in the order in which they were asked for."""
-        query = "SELECT key, positions, energy, forces, error FROM points ORDER BY number"
         with self._transaction() as database:
-            return {
-                key: Point(_vectors(positions), Outcome(energy, forces and _vectors(forces), error))
-                for key, positions, energy, forces, error in database.execute(query)
-            }
+            database.row_factory = sqlite3.Row
+            rows = database.execute("SELECT * FROM points ORDER BY number")
+            return {row["key"]: _point(dict(row)) for row in rows}
 
     def failures(self) -> list[tuple[Array, str]]:
         """Return the positions and the error of each point that failed."""
@@ -88,11 +90,17 @@ class LabelStore(Report):
         if not labelled:
             raise DataError(f"{self.path} holds no labels yet")
         positions, outcomes = zip(*labelled, strict=True)
-        energies, forces, _ = zip(*outcomes, strict=True)
+        energies, forces, _, dipoles = zip(*outcomes, strict=True)
         facts = {name: settings.get(name) for name in ("charge", "multiplicity", "level")}
         forces = forces if settings["forces"] else None  # type: ignore[assignment]
         return Dataset(
-            settings["atoms"], positions, energies, forces, **facts, source=self.path.name
+            settings["atoms"],
+            positions,
+            energies,
+            forces,
+            dipoles=dipoles,
+            **facts,
+            source=self.path.name,
         )
 
     def request(self, settings: Settings, positions: Array) -> list[str]:
@@ -117,12 +125,12 @@ class LabelStore(Report):
 
     def record(self, settings: Settings, key: str, outcome: Outcome) -> None:
         """Put an outcome on disk. A label that is there already stays."""
-        energy, forces, error = outcome
-        row = energy, None if forces is None else _blob(forces), error, VERSION, key
+        energy, forces, error, dipole = outcome
+        row = energy, _blob(forces), error, _blob(dipole), VERSION, key
         with self._transaction(write=True) as database:
             self._require(settings, _settings(database))
             database.execute(
-                "UPDATE points SET energy=?, forces=?, error=?, version=? "
+                "UPDATE points SET energy=?, forces=?, error=?, dipole=?, version=? "
                 "WHERE key=? AND energy ISNULL",
                 row,
             )
@@ -131,14 +139,14 @@ class LabelStore(Report):
         """Return the keys of the labels that an earlier version computed, and none has checked."""
         query = "SELECT key FROM points WHERE energy NOTNULL AND version < ? ORDER BY number"
         with self._transaction(write=True) as database:
-            return [key for (key,) in database.execute(query, [VERSION])]
+            return [key for (key,) in database.execute(query, [CHECKED])]
 
     def record_check(self, key: str, passed: bool) -> None:
         """Accept the label of an earlier version, or let its point wait for a new one."""
         change = f"version={VERSION}" if passed else "energy=NULL, forces=NULL"
         with self._transaction(write=True) as database:
             database.execute(
-                f"UPDATE points SET {change} WHERE key=? AND version<?", [key, VERSION]
+                f"UPDATE points SET {change} WHERE key=? AND version<?", [key, CHECKED]
             )
 
     def __str__(self) -> str:
@@ -194,8 +202,19 @@ def key_of(positions: Array) -> str:
     return hashlib.sha256(np.rint(positions * 1e8).astype("<i8").tobytes()).hexdigest()
 
 
-def _blob(vectors: Array) -> bytes:
-    return np.asarray(vectors, "<f8").tobytes()
+def _point(row: dict[str, Any]) -> Point:
+    forces, dipole = row["forces"], row.get("dipole")
+    labels = (
+        row["energy"],
+        forces and _vectors(forces),
+        row["error"],
+        dipole and _vectors(dipole)[0],
+    )
+    return Point(_vectors(row["positions"]), Outcome(*labels))
+
+
+def _blob(vectors: Array | None) -> bytes | None:
+    return None if vectors is None else np.asarray(vectors, "<f8").tobytes()
 
 
 def _vectors(blob: bytes) -> Array:

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from ase import Atoms
 
-from deltapes.analysis.common import internal_modes
 from deltapes.arrays import Array, Indices
 from deltapes.core.potential import BuiltIn, Surface
 from deltapes.core.term import Result, Term
 from deltapes.errors import DataError
+from deltapes.molecule.geometry import internal_modes
 from deltapes.workflows.labelling import label
 
 #: The step of the Hessian's central differences, Å.

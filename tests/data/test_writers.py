@@ -25,6 +25,7 @@ def diatomics(draw):
         100 + random.normal(size=(len(has_forces), 2, 3)),
         -4200 + random.random(len(has_forces)),
         [random.normal(size=(2, 3)) if present else None for present in has_forces],
+        dipoles=[random.normal(size=3) if draw(st.booleans()) else None for _ in has_forces],
         charge=draw(st.none() | st.integers(-2, 2)),
         multiplicity=draw(st.none() | st.integers(1, 3)),
         level=draw(st.sampled_from([None, "ωB97X-D/6-311+G(d,p)", 'CCSD(T), "tight"', *AWKWARD])),

@@ -23,6 +23,7 @@ def hydroxyls(*lengths):
 def as_version_1(path, change, *values):
     with closing(sqlite3.connect(path)) as database, database:
         database.execute("ALTER TABLE points DROP COLUMN version")
+        database.execute("ALTER TABLE points DROP COLUMN dipole")
         database.execute("PRAGMA user_version = 1")
         database.execute(f"UPDATE points SET {change}", values)
 

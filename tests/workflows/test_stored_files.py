@@ -10,7 +10,7 @@ import deltapes as dp
 from deltapes.workflows import LabelStore
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_store_of_each_version_opens_and_goes_on(tmp_path, version):
     path = shutil.copy(Path(__file__).with_name(f"version-{version}.labels"), tmp_path)
     stored = LabelStore(path).dataset()

@@ -4,6 +4,8 @@ $header
 ! call ${name}_energy(x, energy, gradient [, outside])
 !   x and gradient are real(8) (3, $atoms). outside is true where x is so far from the training data
 !   that the result is not a prediction. Threads may call it at once.
+@! call ${name}_dipole(x, dipole)
+@!   gives the dipole moment about the origin, in e times the unit of length.
 ! call ${name}_check(failed)
 !   prints how far this build is from stored values.
 !
@@ -13,6 +15,7 @@ module ${name}_surface
 implicit none
 private
 public :: ${name}_energy, ${name}_check
+@public :: ${name}_dipole
 integer, parameter :: dp = kind(1d0)
 
 $tables
@@ -41,9 +44,23 @@ recursive subroutine ${name}_energy(x, energy, gradient, outside)
   if (present(outside)) outside = activity(1) > 0
 end subroutine ${name}_energy
 
+@recursive subroutine moment(x, dipole)
+@  real(dp) :: x(0:*), dipole(0:*)
+@$dipole_body
+@end subroutine moment
+@
+@recursive subroutine ${name}_dipole(x, dipole)
+@  real(dp), intent(in) :: x(3, $atoms)
+@  real(dp), intent(out) :: dipole(3)
+@  dipole = 0
+@  call moment(x * $length, dipole)
+@  dipole = dipole / $length
+@end subroutine ${name}_dipole
+@
 subroutine ${name}_check(failed)
   logical, intent(out) :: failed
   real(dp) :: energy, gradient(3 * $atoms), miss, worst
+@  real(dp) :: dipole(3)
   integer :: k, first
   failed = .false.
   worst = 0
@@ -52,6 +69,8 @@ subroutine ${name}_check(failed)
     call ${name}_energy(probe_positions(first:), energy, gradient)
     miss = sum(abs(gradient - probe_gradients(first:first + 3 * $atoms - 1)))
     miss = miss + abs(energy - probe_energies(k))
+@    call ${name}_dipole(probe_positions(first:), dipole)
+@    miss = miss + sum(abs(dipole - probe_dipoles(3 * k:3 * k + 2)))
     failed = failed .or. .not. miss < $tolerance
     worst = max(worst, miss)
   end do

@@ -24,7 +24,7 @@ from deltapes.backends.source.values import Scalar, Table, as_text, common_kind,
 
 
 class Code:
-    """The body of one routine, with its constant tables and its local variables."""
+    """The body of a routine, with its constant tables and its local variables."""
 
     def __init__(self, language: Language) -> None:
         self.language, self.depth = language, 1
@@ -42,6 +42,12 @@ class Code:
         """Write what a kernel does to these arguments, and return its result."""
         function = getattr(kernel, "py_func", kernel)
         return _Call(self, function, list(map(self._symbolic, arguments))).result
+
+    def routine(self) -> str:
+        """Return the body so far, and begin that of another routine, which shares the tables."""
+        body = self.language.body(self.locals, self.lines)
+        self.locals, self.lines = {}, []
+        return body
 
     def zeros(self, shape: int | tuple[int, ...]) -> Any:
         """Return a local array of zeros."""

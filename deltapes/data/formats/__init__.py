@@ -17,7 +17,7 @@ __all__ = ["read_blocks"]
 
 _TABLES = {".dat", ".txt", ".csv", ".tsv"}
 _DAMAGED = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError)
-_OUTPUT_UNITS = Units("hartree", "Å", "hartree/bohr")
+_OUTPUT_UNITS = Units("hartree", "Å", "hartree/bohr", "e·bohr")
 
 
 def read_blocks(path: Path, options: Options) -> list[Block]:

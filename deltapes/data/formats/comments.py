@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from deltapes import units
 from deltapes.data import text
 from deltapes.data.block import ASE_UNITS, Units
-from deltapes.data.keys import UNNAMED, is_label
+from deltapes.data.keys import AFTER_ENERGY, UNNAMED, is_label
 from deltapes.data.stated_units import is_unit
 
 MSA_UNITS = Units("hartree", "Å", "hartree/bohr")
@@ -95,7 +95,9 @@ def _parse_msa(words: list[str]) -> Comment:
     if len(words) == 2 and re.fullmatch(r"[-+]?\d [1-9]", " ".join(words)):
         return Layout(MSA_UNITS, "gradients"), {"integers": " ".join(words)}
     if len(words) == 1 or text.is_number(words[1]):
-        return Layout(MSA_UNITS, "gradients"), {"energy": words[0]}
+        rest = " ".join(words[1:])
+        more = {AFTER_ENERGY: rest} if len(rest.split()) == 3 else {}
+        return Layout(MSA_UNITS, "gradients"), {"energy": words[0], **more}
     unit = words[1] if is_unit(words[1], units.energy_unit) else None
     return Layout(MSA_UNITS._replace(energy=unit), "gradients"), {"energy": words[0]}
 

@@ -1,7 +1,7 @@
 """deltapes' own dataset file.
 
-The root holds ``numbers``, ``positions``, ``energies`` and optionally ``forces`` and ``masses``,
-in eV, Å and u. Its attributes are ``format``, ``version`` and the dataset's known facts.
+The root holds ``numbers``, ``positions``, ``energies`` and optionally ``forces``, ``dipoles`` and
+``masses``, in eV, Å, e·Å and u. Its attributes are ``format``, ``version`` and the known facts.
 """
 
 from pathlib import Path

@@ -11,7 +11,7 @@ import numpy as np
 from deltapes.data.block import Block, Units
 from deltapes.data.formats.archives import check_size
 from deltapes.data.formats.elements import identify
-from deltapes.data.keys import is_label
+from deltapes.data.keys import dipole_keys, is_label
 from deltapes.errors import DataError
 
 _POSITIONS = ("r", "coords", "coordinates", "positions", "pos", "xyz")
@@ -76,7 +76,7 @@ def _unpadded(block: Block, size: int, start: int) -> Block:
     atoms = block.numbers.shape[1]
     values = {
         key: array[:, :size]
-        if array.shape[1:2] == (atoms,) and key not in ("pbc", "Lattice")
+        if array.shape[1:2] == (atoms,) and key not in ("pbc", "Lattice", *dipole_keys((key,)))
         else array
         for key, array in block.values.items()
     }

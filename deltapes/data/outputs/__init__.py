@@ -67,7 +67,9 @@ def _distinct(results: list[Result]) -> list[Result]:
         if not _same(result, kept[-1]):
             kept.append(result)
         elif result.forces is not None:
-            kept[-1] = result
+            kept[-1] = (
+                result if result.dipole is not None else result._replace(dipole=kept[-1].dipole)
+            )
     return kept
 
 

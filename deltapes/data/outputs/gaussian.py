@@ -12,6 +12,8 @@ from deltapes.data.outputs.result import Result
 from deltapes.data.outputs.text import NUMBER, columns, every, first, has, integer, rows, sections
 from deltapes.errors import DataError
 from deltapes.molecule.elements import atomic_numbers
+from deltapes.molecule.geometry import best_turn
+from deltapes.units import BOHR
 
 FAREWELL = r"Normal termination of Gaussian.*"
 
@@ -64,9 +66,9 @@ def _job(job: str, route: str) -> list[Result]:
         energy, forces = _labels(step, method, route)
         numbers, positions = _geometry(orientations, forces)
         masses = _masses(job, numbers) if not results else results[0].masses
-        results.append(
-            Result(numbers, positions, energy, forces, charge, multiplicity, method.level, masses)
-        )
+        dipole = _dipole(step, method, positions, charge or 0)
+        facts = charge, multiplicity, method.level, masses, dipole
+        results.append(Result(numbers, positions, energy, forces, *facts))
         orientations = {}
     if not results:
         raise DataError(text.NO_ENERGY)
@@ -108,6 +110,26 @@ def _geometry(orientations: dict[str, str], forces: Array | None) -> tuple[Indic
     noise = max(1e-5, 0.01 * np.abs(forces).max())
     turned = _torque(given, forces) > max(noise, 10 * _torque(standard, forces))
     return numbers, standard if turned else given
+
+
+def _dipole(step: str, method: Method, positions: Array, charge: int) -> Array | None:
+    """Return the method's own dipole, turned from the orientation of the step into the positions'.
+
+    Gaussian analyses the SCF density unless it computes a gradient or is asked for another.
+    """
+    dipole = text.vector(r"^ Dipole +=###", step)
+    if dipole is None:
+        density = text.last(r"Population analysis using the (\S+)", step)
+        debyes = text.vector(r"Dipole moment \(.*Debye\):\s+X=# +Y=# +Z=#", step)
+        if debyes is None or (density == "SCF") != (method.energy.startswith(SCF)):
+            return None
+        dipole = debyes * text.DEBYE
+    if "counterpoise" in str(method.level):
+        return None
+    own = columns(_real_atoms(step))
+    start, end = own.mean(axis=0), positions.mean(axis=0)
+    turn = best_turn(own - start, positions, proper=True)
+    return (dipole - charge * start / BOHR) @ turn + charge * end / BOHR
 
 
 def _torque(positions: Array, forces: Array) -> float:

@@ -75,7 +75,11 @@ def _step(step: str, given: str, basis: str, energy_key: str | None) -> Result:
     electrons, multiplicity = _electrons(step)
     charge = None if electrons is None else round(table[:, 0].sum()) - electrons
     numbers, positions, level = text.elements(atoms), table[:, 1:] * BOHR, text.level(name, basis)
-    return Result(numbers, positions, energies[method], forces, charge, multiplicity, level)
+    own = step[printed[-1].end() :] if method in ("HF", "KS") else ""
+    dipole = text.vector(r"(?i)^ ![RU](?:HF|KS) STATE +\d+\.\d Dipole moment ###", own)
+    return Result(
+        numbers, positions, energies[method], forces, charge, multiplicity, level, dipole=dipole
+    )
 
 
 def _name(printed: str) -> str:

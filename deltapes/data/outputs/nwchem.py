@@ -14,6 +14,7 @@ from deltapes.units import BOHR
 
 _GEOMETRY = r"Output coordinates in"
 _ENERGY = rf"^ *(?:Total (?!SCS)(\S+) energy *[=:]?|(\S+) total energy / hartree +=) *({NUMBER})"
+_DIPOLE = r"^ +1 +1 0 0 #.*\n +1 +0 1 0 #.*\n +1 +0 0 1 #"
 _METHODS = ("SCF", "DFT", "MP2", "CCSD", "CCSD(T)")
 _MODULES = (
     r"Input|SCF|DFT|CPHF|Property|(DFT |Numerical )?Gradients?|MP2 .*"
@@ -64,8 +65,9 @@ def _step(step: str, geometry: str, basis: str, content: str) -> Result:
     charge = text.integer(first(r"^ +(?:charge +=|Charge +:) +(-?\d+)", step))
     name = {"SCF": "HF", "DFT": _functional(step)}.get(method, method)
     forces, masses = _forces(step, positions), _masses(content, atoms, numbers)
-    level = text.level(name, basis)
-    return Result(numbers, positions, energy, forces, charge, _multiplicity(step), level, masses)
+    facts = charge, _multiplicity(step), text.level(name, basis), masses
+    own = sections(_ENERGY, step)[0] if method in ("SCF", "DFT") else ""
+    return Result(numbers, positions, energy, forces, *facts, text.vector(_DIPOLE, own))
 
 
 def _forces(step: str, positions: Array) -> Array | None:

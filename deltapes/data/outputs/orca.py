@@ -36,6 +36,7 @@ _DISPERSION = r"D[234](BJ|ZERO)?|(SC)?NL"
 _DETAIL = r"(CPCMC?|SMD|ALPB)(\(.*)?|ZORA|DKH2?|X2C|NOFROZENCORE|(LOOSE|TIGHT)PNO|GCP.*"
 _GRADIENT = r"^(?:CARTESIAN GRADIENT(?: \(NUMERICAL\))?|The final MP2 gradient) *$"
 _UNCONVERGED = r"not fully converged|SCF NOT CONVERGED|iterations have (?:not|NOT) converged"
+_CORRELATION = r"(?i)MP2 (CORRELATION|TOTAL) ENERGY|MATRIX DRIVEN CI"
 _USE_ENGRAD = "read its .engrad file"
 
 
@@ -66,8 +67,8 @@ def _job(job: str) -> list[Result]:
         if energies:
             atoms = rows(r" +\S+ +[-\d*]", step)
             numbers, energy = text.elements(atoms), text.number(energies[0][1])
-            masses = _masses(step, numbers)
-            results.append(Result(numbers, columns(atoms), energy, _forces(step), *facts, masses))
+            extras = _masses(step, numbers), _dipole(step, facts[0])
+            results.append(Result(numbers, columns(atoms), energy, _forces(step), *facts, *extras))
     without_forces = all(result.forces is None for result in results)
     if without_forces and {"ENGRAD", "NUMGRAD"} & set(keywords):
         raise DataError(f"printed its gradient in an unknown form: {_USE_ENGRAD}")
@@ -103,6 +104,15 @@ def _forces(step: str) -> Array | None:
     if tables[-1].startswith("The final MP2") and has(r"^Dispersion correction", step):
         raise DataError(f"printed an MP2 gradient that may lack the dispersion term: {_USE_ENGRAD}")
     return -columns(rows(r" *\d+ *(?:[A-Za-z]+ *)?:", tables[-1]))
+
+
+def _dipole(step: str, charge: int | None) -> Array | None:
+    """Return the dipole of an SCF method. ORCA states it about an origin of its own."""
+    dipole = text.vector(r"^Total Dipole Moment +:###", step)
+    origin = text.vector(r"(?:origin for moment.*= \(|electric origin +\.+[ (]*)#,?#,?#", step)
+    if dipole is None or origin is None or charge is None or has(_CORRELATION, step):
+        return None
+    return dipole + charge * origin
 
 
 def _masses(step: str, numbers: Indices) -> Array | None:

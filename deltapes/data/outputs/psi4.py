@@ -21,6 +21,7 @@ _ENERGIES = {
     "ccsd(t)": r"\* CCSD\(T\) total energy *[=:]?",
 }
 _DOUBLE_HYBRID = r"@Final double-hybrid DFT total energy +="
+_DIPOLE = r"Dipole X +: +\S+ +\S+ #\n Dipole Y +: +\S+ +\S+ #\n Dipole Z +: +\S+ +\S+ #"
 _REFUSED_INPUT = {
     "a counterpoise correction": r"bsse_type",
     "a basis set extrapolation or a composite method": r"\bcbs\b|/[\w-]*\[|\+ *d:",
@@ -75,6 +76,7 @@ def _step(step: str, method: str) -> Result:
         int(state[3]),
         text.level(method, first(r"Basis Set: (\S+)", step)),
         text.isotopes(table[:, 3], atomic_masses_common[numbers]),
+        text.vector(_DIPOLE, step) if pattern == _SCF else None,
     )
 
 

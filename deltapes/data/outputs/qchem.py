@@ -64,7 +64,11 @@ def read(content: str) -> list[Result]:
         atoms = rows(r" +\d+ +[A-Za-z]", step)
         positions = columns(atoms) * (BOHR if has(r"\A.*Bohr", step) else 1.0)
         energy = text.number(energies[-1][1])
-        results.append(Result(text.elements(atoms), positions, energy, forces, *facts))
+        debyes = text.vector(r"Dipole Moment \(Debye\)\s+X# +Y# +Z#", step)
+        dipole = None if debyes is None or pattern != _SCF else debyes * text.DEBYE
+        results.append(
+            Result(text.elements(atoms), positions, energy, forces, *facts, dipole=dipole)
+        )
     return results
 
 

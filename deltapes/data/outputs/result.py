@@ -17,6 +17,7 @@ class Result(NamedTuple):
     charge, multiplicity : None where the output does not state them
     level : "method/basis", the same for closed and open shells and for all kinds of job
     masses : (atoms,), amu, only where the job names isotopes
+    dipole : (3,), e·bohr, about the origin; only where it is that of the energy's own method
     """
 
     numbers: Indices
@@ -27,3 +28,4 @@ class Result(NamedTuple):
     multiplicity: int | None
     level: str | None
     masses: Array | None = None
+    dipole: Array | None = None

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from deltapes import units
 from deltapes.arrays import Array, Indices
 from deltapes.errors import DataError
 from deltapes.molecule.elements import atomic_numbers
@@ -28,6 +29,8 @@ FIELD = "an external field or point charges"
 NUMERICAL = "numerical derivatives"
 SEVERAL = "several jobs in one file"
 SOLVENT = "a solvent model"
+#: The size of a debye in e·bohr.
+DEBYE = units.DEBYE / units.BOHR
 
 
 def unsupported(kind: str) -> DataError:
@@ -99,6 +102,12 @@ def columns(lines: Sequence[str], count: int = 3) -> Array:
         if len(row) != count or re.search(r"\.\d+\.", line):
             raise DataError(f"printed {line.strip()!r} in place of {count} separate numbers")
     return np.array(values)
+
+
+def vector(pattern: str, text: str) -> Array | None:
+    """Return the numbers that stand at each ``#`` of a pattern's last match; None without one."""
+    found = every(pattern.replace("#", f" *({NUMBER})"), text)
+    return np.array([number(word) for word in found[-1].groups()]) if found else None
 
 
 def elements(lines: Sequence[str]) -> Indices:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from deltapes import units
+from deltapes.arrays import Array
 from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError
 from deltapes.fitting.checks.common import SKIP, likely_force, wrong_slope
@@ -31,6 +32,21 @@ def check_levels(high: Dataset, low: Dataset) -> None:
             )
 
 
-def _nearest(slope: float, factors: dict[str, float]) -> str | None:
+def dipole_mismatch(high: Array, low: Array) -> str | None:
+    """Say how dipoles (frames, 3) differ from a baseline's, if they are a multiple of those."""
+    # Dipoles have no arbitrary zero, so the regression goes through the origin.
+    slope = wrong_slope(np.append(low, -low), np.append(high, -high), tolerance=1.6)
+    # Two levels may well disagree on the size and the sign of a small dipole, as for CO.
+    if slope is None or np.linalg.norm(high - slope * low) > 0.3 * np.linalg.norm(high):
+        return None
+    ours = _nearest(abs(slope), {name: 1 / size for name, size in units.DIPOLES.items()}, 0.15)
+    theirs = _nearest(abs(slope), units.DIPOLES, 0.15)
+    cause = "check the dipole_unit= of both" if slope > 0 else "one level has the wrong sign"
+    cause += f", since these look like {ours}" if ours and slope > 0 else ""
+    cause += f", since the baseline's look like {theirs}" if theirs and slope > 0 else ""
+    return f"are {slope:.3g} times the baseline's: {cause}"
+
+
+def _nearest(slope: float, factors: dict[str, float], within: float = 0.3) -> str | None:
     name = min(factors, key=lambda name: abs(np.log(slope / factors[name])))
-    return name if abs(np.log(slope / factors[name])) < 0.3 else None
+    return name if abs(np.log(slope / factors[name])) < within else None

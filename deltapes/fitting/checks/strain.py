@@ -6,7 +6,7 @@ from deltapes import units
 from deltapes.arrays import Array
 from deltapes.data.dataset import Dataset
 from deltapes.molecule.bonds import BONDED, COLLIDING, bond_lengths
-from deltapes.molecule.geometry import atom_pairs, distances
+from deltapes.molecule.geometry import atom_pairs, best_turn, distances
 
 #: The Morse curve of a typical single bond: its depth (eV) and range parameter (1/Å).
 DEPTH, RATE = 4.75, 2.0
@@ -68,8 +68,8 @@ class Strain:
 def _moves(positions: Array, frame: int) -> Array:
     """Return how far any atom lies from its place in ``frame`` after the best alignment, Å."""
     centred = positions - positions.mean(axis=1, keepdims=True)
-    left, _, right = np.linalg.svd(centred.transpose(0, 2, 1) @ centred[frame])
-    return np.linalg.norm(centred @ left @ right - centred[frame], axis=-1).max(axis=1)
+    turned = centred @ best_turn(centred, centred[frame])
+    return np.linalg.norm(turned - centred[frame], axis=-1).max(axis=1)
 
 
 def _repulsion(ends: Array, lengths: Array) -> Array:

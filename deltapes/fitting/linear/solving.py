@@ -20,12 +20,14 @@ class Solution(NamedTuple):
     Attributes
     ----------
     ridges : (terms,), each one's precision in the prior, over its own weighted sum of squares
+    error : the rms miss of the rows, each by the fit without its frame
     """
 
     coefficients: Array
     uncertainty: Uncertainty
     ridges: Array
     theta: Array
+    error: float = 0.0
 
 
 def with_learned_prior(bayes: Bayes, theta: Array, trusted: Mask, *, audit: bool) -> Solution:
@@ -35,7 +37,9 @@ def with_learned_prior(bayes: Bayes, theta: Array, trusted: Mask, *, audit: bool
     ridges = 1 / np.maximum(fit.variances * fit.squares, 1e-300)
     hopeful = uncertainty(fit, misses, frames, trusted)
     calibrated = replace(hopeful, scale=hopeful.scale * bayes.optimism(fit, theta))
-    solution = Solution(fit.mean, calibrated, ridges, theta)
+    solution = Solution(
+        fit.mean, calibrated, ridges, theta, float(np.sqrt(np.mean(misses.errors**2)))
+    )
     verdict = Verdict(theta, misses, fit.evidence - float(theta @ theta) / 2)
     del fit
     if audit:

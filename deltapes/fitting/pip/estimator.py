@@ -104,7 +104,7 @@ class PIP(Fitter):
             # What a low degree cannot follow is no fault of the labels.
             audit(training)
             solution = with_learned_prior(bayes, theta, trusted, audit=False)
-        coefficients, uncertainty, ridges, theta = solution
+        coefficients, uncertainty, ridges, theta, _ = solution
         self.ridge_ = float(np.median(ridges[basis.degrees == basis.degrees.max()]))
         self.prior_ = Prior.of(training, basis, morse_range, theta)
         members = uncertainty.members

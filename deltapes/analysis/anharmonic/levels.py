@@ -1,0 +1,24 @@
+"""What both methods give."""
+
+from dataclasses import dataclass
+
+from deltapes.arrays import Array, Indices
+
+
+@dataclass(frozen=True)
+class Levels:
+    """Vibrational levels, the ground state first.
+
+    Attributes
+    ----------
+    energies : (levels,), cm⁻¹ above the centre of the coordinates
+    quanta, vectors : (states, modes) and (states, levels), oscillator products and coefficients
+    moments : (levels, 3), the transition dipoles from the ground state, e·Å; None without dipoles
+    shifts : for each cause, an estimate (levels,) of how far it moves the energies
+    """
+
+    energies: Array
+    quanta: Indices
+    vectors: Array
+    moments: Array | None
+    shifts: dict[str, Array]

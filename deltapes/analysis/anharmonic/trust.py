@@ -1,0 +1,65 @@
+"""Which levels are not to be trusted, and why."""
+
+import numpy as np
+
+from deltapes.analysis.anharmonic.bands import Assignment
+from deltapes.analysis.anharmonic.coordinates import Coordinates
+from deltapes.analysis.anharmonic.levels import Levels
+from deltapes.analysis.anharmonic.motions import Scan
+from deltapes.arrays import Array, Mask
+
+#: A cause is marked if it moves a level by more than so many cm⁻¹.
+MOVED = 2.0
+#: VPT2 is strained where it moves a fundamental by more than this share of its frequency.
+STRAINED = 0.15
+#: The two methods disagree if a fundamental differs by more than so many cm⁻¹.
+DISAGREEMENT = 25.0
+
+#: What each mark means, and what to do about it.
+CAUSES = {
+    "guard": "the level reaches where the data end and the guard acts. Label hotter frames",
+    "hole": "the level reaches a hole of the bare fit, or a deeper well. See find_holes",
+    "basis": "the basis has not converged. Raise quanta=",
+    "torsion": "normal modes describe a torsion badly, and ignore its other wells",
+    "second well": "the mode leads over a low barrier, so its levels are split. See tunnelling",
+    "resonance": "the level is in resonance with states of more quanta, which VPT2 leaves out",
+    "anharmonicity": "the mode is too anharmonic for perturbation theory",
+    "methods": "VPT2 and VCI disagree, so one of them has failed",
+}
+
+Marks = dict[str, float | None]
+
+
+def marks(
+    coordinates: Coordinates,
+    levels: Levels,
+    assignment: Assignment,
+    torsions: Mask,
+    scan: Scan,
+    perturbed: Array | None,
+) -> list[Marks]:
+    """Return each level's marks. ``perturbed`` are VPT2's fundamentals, if the levels are VCI's."""
+    found: list[Marks] = [{} for _ in levels.energies]
+    own = levels.energies[assignment.fundamentals] - levels.energies[0]
+    # The ground state's shift is that of the zero-point energy, and the others' that of a band.
+    shifts = {cause: abs(np.append(s[0], s[1:] - s[0])) for cause, s in levels.shifts.items()}
+    for cause, sizes in shifts.items():
+        for level in np.flatnonzero(sizes > MOVED):
+            found[level][cause] = float(sizes[level])
+
+    quanta, (guarded_from, crosses, sinks) = assignment.quanta, scan
+    modes = {"torsion": torsions, "second well": crosses & ~torsions, "hole": sinks}
+    if perturbed is None:
+        strained = abs(own / coordinates.frequencies - 1) > STRAINED
+        modes["anharmonicity"] = strained & ~(torsions | crosses)
+        # VPT2 sees only the minimum, so the guard is sought within the classical turning points.
+        beyond = (np.sqrt(2 * quanta + 1) > guarded_from) & ~torsions
+        for level in np.flatnonzero(beyond.any(axis=1)):
+            found[level]["guard"] = None
+    else:
+        for mode in np.flatnonzero(abs(own - perturbed) > DISAGREEMENT):
+            found[assignment.fundamentals[mode]]["methods"] = float(abs(own - perturbed)[mode])
+    for cause, among in modes.items():
+        for level in np.flatnonzero(quanta[:, coordinates.sets[among]].any(axis=1)):
+            found[level][cause] = None
+    return found

@@ -1,0 +1,168 @@
+"""``spectrum``: the anharmonic infrared spectrum of a surface."""
+
+from typing import Any
+
+import numpy as np
+from ase import Atoms
+
+from deltapes.analysis.anharmonic import motions, posterior, trust
+from deltapes.analysis.anharmonic.bands import Assignment, Band, intensities, merged
+from deltapes.analysis.anharmonic.coordinates import Coordinates
+from deltapes.analysis.anharmonic.derivatives import dipole_derivatives, force_constants
+from deltapes.analysis.anharmonic.levels import Levels
+from deltapes.analysis.anharmonic.oscillators import States, state_count
+from deltapes.analysis.anharmonic.result import Spectrum
+from deltapes.analysis.anharmonic.rotation import vibration_rotation
+from deltapes.analysis.anharmonic.vci import require_room_for_vci, vci
+from deltapes.analysis.anharmonic.vpt2 import require_room_for_vpt2, vpt2
+from deltapes.analysis.stationary import well_of
+from deltapes.arrays import Array
+from deltapes.errors import DataError, warn
+from deltapes.molecule.masses import Masses
+from deltapes.settings import require
+from deltapes.units import WAVENUMBER
+
+#: Up to so many modes, VCI is the default, and reaches to all bands of two quanta.
+FEW_MODES = 7
+#: A mode below so many cm⁻¹ is a free motion, and no vibration.
+SOFTEST = 5.0
+
+
+def spectrum(
+    model: Any,
+    atoms: Atoms | None = None,
+    masses: Masses = None,
+    method: str = "auto",
+    *,
+    up_to: float | None = None,
+    quanta: int | None = None,
+    coupling: int = 4,
+    resonances: bool = True,
+) -> Spectrum:
+    """Return the fundamentals, overtones and combinations, with their intensities.
+
+    >>> ir = dp.analysis.spectrum(dft, masses={"H": "D"}, method="vpt2")
+    >>> len(ir.fundamentals)
+    6
+
+    Parameters
+    ----------
+    model : a potential or an ASE calculator
+    atoms : the spectrum is that of the minimum downhill of these, or of the model's own geometry
+    masses : isotopes, as in ``{"H": "D"}``. The default is each element's most abundant one
+    method : "vpt2" or "vci". "auto" takes VCI for a fitted surface of up to four atoms that has
+        no torsion and no second well
+    up_to : the highest band, cm⁻¹. By default all of two quanta, but for VCI on five atoms or more
+        only those up to the highest fundamental
+    quanta : the most quanta of a VCI state: by default 12 for three atoms, 8 for up to five, or 6
+    coupling : the most modes that VCI's potential couples at once
+    resonances : False for VPT2 without any treatment of resonances
+    """
+    if (method := str(method).lower()) not in ("auto", "vpt2", "vci"):
+        raise DataError(f"method must be 'auto', 'vpt2' or 'vci', not {method!r}")
+    require("up_to", 1 if up_to is None else up_to, 0, above=True)
+    require("quanta", 2 if quanta is None else quanta, 2, 60, whole=True)
+    require("coupling", coupling, 1, whole=True)
+    potential, atoms = well_of(model, atoms, masses, "a spectrum")
+    coordinates = Coordinates(potential, atoms)
+    omega, torsions = coordinates.frequencies, motions.torsions(coordinates)
+    if omega[0] < SOFTEST:
+        raise DataError(
+            f"the lowest mode has {omega[0]:.1f} cm⁻¹, so a part of the molecule moves freely: "
+            "it has no spectrum in normal modes"
+        )
+    scan = motions.along_modes(coordinates)
+    if method == "auto":
+        is_simple = len(omega) <= FEW_MODES and not (torsions | scan.crosses).any()
+        method = "vci" if is_simple and not coordinates.is_noisy else "vpt2"
+    costs, coupling = np.ones(len(omega), np.int64), min(coupling, len(omega))
+    quanta = quanta or (12 if len(omega) <= 4 else 8 if len(omega) <= 10 else 6)
+    if method == "vci":
+        if torsions.any():
+            raise DataError(
+                f"the mode at {omega[torsions][0]:.0f} cm⁻¹ is a torsion, which straight normal "
+                "modes cannot follow, so VCI would be wrong: take method='vpt2'"
+            )
+        require_room_for_vci(costs, quanta, coupling, len(omega))
+    require_room_for_vpt2(len(omega))
+
+    cubic, quartic = force_constants(coordinates)
+    dipoles = dipole_derivatives(coordinates) if coordinates.dipoles else []
+    own = dipoles if method == "vpt2" else []
+    levels = vpt2(coordinates, (cubic, quartic), own, torsions, resonances=resonances)
+    assignment, perturbed = Assignment(levels, coordinates.sets, coordinates.names), None
+    shown, name = assignment.quanta.sum(axis=1) <= 2, "VPT2"
+    if method == "vci":
+        perturbed = levels.energies[assignment.fundamentals] - levels.energies[0]
+        estimates = np.clip(perturbed, 0.8 * omega, 1.2 * omega)
+        reach = max(up_to or (len(omega) <= FEW_MODES) * 2 * estimates.max(), estimates.max())
+        # The count is of the states whose quanta, in steps of 10 cm⁻¹, lie a little beyond that.
+        count = state_count(
+            np.ceil(estimates / 10).astype(int).tolist(), int(min(reach, 1e5) * 0.104)
+        )
+        count = max(min(count, state_count(costs.tolist(), quanta)), 1 + len(omega))
+        require_room_for_vci(costs, quanta, coupling, count)
+        levels = vci(coordinates, States(costs, quanta), coupling, count, dipoles)
+        assignment = Assignment(levels, coordinates.sets, coordinates.names)
+        shown = levels.energies - levels.energies[0] <= 1.01 * reach
+        name = f"VCI with up to {quanta} quanta and {coupling}-mode coupling"
+    shown &= levels.energies - levels.energies[0] <= (up_to or np.inf)
+    shown[assignment.fundamentals], shown[0] = True, False
+    marks = trust.marks(coordinates, levels, assignment, torsions, scan, perturbed)
+    bands, zero_point_error = _bands(coordinates, cubic, levels, assignment, marks)
+
+    order = np.argsort(levels.energies[assignment.fundamentals], kind="stable")
+    fundamentals = [bands[level] for level in assignment.fundamentals[order]]
+    if doubtful := {band.label: ", ".join(band.marks) for band in fundamentals if band.marks}:
+        named = ", ".join(f"{label} ({causes})" for label, causes in doubtful.items())
+        warn(f"these fundamentals are doubtful: {named}. Print the spectrum for the causes.")
+    constants, alphas = vibration_rotation(coordinates, cubic)
+    words = motions.descriptions(coordinates, torsions)
+    return Spectrum(
+        fundamentals=np.array([band.wavenumber for band in fundamentals]),
+        errors=_array([band.error for band in fundamentals]),
+        intensities=_array([band.intensity for band in fundamentals]),
+        harmonic=omega[order],
+        labels=[band.label for band in fundamentals],
+        marks=[band.marks for band in fundamentals],
+        bands=merged([bands[level] for level in np.flatnonzero(shown)]),
+        zero_point_energy=float(levels.energies[0] * WAVENUMBER),
+        zero_point_error=zero_point_error,
+        zero_point_marks=marks[0],
+        rotational_constants=constants - alphas.sum(axis=0) / 2,
+        equilibrium_constants=constants,
+        motions={band.label: words[mode] for band, mode in zip(fundamentals, order, strict=True)},
+        method=name,
+        atoms=atoms,
+    )
+
+
+def _bands(
+    coordinates: Coordinates,
+    cubic: Array,
+    levels: Levels,
+    assignment: Assignment,
+    marks: list[trust.Marks],
+) -> tuple[list[Band], float | None]:
+    """Return a band for each level, and the error (eV) of the zero-point energy."""
+    wavenumbers = levels.energies - levels.energies[0]
+    draws = posterior.energy_draws(coordinates, cubic, levels)
+    errors = np.linalg.norm(draws - draws[0], axis=1) if draws.size else None
+    strengths: tuple[Array | None, ...] = None, None
+    if levels.moments is not None:
+        strengths = intensities(
+            wavenumbers, levels.moments, posterior.moment_draws(coordinates, levels)
+        )
+    columns = [
+        [None] * len(marks) if each is None else each.tolist()
+        for each in (wavenumbers, errors, *strengths)
+    ]
+    bands = [
+        Band(assignment.label(level), *row, assignment.shares(level), marks[level])
+        for level, row in enumerate(zip(*columns, strict=True))
+    ]
+    return bands, float(np.linalg.norm(draws[0]) * WAVENUMBER) if draws.size else None
+
+
+def _array(values: list[float | None]) -> Array | None:
+    return None if values[0] is None else np.array(values)

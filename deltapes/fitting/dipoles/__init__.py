@@ -1,0 +1,1 @@
+"""Fitting a dipole surface beside the energies."""
