@@ -4,9 +4,12 @@ from .gradients import gradient_errors
 from .holes import find_holes
 from .learning import learning_curve
 from .levels import vibrational_levels
+from .saddles import saddle
 from .scans import torsion_scan
 from .spectra import spectrum
-from .stationary import ConvergenceError, minimize, saddle
+from .stationary import ConvergenceError, minimize
+from .tunnel.result import Tunnelling
+from .tunnel.splitting import tunnelling
 from .vibrations import NormalModes, frequencies, normal_modes
 
 __all__ = [
@@ -14,6 +17,7 @@ __all__ = [
     "ConvergenceError",
     "NormalModes",
     "Spectrum",
+    "Tunnelling",
     "find_holes",
     "frequencies",
     "gradient_errors",
@@ -23,5 +27,6 @@ __all__ = [
     "saddle",
     "spectrum",
     "torsion_scan",
+    "tunnelling",
     "vibrational_levels",
 ]

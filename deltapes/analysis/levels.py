@@ -9,7 +9,6 @@ from scipy.linalg import eigvalsh, toeplitz
 
 from deltapes.analysis.common import resolve
 from deltapes.analysis.stationary import ConvergenceError, minimize
-from deltapes.analysis.vibrations import HBAR
 from deltapes.arrays import Array
 from deltapes.core.evaluator import Evaluator
 from deltapes.errors import DataError
@@ -17,7 +16,7 @@ from deltapes.memory import require_memory
 from deltapes.molecule.masses import Masses, masses_of
 from deltapes.report import Report, table
 from deltapes.settings import require
-from deltapes.units import WAVENUMBER
+from deltapes.units import HBAR, WAVENUMBER
 
 #: A level counts if it moves by less than this (eV) when the grid is cut by a tenth.
 SETTLED = 0.01 * WAVENUMBER

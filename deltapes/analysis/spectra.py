@@ -93,8 +93,9 @@ def spectrum(
     assignment, perturbed = Assignment(levels, coordinates.sets, coordinates.names), None
     shown, name = assignment.quanta.sum(axis=1) <= 2, "VPT2"
     if method == "vci":
-        perturbed = levels.energies[assignment.fundamentals] - levels.energies[0]
-        estimates = np.clip(perturbed, 0.8 * omega, 1.2 * omega)
+        wavenumbers = levels.energies - levels.energies[0]
+        perturbed = [wavenumbers[assignment.holders(mode)] for mode in range(len(omega))]
+        estimates = np.clip([each.max() for each in perturbed], 0.8 * omega, 1.2 * omega)
         reach = max(up_to or (len(omega) <= FEW_MODES) * 2 * estimates.max(), estimates.max())
         # The count is of the states whose quanta, in steps of 10 cm⁻¹, lie a little beyond that.
         count = state_count(

@@ -9,6 +9,7 @@ from deltapes.core.limits import Limits
 from deltapes.core.sums import Corrected
 from deltapes.core.term import Term
 from deltapes.guard.bonded import bonded_reference
+from deltapes.guard.determined import determined
 from deltapes.guard.guarded import Guarded
 from deltapes.guard.minima import minima
 from deltapes.guard.reactive import reactive_reference
@@ -63,8 +64,9 @@ def _bounded(bare: Term, molecule: Molecule, positions: Array) -> Guarded:
     ends = minima(bare, numbers, positions[np.argsort(energies)[:3]], limits)
     depths = energies.min() - bare.energies(numbers, ends)
     ends = ends[depths < 3 * (np.median(energies) - energies.min())]
-    positions = np.concatenate([positions, ends])
-    energies = np.append(energies, bare.energies(numbers, ends))
+    known = np.concatenate([ends, *(determined(bare, numbers, end) for end in ends[:1])])
+    positions = np.concatenate([positions, known])
+    energies = np.append(energies, bare.energies(numbers, known))
     if _keeps_its_bonds(molecule):
         reference, zero = bonded_reference(molecule, positions, energies)
         references = reference.energies(positions)
@@ -78,7 +80,8 @@ def _bounded(bare: Term, molecule: Molecule, positions: Array) -> Guarded:
         if len(ends):
             # U is flat around the lowest frames, so the clamp itself must stop at the minimum.
             low, low_tail = FLOOR, FLOOR_TAIL
-    cores = np.column_stack([pair_strengths(numbers), limits.shortest])
+    shortest = Limits.from_frames(molecule.pair_classes, positions).shortest
+    cores = np.column_stack([pair_strengths(numbers), shortest])
     return Guarded(bare, replace(reference, cores=cores), zero, low, high, low_tail, start)
 
 

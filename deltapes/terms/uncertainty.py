@@ -15,11 +15,15 @@ class Uncertainty(Storable, stored_as="Committee"):
 
     A member is a random deviation of the coefficients, drawn from their posterior. A few of them
     stand in for the whole covariance, which would take gigabytes.
+
+    The scale also answers for the labels' own scatter, which moves no derived quantity. Error bars
+    of those take ``smooth_scale`` in its place, where there is one.
     """
 
     members: Array
     floor: float
     scale: float
+    smooth_scale: float | None = None
 
     @classmethod
     def calibrated(cls, members: Array, spreads: Array, errors: Array) -> Self:
@@ -33,8 +37,10 @@ class Uncertainty(Storable, stored_as="Committee"):
         return cls(members, float(floors[best]), float(scale))
 
     def draws(self, values: Array) -> Array:
-        """Return (frames, members): errors whose squares sum to σ², but for the floor."""
-        return self.scale / len(self.members) ** 0.5 * (self.members @ values).T
+        """Return (frames, members): smooth errors, whose squares sum to a variance."""
+        return (
+            (self.smooth_scale or self.scale) / len(self.members) ** 0.5 * (self.members @ values).T
+        )
 
     def deviations(self, values: Array) -> Array:
         """Return σ for frames on which the terms have these values (terms, frames)."""

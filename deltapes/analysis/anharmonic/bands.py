@@ -58,7 +58,9 @@ class Assignment:
         self._kinds, of_state = np.unique(levels.quanta @ partners, axis=0, return_inverse=True)
         summing = coo_array((np.ones(of_state.size), (of_state.ravel(), np.arange(of_state.size))))
         self._shares, self._names = summing @ levels.vectors**2, names
-        single = [np.flatnonzero((self._kinds == row).all(axis=1))[0] for row in partners]
+        self._single = single = [
+            np.flatnonzero((self._kinds == row).all(axis=1))[0] for row in partners
+        ]
         self.fundamentals = 1 + linear_sum_assignment(self._shares[single, 1:], maximize=True)[1]
         # A level that borrows most from a fundamental is still not that fundamental.
         self._leading = np.where(self._kinds.sum(axis=1)[:, None] > 1, self._shares, -1).argmax(
@@ -66,6 +68,11 @@ class Assignment:
         )
         self._leading[self.fundamentals], self._leading[0] = single, 0
         self.quanta = self._kinds[self._leading]
+
+    def holders(self, mode: int) -> Indices:
+        """Return the levels among which a mode's fundamental is shared."""
+        named = np.flatnonzero(self._shares[self._single[mode]] >= NAMED)
+        return np.append(named, self.fundamentals[mode])
 
     def label(self, level: int) -> str:
         return self._label(self._leading[level])

@@ -62,7 +62,8 @@ def along_modes(coordinates: Coordinates) -> Scan:
     is_low = (highest < LOW_BARRIER * coordinates.frequencies) & ~guarded.cumsum(axis=1).astype(
         bool
     )
-    falls = (is_low & (energies < highest - 1)).any(axis=(0, 1))
+    rises = np.diff(energies, axis=1, prepend=0) > 0
+    falls = (is_low & rises & (energies < highest - 1)).any(axis=(0, 1))
     sinks = (is_low & (energies < -1)).any(axis=(0, 1))
     return Scan(np.where(guarded, lengths[:, None], np.inf).min(axis=(0, 1)), falls & ~sinks, sinks)
 

@@ -36,9 +36,12 @@ def marks(
     assignment: Assignment,
     torsions: Mask,
     scan: Scan,
-    perturbed: Array | None,
+    perturbed: list[Array] | None,
 ) -> list[Marks]:
-    """Return each level's marks. ``perturbed`` are VPT2's fundamentals, if the levels are VCI's."""
+    """Return each level's marks.
+
+    For VCI's levels, ``perturbed`` has the wavenumbers among which VPT2 shares each fundamental.
+    """
     found: list[Marks] = [{} for _ in levels.energies]
     own = levels.energies[assignment.fundamentals] - levels.energies[0]
     # The ground state's shift is that of the zero-point energy, and the others' that of a band.
@@ -57,8 +60,9 @@ def marks(
         for level in np.flatnonzero(beyond.any(axis=1)):
             found[level]["guard"] = None
     else:
-        for mode in np.flatnonzero(abs(own - perturbed) > DISAGREEMENT):
-            found[assignment.fundamentals[mode]]["methods"] = float(abs(own - perturbed)[mode])
+        for level, ours, theirs in zip(assignment.fundamentals, own, perturbed, strict=True):
+            if (gap := float(abs(theirs - ours).min())) > DISAGREEMENT:
+                found[level]["methods"] = gap
     for cause, among in modes.items():
         for level in np.flatnonzero(quanta[:, coordinates.sets[among]].any(axis=1)):
             found[level][cause] = None

@@ -13,6 +13,9 @@ from deltapes.fitting.linear.posterior import AmongTerms, Posterior
 from deltapes.fitting.linear.problem import Problem
 from deltapes.terms.uncertainty import Uncertainty
 
+#: Derived quantities get error bars from the posterior, widened by a factor within these.
+SMOOTH_SCALES = 1.0, 4.0
+
 
 class Solution(NamedTuple):
     """A fit's coefficients, with the θ that it has learned; a plain fit has none.
@@ -36,7 +39,8 @@ def with_learned_prior(bayes: Bayes, theta: Array, trusted: Mask, *, audit: bool
     misses, frames = left_out(fit)
     ridges = 1 / np.maximum(fit.variances * fit.squares, 1e-300)
     hopeful = uncertainty(fit, misses, frames, trusted)
-    calibrated = replace(hopeful, scale=hopeful.scale * bayes.optimism(fit, theta))
+    scale = hopeful.scale * bayes.optimism(fit, theta)
+    calibrated = replace(hopeful, scale=scale, smooth_scale=float(np.clip(scale, *SMOOTH_SCALES)))
     solution = Solution(
         fit.mean, calibrated, ridges, theta, float(np.sqrt(np.mean(misses.errors**2)))
     )

@@ -1,0 +1,1 @@
+"""Tunnelling between the equivalent wells of a surface."""
