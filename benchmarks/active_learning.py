@@ -1,4 +1,4 @@
-"""Active learning: ``python benchmarks/active_learning.py water FOLDER``, or ``… ethanol``."""
+"""Active learning. ``python benchmarks/active_learning.py --help`` lists the benchmarks."""
 
 import os
 import time
@@ -8,6 +8,7 @@ from pathlib import Path
 
 import cyclopts
 import numpy as np
+from ase.build import molecule
 
 import deltapes as dp
 from deltapes.cli.learn import learn
@@ -37,6 +38,16 @@ def water(folder: Path, /) -> None:
     columns = dp.analysis.frequencies(model.baseline_), ours, truth, ours - truth
     rows = ([f"{value:.1f}" for value in row] for row in zip(*columns, strict=True))
     print(table(["baseline", "Δ-model", "direct", "difference"], rows))
+
+
+@app.command
+def ammonia(folder: Path, /, *, seed: int = 0) -> None:
+    """Learn MP2/cc-pVDZ from Hartree–Fock, and label the walkers of a new Monte Carlo run."""
+    warnings.simplefilter("ignore", dp.ExtrapolationWarning)
+    learning = dp.workflows.learn(molecule("NH3"), "HF/cc-pVDZ", "MP2/cc-pVDZ", folder, seed=seed)
+    state = dp.simulation.diffusion_monte_carlo(learning.model, walkers=2000, steps=2000, seed=999)
+    fresh = dp.label(state.walkers(), "MP2/cc-pVDZ", folder / "fresh.labels", forces=False)
+    print(learning, f"Fresh walkers. {learning.model.evaluate(fresh)}", sep="\n\n")
 
 
 @app.command

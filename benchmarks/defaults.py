@@ -11,7 +11,6 @@ from pathlib import Path
 
 import cyclopts
 import numpy as np
-from ase.build import minimize_rotation_and_translation
 from yardstick import best_time, limit, show, threads
 
 import deltapes as dp
@@ -63,12 +62,7 @@ def malonaldehyde():
     train, test = dp.read(Path(os.environ["DELTAPES_DATA"], "Malonaldehyde.zip")).split()
     rows = timed(model := PIP(), train)
     well = dp.analysis.minimize(model)
-    # Halfway to its mirror image, the proton lies between the two oxygens.
-    (exchange,) = model.molecule.symmetry
-    guess, mirrored = well.copy(), well[exchange]
-    minimize_rotation_and_translation(guess, mirrored)
-    guess.positions = (guess.positions + mirrored.positions) / 2
-    barrier = np.ptp(model.energy([well, dp.analysis.saddle(model, guess)])) / WAVENUMBER
+    barrier = np.ptp(model.energy([well, dp.analysis.saddle(model)])) / WAVENUMBER
     return model, [
         *rows,
         ("test RMSE below 5,000 cm⁻¹", model.evaluate(test).bands[0, 5000].rmse, "≤ 20"),

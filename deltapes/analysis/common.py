@@ -41,7 +41,9 @@ def like_atoms(molecule: Molecule, masses: Array) -> Indices:
     steps = np.vstack([identity, molecule.symmetry, np.argsort(molecule.symmetry)])
     is_small = order(molecule.symmetry) <= MOST_PERMUTATIONS
     group = (
-        elements(molecule.symmetry) if is_small else np.unique(np.vstack(steps[:, steps]), axis=0)
+        elements(molecule.symmetry)
+        if is_small
+        else np.unique(steps[:, steps].reshape(-1, len(masses)), axis=0)
     )
     return group[np.isclose(masses[group], masses, rtol=1e-7).all(axis=1)]
 

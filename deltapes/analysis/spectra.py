@@ -17,7 +17,7 @@ from deltapes.analysis.anharmonic.vci import require_room_for_vci, vci
 from deltapes.analysis.anharmonic.vpt2 import require_room_for_vpt2, vpt2
 from deltapes.analysis.stationary import well_of
 from deltapes.arrays import Array
-from deltapes.errors import DataError, warn
+from deltapes.errors import DataError
 from deltapes.molecule.masses import Masses
 from deltapes.settings import require
 from deltapes.units import WAVENUMBER
@@ -97,11 +97,7 @@ def spectrum(
         perturbed = [wavenumbers[assignment.holders(mode)] for mode in range(len(omega))]
         estimates = np.clip([each.max() for each in perturbed], 0.8 * omega, 1.2 * omega)
         reach = max(up_to or (len(omega) <= FEW_MODES) * 2 * estimates.max(), estimates.max())
-        # The count is of the states whose quanta, in steps of 10 cm⁻¹, lie a little beyond that.
-        count = state_count(
-            np.ceil(estimates / 10).astype(int).tolist(), int(min(reach, 1e5) * 0.104)
-        )
-        count = max(min(count, state_count(costs.tolist(), quanta)), 1 + len(omega))
+        count = min(_count(estimates, reach), state_count(costs.tolist(), quanta))
         require_room_for_vci(costs, quanta, coupling, count)
         levels = vci(coordinates, States(costs, quanta), coupling, count, dipoles)
         assignment = Assignment(levels, coordinates.sets, coordinates.names)
@@ -114,9 +110,7 @@ def spectrum(
 
     order = np.argsort(levels.energies[assignment.fundamentals], kind="stable")
     fundamentals = [bands[level] for level in assignment.fundamentals[order]]
-    if doubtful := {band.label: ", ".join(band.marks) for band in fundamentals if band.marks}:
-        named = ", ".join(f"{label} ({causes})" for label, causes in doubtful.items())
-        warn(f"these fundamentals are doubtful: {named}. Print the spectrum for the causes.")
+    trust.warn_of(fundamentals)
     constants, alphas = vibration_rotation(coordinates, cubic)
     words = motions.descriptions(coordinates, torsions)
     return Spectrum(
@@ -138,6 +132,12 @@ def spectrum(
     )
 
 
+def _count(fundamentals: Array, reach: float) -> int:
+    """Return how many sums of fundamentals lie below a wavenumber, or a little above it."""
+    step = 1.04 * reach / 2000
+    return state_count(np.maximum(fundamentals // step, 1).astype(int).tolist(), 2000)
+
+
 def _bands(
     coordinates: Coordinates,
     cubic: Array,
@@ -149,20 +149,27 @@ def _bands(
     wavenumbers = levels.energies - levels.energies[0]
     draws = posterior.energy_draws(coordinates, cubic, levels)
     errors = np.linalg.norm(draws - draws[0], axis=1) if draws.size else None
-    strengths: tuple[Array | None, ...] = None, None
+    strengths = spreads = None
     if levels.moments is not None:
-        strengths = intensities(
-            wavenumbers, levels.moments, posterior.moment_draws(coordinates, levels)
-        )
-    columns = [
-        [None] * len(marks) if each is None else each.tolist()
-        for each in (wavenumbers, errors, *strengths)
-    ]
+        moment_draws = posterior.moment_draws(coordinates, levels)
+        strengths, spreads = intensities(wavenumbers, levels.moments, moment_draws)
     bands = [
-        Band(assignment.label(level), *row, assignment.shares(level), marks[level])
-        for level, row in enumerate(zip(*columns, strict=True))
+        Band(
+            assignment.label(level),
+            float(wavenumbers[level]),
+            error=_entry(errors, level),
+            intensity=_entry(strengths, level),
+            intensity_error=_entry(spreads, level),
+            shares=assignment.shares(level),
+            marks=own,
+        )
+        for level, own in enumerate(marks)
     ]
     return bands, float(np.linalg.norm(draws[0]) * WAVENUMBER) if draws.size else None
+
+
+def _entry(values: Array | None, level: int) -> float | None:
+    return None if values is None else float(values[level])
 
 
 def _array(values: list[float | None]) -> Array | None:

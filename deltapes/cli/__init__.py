@@ -20,6 +20,8 @@ COMMANDS = [
     "predict",
     "info",
     "frequencies",
+    "spectrum",
+    "tunnel",
     "md",
     "dmc",
     "label",

@@ -64,6 +64,13 @@ def open_data(files: list[str], reading: Reading | None) -> Any:
     return dp.read(files, **given)
 
 
+def names_a_model(name: str) -> bool:
+    """Return whether an argument stands for a model, and not for a level or a molecule."""
+    from deltapes.storage import model_files, shipped
+
+    return name in shipped.names() or name.endswith(".h5") or model_files.may_hold_model(Path(name))
+
+
 def open_model(model: str | Path) -> Any:
     """Return the model in a file, or the shipped model of that name."""
     from deltapes.storage import shipped

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import deltapes as dp
 from deltapes.cli import options
-from deltapes.cli.common import check_output, open_geometry, open_model
+from deltapes.cli.common import check_output, names_a_model, open_geometry, open_model
 from deltapes.cli.label import open_client
 from deltapes.cli.options import about
 
@@ -17,13 +17,11 @@ def learn(
     low: Annotated[str, about(f"A level such as B3LYP/def2-SVP, or a model. {options.SHELLS}")],
     high: Annotated[str, about('The level to correct to, such as "CCSD(T)/cc-pVTZ".')],
     output: Annotated[Path, about("The model file. Its labels are kept in NAME-labels.", "-o")],
-    target: Annotated[
-        float, about("The test RMSE (eV) at which to stop; the default is 2 cm⁻¹.")
-    ] = 2.5e-4,
-    budget: Annotated[int, about("The most training frames to label at the high level.")] = 200,
+    target: options.Target = 2.5e-4,
+    budget: options.Budget = 200,
     low_budget: Annotated[int, about("The same at the low level.")] = 1000,
     max_energy: Annotated[
-        float | None, about("How high to sample (eV); by default the zero-point energy, or 1.")
+        float | None, about("The most energy (eV) above the minimum that a frame may have.")
     ] = None,
     degree: Annotated[
         int | None, about("The correction's degree; by default from the data.")
@@ -41,44 +39,62 @@ def learn(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Go from one geometry to a Δ-model, by active learning with PySCF. Run it again to resume."""
-    from deltapes.storage import shipped
-
     check_output(output, overwrite, [molecule, low])
     state: dict[str, Any] = {"charge": charge, "multiplicity": multiplicity}
-    if Path(molecule).exists():
-        atoms = open_geometry(molecule, length_unit, isolated, **state)
-    else:
-        atoms = _named_molecule(molecule)
-    is_model = low in shipped.names() or low.endswith(".h5") or Path(low).is_file()
+    run_learning(
+        open_molecule(molecule, length_unit=length_unit, isolated=isolated, **state),
+        output.with_name(f"{output.stem}-labels"),
+        output,
+        low,
+        high,
+        scheduler,
+        target=target,
+        budget=budget,
+        low_budget=low_budget,
+        max_energy=max_energy,
+        degree=degree,
+        low_degree=low_degree,
+        forces=forces,
+        seed=seed,
+        workers=workers,
+        retry=retry,
+        **state,
+    )
+
+
+def run_learning(
+    atoms: Any,
+    folder: Path,
+    output: Path,
+    low: str,
+    high: str,
+    scheduler: str | None,
+    **settings: Any,
+) -> Any:
+    """Learn a model, save it, say how that went, and return it."""
     with open_client(scheduler) as client:
         learning = dp.workflows.learn(
             atoms,
-            open_model(low) if is_model else low,
+            open_model(low) if names_a_model(low) else low,
             high,
-            output.with_name(f"{output.stem}-labels"),
-            target=target,
-            budget=budget,
-            low_budget=low_budget,
-            max_energy=max_energy,
-            degree=degree,
-            low_degree=low_degree,
-            forces=forces,
-            seed=seed,
+            folder,
             callback=lambda now: print(f"{now.data.level}: {now.verdict}", flush=True),
-            workers=workers,
             client=client,
-            retry=retry,
-            **state,
+            **settings,
         )
-    learning.model.save(output, note=learning.verdict)
-    print(learning.model, f"Held-out frames. {learning.errors}", f"Saved {output}", sep="\n\n")
+    learning.model.save(output)
+    print(learning.model, f"Held-out frames. {learning.errors}", f"Saved {output}\n", sep="\n\n")
     if not learning.reached:
         print("The budget is spent, and the target is not met: raise the budgets.")
+    return learning.model
 
 
-def _named_molecule(name: str) -> Any:
+def open_molecule(name: str, **reading: Any) -> Any:
+    """Return the geometry in a file, or ASE's molecule of that name."""
     from ase.build import molecule
 
+    if Path(name).exists():
+        return open_geometry(name, **reading)
     try:
         return molecule(name)
     except KeyError:

@@ -21,7 +21,9 @@ from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError, named_frames
 from deltapes.fitting.task import Task
 from deltapes.molecule.molecule import Molecule
+from deltapes.report import number
 from deltapes.storable import Storable
+from deltapes.units import WAVENUMBER
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,28 @@ class Provenance(Storable):
         return f"{', '.join(facts)}; {self.date}, deltapes {self.version}"
 
 
+@dataclass(frozen=True)
+class Validation(Storable):
+    """The RMSE that active learning measured on frames that it never fitted, and its target, eV."""
+
+    labels: int
+    frames: int
+    rmse: float
+    target: float
+
+    @property
+    def reached(self) -> bool:
+        """Whether the RMSE meets the target."""
+        return self.rmse <= self.target
+
+    def __str__(self) -> str:
+        return (
+            f"{self.labels:,} labels, RMSE {number(self.rmse / WAVENUMBER)} cm⁻¹ on "
+            f"{self.frames:,} other frames: {'within' if self.reached else 'above'} the "
+            f"target of {number(self.target / WAVENUMBER)}"
+        )
+
+
 class Model(BuiltIn, BaseEstimator):
     """A potential that ``fit`` makes.
 
@@ -56,6 +80,7 @@ class Model(BuiltIn, BaseEstimator):
     surface_ : the fitted surface. A new fit replaces it and never changes it
     provenance_ : what it was fitted to
     training_errors_ : its errors on the training frames, the damped ones aside
+    validation_ : how active learning ended, with ``rmse``, ``target`` and ``reached``; else None
     outliers_ : the indices of the frames that the others contradict, and that the fit left out
     note : the note that the model's file held
     """
@@ -63,6 +88,7 @@ class Model(BuiltIn, BaseEstimator):
     surface_: Surface
     provenance_: Provenance | None = None
     training_errors_: Errors | None = None
+    validation_: Validation | None = None
     outliers_: Any = np.zeros(0, dtype=np.int64)
     note = ""
 
@@ -110,7 +136,7 @@ class Model(BuiltIn, BaseEstimator):
             date=datetime.now(UTC).date().isoformat(),
             version=version("deltapes"),
         )
-        self.surface_, self.note = surface, ""
+        self.surface_, self.validation_, self.note = surface, None, ""
         return self
 
     def _details(self) -> dict[str, object]:
@@ -128,6 +154,7 @@ class Model(BuiltIn, BaseEstimator):
             "fitted to": self.provenance_,
             "left out": _named(self.outliers_),
             "training": self.training_errors_,
+            "tested": self.validation_,
             "dipoles": self.surface_.dipoles and self.surface_.dipoles[-1],
             **self._details(),
             "note": self.note,

@@ -22,7 +22,7 @@ SOFTEST = 300 * WAVENUMBER
 
 def determined(term: Term, numbers: Indices, minimum: Array) -> Array:
     """Return displacements of a minimum along a few modes each, at which the term is certain."""
-    if term.variances(numbers, minimum[None]) is None:
+    if (least := term.variances(numbers, minimum[None])) is None:
         return minimum[None]
     hessian = term.hessians(numbers, minimum[None])[0]
     squares, modes = internal_modes(hessian, minimum, atomic_masses[numbers])
@@ -34,7 +34,7 @@ def determined(term: Term, numbers: Indices, minimum: Array) -> Array:
         [minimum[None], minimum + np.tensordot(q * HBAR / quanta**0.5, modes, 1)]
     )
     energies = term.energies(numbers, positions)
-    heights, variances = energies - energies[0], term.variances(numbers, positions)
+    heights, variances = energies - energies[0], np.asarray(term.variances(numbers, positions))
     # A fit that falls far below its own harmonic energy may be certain, and still have a hole.
     plausible = heights >= np.append(0, q**2 @ quanta / 2) / 5
-    return positions[plausible & (variances <= variances[0] + (CERTAINTY * heights) ** 2)]
+    return positions[plausible & (variances <= least + (CERTAINTY * heights) ** 2)]

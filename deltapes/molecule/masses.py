@@ -37,7 +37,7 @@ def masses_of(atoms: Atoms, masses: Masses) -> Array:
 
 
 def isotopic_masses(atoms: Atoms, masses: Masses) -> Array:
-    """Return ``masses_of``, with the most abundant isotope where the atoms have a standard weight."""
+    """Return ``masses_of``, with the most abundant isotope in place of a standard weight."""
     own, atoms = atoms.get_masses(), atoms.copy()
     is_standard = np.isclose(own, atomic_masses[atoms.numbers], rtol=0, atol=1e-7)
     atoms.set_masses(np.where(is_standard, atomic_masses_common[atoms.numbers], own))

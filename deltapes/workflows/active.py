@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from ase import Atoms
 from sklearn.base import clone
 
@@ -19,10 +20,11 @@ from deltapes.core.batch import Geometries, as_batch
 from deltapes.data.dataset import Dataset
 from deltapes.delta import DeltaModel
 from deltapes.errors import DataError, ExtrapolationWarning
+from deltapes.fitting.model import Validation
 from deltapes.fitting.pip.estimator import PIP
 from deltapes.molecule.matching import by_element
 from deltapes.molecule.state import state_of
-from deltapes.report import Report, number, table
+from deltapes.report import Report, table
 from deltapes.settings import random_numbers, require
 from deltapes.units import WAVENUMBER
 from deltapes.workflows.choosing import choose, polynomial_of
@@ -58,11 +60,7 @@ class Learning(Report):
 
     @property
     def verdict(self) -> str:
-        return (
-            f"{len(self.data):,} labels, RMSE {number(self.errors.rmse)} cm⁻¹ on "
-            f"{self.errors.frames:,} other frames: {'within' if self.reached else 'above'} the "
-            f"target of {number(self.target / WAVENUMBER)}"
-        )
+        return str(self.model.validation_)
 
     def __str__(self) -> str:
         return f"{table(['labels', 'test RMSE, cm⁻¹'], self.history)}\n{self.verdict}"
@@ -77,7 +75,7 @@ def learn_actively(
     target: float,
     budget: int,
     batch: int | None = None,
-    test: int = 20,
+    test: int | Geometries = 20,
     forces: bool = True,
     seed: int = 0,
     callback: Callable[[Learning], object] | None = None,
@@ -97,12 +95,14 @@ def learn_actively(
     target : the test RMSE at which to stop, eV
     budget : the most training frames to label, those of earlier runs and failures included
     batch : how many to label in a round; by default half as many as there are, within 10–100
-    test : how many random frames of the first pool to set aside. They get energies alone
+    test : how many random frames of the first pool to set aside, or the test geometries
+        themselves. They get energies alone
     callback : is called after each fit
     """
     require("target", target, 0)
     require("budget", budget, 2, whole=True)
-    require("test", test, 2, whole=True)
+    aside: Any = 0 if np.iterable(test) else test
+    require("test", len(as_images(test)) if np.iterable(test) else test, 2, whole=True)
     require("batch", 2 if batch is None else batch, 2, whole=True)
     sample = pool if callable(pool) else partial(_fixed, as_images(pool))
     first = as_images(sample(None, seed))
@@ -112,9 +112,9 @@ def learn_actively(
     asked = _asked(store, numbers)
     shuffled = [first[index] for index in random_numbers(seed).permutation(len(first))]
     unused = _unused(shuffled, numbers, set(asked))
-    if len(unused) < test + (0 if asked else 2):
-        raise DataError(f"a pool of {len(unused):,} frames cannot spare {test:,} for the test")
-    held_out = dict(list(unused.items())[:test])
+    if len(unused) < aside + (0 if asked else 2):
+        raise DataError(f"a pool of {len(unused):,} frames cannot spare {aside:,} for the test")
+    held_out = dict(list(unused.items())[:aside]) or _unused(as_images(test), numbers, set(asked))
 
     folder.mkdir(parents=True, exist_ok=True)
     compute: Callable[..., Dataset] = partial(label, **labelling_for(first, labelling))
@@ -178,5 +178,6 @@ def _refit(
     # The errors say more of a frame beyond the training data than the warning would.
     with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
         errors = fitted.evaluate(truth)
+    fitted.validation_ = Validation(len(data), errors.frames, errors.rmse * WAVENUMBER, target)
     history = [*(before.history if before else []), (len(data), errors.rmse)]
     return Learning(fitted, data, errors, history, target)

@@ -7,24 +7,37 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from ase import Atoms, units
 from ase.optimize import BFGS
 
 from deltapes.analysis.stationary import STEP, minimize
 from deltapes.analysis.vibrations import NormalModes, normal_modes
 from deltapes.core.potential import Potential
+from deltapes.data.readers import read_geometries
 from deltapes.delta import DeltaModel
-from deltapes.errors import DataError
+from deltapes.errors import DataError, warn
+from deltapes.files import write_geometries
 from deltapes.fitting.pip.estimator import PIP
 from deltapes.settings import require
+from deltapes.units import WAVENUMBER
 from deltapes.workflows.active import Learning, labelling_for, learn_actively
+from deltapes.workflows.ground_state import sample_path, sample_walkers
 from deltapes.workflows.labelling import as_calculator
 from deltapes.workflows.pyscf import PySCF
 from deltapes.workflows.sampling import SOFTEST, sample_dynamics, sample_modes
 from deltapes.workflows.stored import Stored
 
-#: How many geometries each round samples from the normal modes, and from dynamics.
-FROM_MODES, FROM_DYNAMICS = 400, 200
+#: How many geometries each round samples in each way.
+FROM_MODES, FROM_DYNAMICS, FROM_WALKERS, FROM_PATH = 300, 100, 400, 60
+#: The error is measured on so many walkers.
+TEST_WALKERS = 30
+#: The file that keeps them, in the folder of each level.
+WALKERS = "walkers.traj"
+#: How strongly the test's walkers, and those to choose from, lean to the uncertain ones.
+TEST_BIAS, POOL_BIAS = 1.5, 2.5
+#: The surface that gives the low level its walkers is learned to this RMSE, eV.
+FIRST_TARGET = 10 * WAVENUMBER
 
 
 def learn(
@@ -53,10 +66,11 @@ def learn(
     atoms : near the minimum that the surface is to surround, with their charge, spin and masses
     low, high : levels for PySCF, or ASE calculators. A potential as ``low`` is the baseline itself
     folder : keeps every label
-    target : the test RMSE at which to stop, eV. The low level aims at half of it
+    target : the RMSE on walkers of the ground state at which to stop, eV.
+        The low level aims at half of it
     budget, low_budget : the most training frames to label at each level
-    max_energy : how far above the minimum to sample; by default the zero-point energy, or 1 eV if
-        that is more
+    max_energy : how far above the minimum to sample. By default the walkers have no limit, and the
+        displacements reach the zero-point energy, or 1 eV if that is more
     degree, low_degree : of the correction and of the baseline; by default they come from the data
     forces : False if the high level is to give energies alone
     callback, labelling : as for ``learn_actively``
@@ -84,31 +98,67 @@ def learn(
     (folder := Path(folder).expanduser()).mkdir(parents=True, exist_ok=True)
     cheap = low if isinstance(low, Potential) else Stored(low, folder / "start.labels", labelling)
     modes = _modes(cheap, start)
-    sample = partial(_sample, modes, max_energy or max(modes.zero_point_energy, 1.0))
+    sample = partial(_sample, modes, max_energy)
     run: Callable[..., Learning] = partial(
         learn_actively, seed=seed, callback=callback, **labelling
     )
+    walkers = partial(_test_walkers, modes.atoms, max_energy or np.inf, seed)
 
     if not isinstance(low, Potential):
-        surface = PIP(low_degree)
-        low = run(surface, sample, low, folder / "low", target=target / 2, budget=low_budget).model
-    model = DeltaModel(low, PIP(degree))
-    return run(model, sample, high, folder / "high", target=target, budget=budget, forces=forces)
+        own, aim = folder / "low", target / 2
+        fit = partial(run, PIP(low_degree), sample, low, own, budget=low_budget)
+        # Walkers need a surface, so displaced geometries test a first one.
+        first = None if (own / WALKERS).exists() else fit(target=max(aim, FIRST_TARGET)).model
+        low = fit(target=aim, test=walkers(first, own)).model
+    model, own = DeltaModel(low, PIP(degree)), folder / "high"
+    return run(
+        model,
+        sample,
+        high,
+        own,
+        target=target,
+        budget=budget,
+        forces=forces,
+        test=walkers(low, own),
+    )
 
 
-def _sample(modes: NormalModes, max_energy: float, model: Any, seed: int) -> list[Atoms]:
-    """Return displaced geometries, and those that the model's own dynamics visits."""
-    frames = sample_modes(modes, FROM_MODES, max_energy, seed=seed)
+def _test_walkers(atoms: Atoms, highest: float, seed: int, model: Any, folder: Path) -> Any:
+    """Return the walkers that test a level, the same in each run; a count if there are none."""
+    if not (path := folder / WALKERS).exists():
+        frames = _quietly(sample_walkers, model, atoms, TEST_WALKERS, highest, TEST_BIAS, seed)
+        if len(frames) < TEST_WALKERS / 2:
+            warn(
+                "the surface gives too few walkers of the ground state, for a hole or for a low "
+                "max_energy, so the error is measured on displaced geometries"
+            )
+            return TEST_WALKERS
+        folder.mkdir(exist_ok=True)
+        write_geometries(path, frames)
+    return read_geometries(path)
+
+
+def _sample(modes: NormalModes, max_energy: float | None, model: Any, seed: int) -> list[Atoms]:
+    """Return displaced geometries, and those that the model's own motion visits."""
+    reach, atoms = max_energy or max(modes.zero_point_energy, 1.0), modes.atoms
+    frames = sample_modes(modes, FROM_MODES, reach, seed=seed)
     if model is None:
         return frames
     # At this temperature the mean potential energy is a third of the most.
-    temperature = 2 * max_energy / (3 * len(modes.frequencies) * units.kB)
-    # A young model may stray or fall apart. The displaced geometries do not depend on it.
+    temperature = 2 * reach / (3 * len(modes.frequencies) * units.kB)
+    visited = _quietly(sample_dynamics, model, FROM_DYNAMICS, temperature, atoms=atoms, seed=seed)
+    visited += _quietly(sample_path, model, atoms, FROM_PATH, seed)
+    with warnings.catch_warnings(action="ignore"):
+        frames += [x for x in visited if model.energy(x) - model.energy(atoms) <= reach]
+    highest = max_energy or np.inf
+    return frames + _quietly(sample_walkers, model, atoms, FROM_WALKERS, highest, POOL_BIAS, seed)
+
+
+def _quietly(sample: Callable[..., list[Atoms]], *arguments: Any, **options: Any) -> list[Atoms]:
+    """Return what a sampler gives, or nothing: a young model may stray or fall apart."""
     with warnings.catch_warnings(action="ignore"), suppress(DataError):
-        visited = sample_dynamics(model, FROM_DYNAMICS, temperature, atoms=modes.atoms, seed=seed)
-        heights = model.energy(visited) - model.energy(modes.atoms)
-        frames += [x for x, height in zip(visited, heights, strict=True) if height <= max_energy]
-    return frames
+        return sample(*arguments, **options)
+    return []
 
 
 def _modes(surface: Potential, atoms: Atoms) -> NormalModes:

@@ -67,7 +67,7 @@ class Coordinates:
 
     @cached_property
     def inertia_roots(self) -> Array:
-        """``√(ħ² / I)`` about the three axes, with its square in cm⁻¹; 0 along a linear molecule."""
+        """``√(ħ² / I)`` about the axes, whose square is in cm⁻¹; 0 along a linear molecule."""
         moments = _inertia(self.masses, self.centre, self.centre).diagonal().copy()
         moments[0] = np.inf if self.is_linear else moments[0]
         return HBAR / np.sqrt(moments * WAVENUMBER)
@@ -86,14 +86,9 @@ class Coordinates:
         return np.einsum("a,ijak->kij", self.masses, crossed) * roots / roots[:, None]
 
     def watson(self, q: Array) -> Array:
-        """Return ``−tr μ / 8`` at (points, modes), to second order in q. A linear molecule has none."""
-        weighted = self.swelling * self.inertia_roots[:, None] ** 2
-        linear, square = (
-            weighted.trace(axis1=1, axis2=2),
-            np.einsum("iab,jba->ij", weighted, self.swelling),
-        )
-        traces = np.sum(self.inertia_roots**2) - 2 * q @ linear + 3 * np.vecdot(q @ square, q)
-        return -traces / 8 * (not self.is_linear)
+        """Return ``−tr μ / 8`` at (points, modes). A linear molecule has no such term."""
+        inverses = inverse_square(np.tensordot(q, self.swelling, 1), np.diag(self.inertia_roots**2))
+        return -inverses.trace(axis1=-2, axis2=-1) / 8 * (not self.is_linear)
 
     def _modes(self, x: Array) -> tuple[Array, Array]:
         return internal_modes(self.term.hessians(self.numbers, x[None])[0], x, self.masses)
@@ -108,6 +103,14 @@ class Coordinates:
         x = x - self.masses @ x / self.masses.sum()
         axes: Indices = np.linalg.eigh(_inertia(self.masses, x, x))[1]
         return x @ axes * np.sign(np.linalg.det(axes))
+
+
+def inverse_square(swelling: Any, right: Array) -> Array:
+    """Return ``(1 + Y)⁻² right`` to fourth order. Unlike the inverse, that has no singularity."""
+    total = 5 * right
+    for factor in 4, 3, 2, 1:
+        total = factor * right - swelling @ total
+    return total
 
 
 def _inertia(masses: Array, first: Array, second: Array) -> Array:

@@ -48,7 +48,7 @@ class Cut:
 
     def matrix(self, values: Array) -> Array:
         """Return this cut's share of a function (points,), among its own states."""
-        part = self._share(values.reshape(self.shape)).reshape(1, 1, -1)
+        part: Array = self._share(values.reshape(self.shape)).reshape(1, 1, -1)
         own, before = self.own, np.zeros(1, np.int64)
         for axis in reversed(range(len(self.shape))):
             now = np.flatnonzero(~own.quanta[:, :axis].any(axis=1))

@@ -46,7 +46,7 @@ def dipole_derivatives(coordinates: Coordinates) -> list[Array]:
 
 
 def differences(function: Callable[[Array], Array], modes: int, order: int, step: float) -> Array:
-    """Return (…, modes, modes, …): derivatives of a function from (points, modes) to (points, …)."""
+    """Return derivatives (…, modes, …, modes) of a function from (points, modes) to (points, …)."""
     sets = np.array(list(combinations_with_replacement(range(modes), order)))
     signs = np.array(list(product((1, -1), repeat=order)))
     values = function(step * (signs @ np.eye(modes)[sets]).reshape(-1, modes))

@@ -6,15 +6,19 @@ import numpy as np
 from ase.data import chemical_symbols
 
 from deltapes.analysis.anharmonic.coordinates import Coordinates
+from deltapes.analysis.common import like_atoms
 from deltapes.arrays import Array, Mask
-from deltapes.molecule.geometry import rigid_motions
+from deltapes.molecule.geometry import best_turn, rigid_motions
 from deltapes.molecule.molecule import Molecule
 from deltapes.molecule.rotors import find_rotors
+from deltapes.units import HBAR, WAVENUMBER
 
 #: A mode is a torsion, or a stretch, if this share of it lies in such motions.
 MOSTLY = 0.5
 #: A barrier matters if it is lower than so many quanta of the mode that leads over it.
 LOW_BARRIER = 6
+#: An equivalent well matters if the straight way there has less than this action, ħ.
+LOW_ACTION = 20.0
 
 
 class Scan(NamedTuple):
@@ -65,7 +69,30 @@ def along_modes(coordinates: Coordinates) -> Scan:
     rises = np.diff(energies, axis=1, prepend=0) > 0
     falls = (is_low & rises & (energies < highest - 1)).any(axis=(0, 1))
     sinks = (is_low & (energies < -1)).any(axis=(0, 1))
-    return Scan(np.where(guarded, lengths[:, None], np.inf).min(axis=(0, 1)), falls & ~sinks, sinks)
+    return Scan(
+        np.where(guarded, lengths[:, None], np.inf).min(axis=(0, 1)),
+        falls & ~sinks | _inverting(coordinates),
+        sinks,
+    )
+
+
+def _inverting(coordinates: Coordinates) -> Mask:
+    """Return which modes lead most directly to an equivalent well that tunnelling reaches."""
+    x, masses, found = (
+        coordinates.centre,
+        coordinates.masses,
+        np.zeros(len(coordinates.modes), bool),
+    )
+    images = x[like_atoms(coordinates.molecule, masses)]
+    images = np.concatenate([images, -images])
+    moves = images @ best_turn(images, masses[:, None] * x, proper=True) - x
+    amplitudes = np.einsum("iak,a,mak->im", moves, masses, coordinates.modes)
+    widths = HBAR / np.sqrt(coordinates.frequencies * WAVENUMBER)
+    lengths, firsts = np.unique(np.linalg.norm(amplitudes, axis=1).round(2), return_index=True)
+    for length, q in zip(lengths[1:4], amplitudes[firsts[1:4]] / widths, strict=True):
+        heights = coordinates.energies(np.outer(np.linspace(0, 1, 16), q))[0].clip(0) * WAVENUMBER
+        found[abs(q).argmax()] |= length * np.sqrt(2 * heights).mean() / HBAR < LOW_ACTION
+    return found
 
 
 def _shares(coordinates: Coordinates, vectors: Array) -> Array:

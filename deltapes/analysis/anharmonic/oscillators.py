@@ -27,7 +27,7 @@ class Ladder(NamedTuple):
 
 
 def polynomial(derivatives: Array) -> Iterator[Ladder]:
-    """Yield the Taylor term ``Σ derivatives[i, j, …] qᵢ qⱼ … / n!`` in normal order, by Wick's rule."""
+    """Yield ``Σ derivatives[i, j, …] qᵢ qⱼ … / n!`` in normal order, by Wick's theorem."""
     for pairs in range(derivatives.ndim // 2 + 1):
         if pairs:
             derivatives = np.trace(derivatives) / (4 * pairs)

@@ -91,7 +91,7 @@ class Spectrum(Report):
         )
 
     def plot(self, path: str | Path | None = None, width: float = 15.0) -> Figure:
-        """Draw the bands as sticks under Lorentzians of this full width (cm⁻¹), marked ones in red."""
+        """Draw sticks, red if they are marked, under Lorentzians of this full width (cm⁻¹)."""
         require("width", width, 0, above=True)
         figure, axes = new_figure()
         figure.set_size_inches(7.5, 3.8)

@@ -2,14 +2,17 @@
 
 import numpy as np
 
-from deltapes.analysis.anharmonic.bands import Assignment
+from deltapes.analysis.anharmonic.bands import Assignment, Band
 from deltapes.analysis.anharmonic.coordinates import Coordinates
 from deltapes.analysis.anharmonic.levels import Levels
 from deltapes.analysis.anharmonic.motions import Scan
 from deltapes.arrays import Array, Mask
+from deltapes.errors import warn
 
 #: A cause is marked if it moves a level by more than so many cm⁻¹.
 MOVED = 2.0
+#: A fundamental that moves by more than this, or by an unknown amount, is also a warning.
+ALARMING = 5.0
 #: VPT2 is strained where it moves a fundamental by more than this share of its frequency.
 STRAINED = 0.15
 #: The two methods disagree if a fundamental differs by more than so many cm⁻¹.
@@ -67,3 +70,14 @@ def marks(
         for level in np.flatnonzero(quanta[:, coordinates.sets[among]].any(axis=1)):
             found[level][cause] = None
     return found
+
+
+def warn_of(fundamentals: list[Band]) -> None:
+    """Warn of the fundamentals that may be far off."""
+    doubtful = {
+        f"{band.label} ({', '.join(band.marks)})": None
+        for band in fundamentals
+        if any(size is None or size > ALARMING for size in band.marks.values())
+    }
+    if doubtful:
+        warn(f"these fundamentals are doubtful: {', '.join(doubtful)}. Print the spectrum for why.")

@@ -1,6 +1,6 @@
 """Vibrational configuration interaction: Watson's Hamiltonian for J = 0, in oscillator products.
 
-``H = Σ ½|ω| p² + ½ Σ π μ π − tr μ / 8 + V``. The inverse inertia μ is taken to second order in q,
+``H = Σ ½|ω| p² + ½ Σ π μ π − tr μ / 8 + V``. The inverse inertia μ is taken to fourth order in q,
 and V as a sum of cuts. The Hamiltonian is never assembled.
 """
 
@@ -11,7 +11,7 @@ from itertools import chain
 import numpy as np
 from scipy import sparse
 
-from deltapes.analysis.anharmonic.coordinates import Coordinates
+from deltapes.analysis.anharmonic.coordinates import Coordinates, inverse_square
 from deltapes.analysis.anharmonic.cuts import Cut, all_cuts, grid_size
 from deltapes.analysis.anharmonic.davidson import lowest
 from deltapes.analysis.anharmonic.levels import Levels
@@ -21,8 +21,8 @@ from deltapes.memory import require_memory
 from deltapes.progress import progress
 from deltapes.units import WAVENUMBER
 
-#: The norm (cm⁻¹) of a converged level's residual. Its energy errs by this squared over a gap.
-TOLERANCE = 1.0
+#: The norm of a converged level's residual, as a share of the lowest frequency.
+TOLERANCE = 1e-3
 
 
 def require_room_for_vci(costs: Indices, budget: int, order: int, levels: int) -> None:
@@ -45,7 +45,6 @@ def vci(
     dipoles: list[Array],
     *,
     floor: float = 0.0,
-    tolerance: float = TOLERANCE,
 ) -> Levels:
     """Return the lowest levels. A point below the ``floor`` (cm⁻¹) is in a hole, and is raised."""
     cuts, omega = all_cuts(states, order), abs(coordinates.frequencies)
@@ -61,7 +60,7 @@ def vci(
             cut.add_product(matrix, vectors, total)
         return total
 
-    energies, vectors, residuals = lowest(product, diagonal, min(count, len(states)), tolerance)
+    energies, vectors, residuals = lowest(product, diagonal, count, TOLERANCE * omega.min())
     shifts = {"basis": _remaining(states, diagonal, energies, vectors) + residuals**2 / omega.min()}
     for cause in "guard", "hole":
         total = np.zeros(vectors.shape)
@@ -95,7 +94,7 @@ def _sampled(coordinates: Coordinates, cut: Cut, floor: float) -> tuple[Array, d
 
 
 def _rotation(coordinates: Coordinates, states: States) -> Callable[[Array], Array]:
-    """Return the product with ``½ Aᵀ (1 − 2Y + 3Y²) A``, where A is ``roots·π`` but for a factor i."""
+    """Return the product with ``½ Aᵀ (1 + Y)⁻² A``, where A is ``roots·π`` but for a factor i."""
     weights = coordinates.inertia_roots[:, None, None] * coordinates.coriolis
     momenta = sparse.vstack([states.matrix(turning(_cleaned(each))) for each in weights], "csr")
     slopes = _cleaned(coordinates.swelling).transpose(1, 2, 0)
@@ -103,8 +102,7 @@ def _rotation(coordinates: Coordinates, states: States) -> Callable[[Array], Arr
     swelling, back = sparse.block_array(blocks, format="csr"), momenta.T.tocsr()
 
     def product(vectors: Array) -> Array:
-        turned = momenta @ vectors
-        return back @ (turned + swelling @ (3 * (swelling @ turned) - 2 * turned)) / 2
+        return back @ inverse_square(swelling, momenta @ vectors) / 2
 
     return product
 

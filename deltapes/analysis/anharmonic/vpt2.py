@@ -10,7 +10,7 @@ is kept only between states that have as many quanta and lie close together.
 """
 
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -34,11 +34,11 @@ FEW_MODES = 12
 
 
 class _Effective(NamedTuple):
-    """H₀ + R + K among the mixed states, the dressing 1 + S + S₂, and how far R's rest moves each."""
+    """For the mixed states: H₀ + R + K, their dressing, and how far other states' R moves each."""
 
     hamiltonian: Array
     dressing: csr_array
-    unmixed: Array
+    unmixed: Any
 
 
 def require_room_for_vpt2(modes: int) -> None:
@@ -58,15 +58,15 @@ def vpt2(
     """Return the levels, from the cubic and quartic constants and any derivatives of the dipole."""
     most = 3 if len(torsions) <= FEW_MODES else 2
     states = States(np.ones(len(torsions), np.int64), most + 3)
-    tensors = *constants, coordinates.coriolis
-    hamiltonian, dressing, unmixed = _effective(coordinates, states, *tensors, resonances)
+    tensors = [*constants, coordinates.coriolis]
+    hamiltonian, dressing, unmixed = _effective(coordinates, states, tensors, resonances)
     # The ground state is coupled to no other, and stays first even if a torsion's level sinks.
     energies, vectors = hamiltonian.diagonal().copy(), np.eye(len(hamiltonian))
     energies[1:], vectors[1:, 1:] = np.linalg.eigh(hamiltonian[1:, 1:])
-    shifts = {"resonance": unmixed @ vectors**2}
+    shifts: dict[str, Array] = {"resonance": unmixed @ vectors**2}
     if torsions.any():
-        stiff = [_without(torsions, each, each.ndim - (each is tensors[2])) for each in tensors]
-        change = hamiltonian - _effective(coordinates, states, *stiff, resonances).hamiltonian
+        stiff = [_without(torsions, *pair) for pair in zip(tensors, (3, 4, 2), strict=True)]
+        change = hamiltonian - _effective(coordinates, states, stiff, resonances).hamiltonian
         shifts["torsion"] = np.einsum("sl,sl->l", vectors, change @ vectors)
 
     moments = None
@@ -82,11 +82,10 @@ def vpt2(
 def _effective(
     coordinates: Coordinates,
     states: States,
-    cubic: Array,
-    quartic: Array,
-    coriolis: Array,
+    tensors: list[Array],
     resonances: bool,
 ) -> _Effective:
+    cubic, quartic, coriolis = tensors
     frequencies, most = coordinates.frequencies, states.budget - 3
     harmonic, size = np.einsum("sm,m->s", states.quanta, frequencies), states.within(most)
     is_resonant = _fermi(coordinates, cubic) & resonances

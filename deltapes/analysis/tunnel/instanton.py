@@ -11,7 +11,7 @@ ring-polymer instanton).
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.fft import dct, idct
@@ -30,6 +30,10 @@ DURATION = 16.0
 #: So many beads rank paths. A splitting takes Δτ·ω of the stiffest mode down to the second number.
 FEW_BEADS, FINE = 128, 0.35
 MOST_BEADS, MOST_STEPS = 2048, 3000
+#: The largest preconditioned gradient of the action in a rough chain, and in a converged one.
+ROUGH, CONVERGED = 1e-3, 2e-5
+#: An error bar is integrated over about so many beads.
+SAMPLED_BEADS = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +64,7 @@ class Well:
 
 @dataclass(frozen=True, eq=False)
 class Chain:
-    """Beads (beads, atoms, 3) from a well to one of its images, ``step`` apart in imaginary time."""
+    """Beads (beads, atoms, 3) from a well to an image of it, ``step`` apart in imaginary time."""
 
     well: Well
     beads: Array
@@ -76,7 +80,7 @@ class Chain:
         # A straight line may have a symmetry that the best path has not.
         aside = 0.1 * along * (1 - along) * np.random.default_rng(0).normal(size=move.shape)
         beads = well.positions + along * move + aside / np.sqrt(well.masses)[:, None]
-        return cls(well, beads, duration / FEW_BEADS).relaxed(1e-3)
+        return cls(well, beads, duration / FEW_BEADS).relaxed(ROUGH)
 
     @cached_property
     def result(self) -> Result:
@@ -103,7 +107,7 @@ class Chain:
         typical = np.sqrt(self.well.vibrations[0][[0, -1]].prod())
         widths = (springs / self.step + self.step * typical**2)[:, None, None] ** -0.5
 
-        def moved(z: Array) -> Self:
+        def moved(z: Array) -> Any:
             shifts = idct(z.reshape(self.beads.shape) * widths, axis=0, norm="ortho")
             return replace(self, beads=self.beads + shifts / scales)
 
@@ -122,12 +126,26 @@ class Chain:
     def refined(self, factor: int = 1) -> Self:
         """Return the converged chain, with the beads that a splitting needs times a factor."""
         duration, own = self.step * len(self.beads), len(self.beads)
-        count = (
-            factor * 2 * int(min(duration * self.well.vibrations[0][-1] / FINE, MOST_BEADS) / 2 + 1)
-        )
-        spline = CubicSpline((np.arange(own) + 0.5) / own, self.beads)
+        pairs = int(min(duration * self.well.vibrations[0][-1] / FINE, MOST_BEADS) / 2 + 1)
+        spline, count = CubicSpline((np.arange(own) + 0.5) / own, self.beads), 2 * factor * pairs
         beads = spline((np.arange(count) + 0.5) / count)
-        return replace(self, beads=beads, step=duration / count).relaxed(2e-5)
+        return replace(self, beads=beads, step=duration / count).relaxed(CONVERGED)
+
+    def limit(self) -> tuple[Self, float, float]:
+        """Return a fine chain, θ (eV) for endless beads and time, and the share that it may err by.
+
+        The error of θ goes as the step squared and, since the molecule turns freely, as 1 / time.
+        """
+        rough = self.refined()
+        rests = [(len(rough.beads) // 2,) * 2, (0, 0), (0, 0)]
+        long = replace(rough, beads=np.pad(rough.beads, rests, "edge")).relaxed(CONVERGED)
+        fine, first = rough.refined(2), rough.coupling()
+        of_step, of_time = (np.log(each.coupling() / first) for each in (fine, long))
+        return (
+            fine,
+            first * np.exp(4 / 3 * of_step + 2 * of_time),
+            (abs(of_step) + abs(of_time)) / 4,
+        )
 
     def coupling(self) -> float:
         """Return θ, eV."""
@@ -157,3 +175,20 @@ class Chain:
         return float(
             np.sqrt(action / (2 * np.pi)) * np.exp((at_rest - logarithm) / 2 - action) / self.step
         )
+
+
+def action_draws(chain: Chain) -> Array:
+    """Return how each random error δV of the surface lowers the logarithm of θ, to first order.
+
+    That is the integral of δV along the path, less its value in the well. It is averaged over the
+    zero-point motion across the path, which stands for the change of the determinants.
+    """
+    well, every = chain.well, max(len(chain.beads) // SAMPLED_BEADS, 1)
+    beads, means = np.concatenate([well.positions[None], chain.beads[every // 2 :: every]]), []
+    for x, hessian in zip(beads, well.term.hessians(well.numbers, beads), strict=True):
+        squares, modes = internal_modes(hessian, x, well.masses)
+        quanta = np.maximum(HBAR * np.sqrt(abs(squares)), well.vibrations[0][0])
+        moves = modes * (HBAR / np.sqrt(2 * quanta))[:, None, None]
+        draws = well.term.draws(well.numbers, np.concatenate([x[None], x + moves, x - moves]))
+        means.append(draws[0] + (draws[1:] - draws[0]).sum(axis=0) / 2)
+    return chain.step * every * (np.array(means[1:]) - means[0]).sum(axis=0)

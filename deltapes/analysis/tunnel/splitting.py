@@ -9,7 +9,7 @@ from deltapes.analysis.anharmonic.coordinates import Coordinates
 from deltapes.analysis.anharmonic.motions import torsions
 from deltapes.analysis.saddles import over_chain
 from deltapes.analysis.stationary import well_of
-from deltapes.analysis.tunnel.instanton import Chain
+from deltapes.analysis.tunnel.instanton import Chain, action_draws
 from deltapes.analysis.tunnel.result import Tunnelling
 from deltapes.analysis.tunnel.variational import Doublet, doublet
 from deltapes.analysis.tunnel.wells import Wells, guard_action
@@ -20,7 +20,7 @@ from deltapes.molecule.masses import Masses
 from deltapes.units import WAVENUMBER
 
 #: Up to so many atoms and this action, the variational splitting is tried first.
-FEW_ATOMS, HIGHEST_ACTION = 4, 12.0
+FEW_ATOMS, HIGHEST_ACTION = 4, 8.0
 #: Below this action, the instanton's own error is marked.
 LOW_ACTION = 10.0
 #: Any other cause is marked if it moves the splitting by more than this share.
@@ -52,21 +52,17 @@ def tunnelling(
         raise DataError(f"method must be 'auto', 'instanton' or 'variational', not {method!r}")
     potential, minimum = well_of(model, atoms, masses, "tunnelling")
     wells = Wells(potential, minimum)
-    coarse = wells.easiest().refined()
-    chain = coarse.refined(2)
+    chain, coupling, doubt = wells.easiest().limit()
     images, paths = wells.network(chain)
     saddle = over_chain(potential, minimum, chain)
     barrier = potential.energy(saddle) - wells.first.energy
 
-    # The error of θ goes as the square of the step.
-    rough, fine = coarse.coupling(), chain.coupling()
-    coupling = fine * (fine / rough) ** (1 / 3)
     pattern = np.linalg.eigvalsh(-paths) + paths[0].sum()
     pattern /= (gap := pattern[pattern > 1e-6][0])
     splitting = instanton = coupling * gap
     marks = {
         "guard": instanton * guard_action(chain),
-        "beads": instanton * abs(1 - fine / coupling) / 4,
+        "beads": instanton * doubt,
     }
     marks |= {"low barrier": instanton / chain.action} if chain.action < LOW_ACTION else {}
     exact = (
@@ -81,22 +77,19 @@ def tunnelling(
     if doubts := [cause for cause in marks if cause != "low barrier"]:
         warn(f"the splitting is doubtful ({', '.join(doubts)}). Print the result for the causes.")
 
-    # To first order, an error of the surface changes the action by its integral along the path.
-    points = np.concatenate([images[:1], saddle.positions[None], chain.beads])
-    draws = wells.first.term.draws(minimum.numbers, points)
-    of_barrier, of_action = draws[1] - draws[0], chain.step * (draws[2:] - draws[0]).sum(axis=0)
+    draws = wells.first.term.draws(minimum.numbers, np.array([images[0], saddle.positions]))
     lengths = np.append(0, np.linalg.norm(chain.links, axis=(1, 2)).cumsum())
     kept = np.unique(np.searchsorted(lengths, np.linspace(0, lengths[-1], PATH_FRAMES)))
     return Tunnelling(
         splitting=float(splitting),
-        error=float(splitting * np.linalg.norm(of_action)) if draws.size else None,
+        error=float(splitting * np.linalg.norm(action_draws(chain))) if draws.size else None,
         method="instanton" if exact is None else "variational",
         marks=marks,
         instanton=float(instanton),
         action=chain.action,
         levels=splitting * pattern.round(9),
         barrier=barrier,
-        barrier_error=float(np.linalg.norm(of_barrier)) if draws.size else None,
+        barrier_error=float(np.linalg.norm(draws[1] - draws[0])) if draws.size else None,
         saddle=saddle,
         wells=_placed(minimum, images),
         path=_placed(minimum, chain.beads[kept]),

@@ -31,7 +31,7 @@ def doublet(saddle: Coordinates, barrier: float) -> Doublet:
     costs[0], order = 1, min(COUPLING, len(costs))
     require_room_for_vci(costs, BUDGETS[-1], order, 2)
     smaller, larger = (
-        vci(saddle, States(costs, budget), order, 2, [], floor=-barrier / WAVENUMBER, tolerance=0.3)
+        vci(saddle, States(costs, budget), order, 2, [], floor=-barrier / WAVENUMBER)
         for budget in BUDGETS
     )
     shifts = {cause: float(np.ptp(larger.shifts[cause])) for cause in ("guard", "hole")}

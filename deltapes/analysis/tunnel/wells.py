@@ -43,19 +43,23 @@ class Wells:
         images = images[np.argsort(self._distances(images, centred), kind="stable")]
         self.images = self._turned(images[self._distinct(images, SAME_WELL)], centred)
 
+    def chains(self) -> list[Chain]:
+        """Return rough chains to the nearest images, by rising action and not by distance."""
+        lengths = self._distances(self.images, self.images[0]).round(3)
+        targets = self.images[np.unique(lengths, return_index=True)[1][1 : 1 + MOST_PATHS]]
+        chains = (Chain.towards(self.first, image) for image in progress(targets, "paths"))
+        return sorted(chains, key=lambda chain: chain.action)
+
     def easiest(self) -> Chain:
-        """Return the rough chain of least action. The nearest image need not be the easiest."""
+        """Return the rough chain of least action among those that the surface knows."""
         name = formula(self.first.numbers)
         if len(self.images) < 2:
             why = "" if self._has_symmetry else " with these isotopes"
             raise DataError(
                 f"{name} has no second well{why}: each exchange of like atoms that the model "
-                "knows, and each mirror image, is only a rotation of the minimum. So nothing tunnels"
+                "knows, and each mirror image, is only a rotation of the minimum"
             )
-        lengths = self._distances(self.images, self.images[0]).round(3)
-        targets = self.images[np.unique(lengths, return_index=True)[1][1 : 1 + MOST_PATHS]]
-        chains = [Chain.towards(self.first, image) for image in progress(targets, "paths")]
-        known = [chain for chain in chains if guard_action(chain) < UNKNOWN]
+        known = [chain for chain in self.chains() if guard_action(chain) < UNKNOWN]
         if not (joining := [chain for chain in known if self._joins(chain)]):
             reason = "leaves the training data, so that the guard acts"
             reason = "passes through a deeper well or a hole" if known else reason
@@ -63,7 +67,7 @@ class Wells:
                 f"{name} has no second well that this surface reaches: each path to an equivalent "
                 f"one {reason}. Its barrier may be far too high for any tunnelling"
             )
-        return min(joining, key=lambda chain: chain.action)
+        return joining[0]
 
     def network(self, chain: Chain) -> tuple[Array, Array]:
         """Return the wells that a chain's images join to the first, and how many join each pair."""

@@ -1,0 +1,111 @@
+"""Ladder matrices, cuts and the eigensolver, against dense matrices and published levels."""
+
+from functools import reduce
+from itertools import combinations, permutations, product
+from math import comb, factorial
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from deltapes.analysis.anharmonic.cuts import all_cuts
+from deltapes.analysis.anharmonic.davidson import lowest
+from deltapes.analysis.anharmonic.oscillators import States, polynomial, state_count, turning
+
+SIZE = 10
+LOWER = np.diag(np.sqrt(np.arange(1, SIZE)), 1)
+Q, SLOPE = (LOWER + LOWER.T) / 2**0.5, (LOWER - LOWER.T) / 2**0.5
+COSTS = st.lists(st.integers(1, 2), min_size=3, max_size=3).map(np.array)
+
+
+def dense(states, factors):
+    """Return a product of (mode, matrix) factors, from each mode's own large matrices."""
+    own = (
+        reduce(np.matmul, [matrix for at, matrix in factors if at == mode], np.eye(SIZE))
+        for mode in range(len(states.costs))
+    )
+    return np.prod([each[np.ix_(n, n)] for each, n in zip(own, states.quanta.T, strict=True)], 0)
+
+
+@given(costs=COSTS, degree=st.integers(1, 4), seed=st.integers(0, 99))
+def test_a_polynomial_in_normal_order_is_the_product_of_its_coordinates(costs, degree, seed):
+    states, rng = States(costs, 5), np.random.default_rng(seed)
+    tensor = rng.normal(size=[3] * degree)
+    tensor = sum(map(tensor.transpose, permutations(range(degree))))
+    expected = sum(
+        tensor[modes] / factorial(degree) * dense(states, [(mode, Q) for mode in modes])
+        for modes in product(range(3), repeat=degree)
+    )
+    assert len(states) == state_count(costs, 5)
+    np.testing.assert_allclose(states.matrix(polynomial(tensor)).toarray(), expected, atol=1e-10)
+    vector = rng.normal(size=len(states))
+    np.testing.assert_allclose(
+        states.apply(polynomial(tensor), vector), expected @ vector, atol=1e-9
+    )
+    part = states.matrix(polynomial(tensor), 4, 2).toarray()
+    np.testing.assert_allclose(part, expected[: states.within(4), : states.within(2)], atol=1e-10)
+
+
+@given(costs=COSTS, seed=st.integers(0, 99))
+def test_the_angular_momentum_is_a_coordinate_times_a_slope(costs, seed):
+    states, weights = States(costs, 5), np.random.default_rng(seed).normal(size=(3, 3))
+    np.fill_diagonal(weights, 0)
+    expected = sum(weights[i, j] * dense(states, [(i, Q), (j, SLOPE)]) for i, j in np.ndindex(3, 3))
+    np.testing.assert_allclose(states.matrix(turning(weights)).toarray(), expected, atol=1e-10)
+
+
+def operator(states, order, function):
+    total, diagonal = np.zeros((len(states),) * 2), np.zeros(len(states))
+    for cut in all_cuts(states, order):
+        cut.add_product(matrix := cut.matrix(function(cut.points())), np.eye(len(states)), total)
+        cut.add_diagonal(matrix, diagonal)
+    np.testing.assert_allclose(diagonal, total.diagonal(), atol=1e-10)
+    return total
+
+
+@pytest.mark.parametrize("order", [1, 2, 3, 4])
+def test_cuts_hold_exactly_the_terms_that_couple_so_many_modes(order):
+    states = States(np.array([1, 2, 1, 1]), 4)
+    terms = [modes for size in range(5) for modes in combinations(range(4), size)]
+    weights = np.random.default_rng(0).normal(size=len(terms))
+
+    def function(q):
+        return sum(
+            w * (q + q**2)[:, modes].prod(axis=1) for w, modes in zip(weights, terms, strict=True)
+        )
+
+    expected = sum(
+        weight * dense(states, [(mode, Q + Q @ Q) for mode in modes])
+        for weight, modes in zip(weights, terms, strict=True)
+        if len(modes) <= order
+    )
+    assert len(all_cuts(states, order)) == comb(4, order)
+    np.testing.assert_allclose(operator(states, order, function), expected, atol=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("modes", "function", "published"),
+    [
+        (1, lambda x: 0.1 * x**4, [0.559146327, 1.769502644]),
+        (
+            2,
+            lambda x, y: 0.0125**0.5 * (x * y**2 - x**3 / 3),
+            [0.99859477, 1.99007676, 1.99007676, 2.95624299],
+        ),
+    ],
+    ids=["quartic", "Hénon–Heiles"],
+)
+def test_the_levels_of_model_oscillators(modes, function, published):
+    states = States(np.ones(modes, int), 36 // modes)
+    matrix = operator(states, modes, lambda q: function(*q.T)) + np.diag(states.spent + modes / 2)
+    np.testing.assert_allclose(np.linalg.eigvalsh(matrix)[: len(published)], published, atol=2e-8)
+
+
+def test_davidson_finds_the_lowest_eigenvalues():
+    noise = np.random.default_rng(0).normal(0, 30, (900, 900))
+    matrix = np.diag(np.repeat(np.arange(450.0) * 300, 2)) + noise + noise.T
+    values, vectors, residuals = lowest(matrix.__matmul__, matrix.diagonal(), 9, 0.01)
+    np.testing.assert_allclose(values, np.linalg.eigvalsh(matrix)[:9], atol=1e-5)
+    np.testing.assert_allclose(vectors.T @ vectors, np.eye(9), atol=1e-9)
+    assert residuals.max() <= 0.01
