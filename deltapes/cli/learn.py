@@ -17,7 +17,9 @@ def learn(
     low: Annotated[str, about(f"A level such as B3LYP/def2-SVP, or a model. {options.SHELLS}")],
     high: Annotated[str, about('The level to correct to, such as "CCSD(T)/cc-pVTZ".')],
     output: Annotated[Path, about("The model file. Its labels are kept in NAME-labels.", "-o")],
-    target: options.Target = 2.5e-4,
+    target: Annotated[
+        float, about("The test RMSE (eV) at which to stop; the default is 2 cm⁻¹.")
+    ] = 2.5e-4,
     budget: options.Budget = 200,
     low_budget: Annotated[int, about("The same at the low level.")] = 1000,
     max_energy: Annotated[

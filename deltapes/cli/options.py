@@ -20,7 +20,6 @@ Isolated = Annotated[bool, about("Read a molecule in a periodic box as isolated.
 Masses = Annotated[list[str] | None, about("H=D, 0=13C or 8=2.014; may be repeated.")]
 Charge = Annotated[int | None, about("The total charge.")]
 Multiplicity = Annotated[int | None, about("The spin multiplicity, 2S + 1.")]
-Target = Annotated[float, about("The test RMSE (eV) at which to stop; the default is 2 cm⁻¹.")]
 Budget = Annotated[int, about("The most training frames to label at the high level.")]
 Workers = Annotated[int | None, about("How many local processes; by default one a core.")]
 Scheduler = Annotated[str | None, about("The address of a dask scheduler to use.")]

@@ -28,7 +28,7 @@ class Recipe:
         Path | None,
         about("The model file. Its labels are kept in NAME-labels, by default with it.", "-o"),
     ] = None
-    target: options.Target = 2.5e-4
+    target: Annotated[float, about("The test RMSE (eV) to reach; the default is 5 cm⁻¹.")] = 6.2e-4
     budget: options.Budget = 200
     charge: options.Charge = None
     multiplicity: options.Multiplicity = None

@@ -86,13 +86,19 @@ def _bounded(bare: Term, molecule: Molecule, positions: Array) -> Guarded:
 
 
 def _floored(term: Corrected, molecule: Molecule, positions: Array, limits: Limits | None) -> Term:
-    """Return the sum with a floor at its lowest minimum, since its parts' floors would add up."""
+    """Return the sum with a floor at its lowest minimum, since its parts' floors would add up.
+
+    The correction is no longer clamped where it is determined about that minimum.
+    """
     numbers, energies = molecule.numbers, term.energies(molecule.numbers, positions)
     ranked = positions[np.argsort(energies)]
     starts = [ranked[0], molecule.positions]
     starts += [*ranked[1:3], *ranked[3 :: len(ranked) // 8 + 1]] if term.built_in else []
     if not len(ends := minima(term, numbers, np.array(starts), limits)):
         return term
+    if term.built_in:
+        known = determined(term, numbers, ends[0])
+        term = replace(term, correction=term.correction.extended(numbers, known))
     # The correction's frames may all lie in one conformer, while the baseline knows a lower one.
     for rotor in find_rotors(molecule):
         turned = minima(term, numbers, rotor.turn(ends[0], np.array([120.0, 180, 240])), limits)

@@ -12,6 +12,8 @@ from deltapes.simulation.monte_carlo import diffusion_monte_carlo
 
 #: Walkers come from a short run of Monte Carlo, whose population is kept at every interval.
 WALKERS, STEPS, INTERVAL = 800, 500, 50
+#: This share of the walkers is so far up a wall that no label is spent on it.
+HOTTEST = 0.002
 #: A path matters to the ground state up to this action, ħ.
 HIGHEST_ACTION = 25.0
 #: Frames of a path are displaced by this much, Å √u.
@@ -34,7 +36,7 @@ def sample_walkers(
     heights = term.energies(numbers, positions) - model.energy(minimum)
     variances = term.variances(numbers, positions)
     ranked = np.argsort(-(heights if variances is None else variances))
-    ranked = ranked[heights[ranked] <= highest]
+    ranked = ranked[heights[ranked] <= min(highest, np.quantile(heights, 1 - HOTTEST))]
     places = np.unique((((np.arange(count) + 0.5) / count) ** bias * len(ranked)).astype(int))
     info = state_of([minimum]).info
     return [Atoms(numbers, x, info=info) for x in positions[ranked[places[: len(ranked)]]]]

@@ -23,6 +23,8 @@ HIGHEST_DEGREE, MOST_MONOMIALS = 6, 10_000
 #: The usual logarithm of a term's variance: of the constant, and lower for each bond's worth of
 #: distance from the atom to the term's pairs.
 CONSTANT, REMOTE = 0.0, 1.5
+#: A frame is flat in a direction in which it extends less than this, Å.
+FLAT = 1e-3
 
 
 @dataclass(frozen=True)
@@ -61,19 +63,27 @@ class Design:
         return cls(bases, Variances(base, np.vstack([p.traits for p in priors])), classes, orders)
 
     def problem(self, variables: Variables, positions: Array, dipoles: Array) -> Problem:
-        """Return three rows for each frame, whose dipole is given about its centroid."""
+        """Return the rows of frames whose dipoles are given about their centroids.
+
+        A frame has a row for each direction in which it extends. Across a planar or a linear one,
+        every fit gives exactly zero, which would pass for labels without noise.
+        """
         tables = [compile_basis(basis, variables) for basis in self.bases]
+        centred = positions - positions.mean(axis=1, keepdims=True)
+        _, sizes, axes = np.linalg.svd(centred, full_matrices=False)
+        widths = np.count_nonzero(sizes > FLAT, axis=1)
 
         def rows(frames: Indices) -> tuple[Array, Array]:
-            x = positions[frames] - positions[frames].mean(axis=1, keepdims=True)
-            parts = [np.zeros((len(basis), len(x), 3)) for basis in self.bases]
+            x, along = centred[frames], axes[frames, : widths[frames[0]]]
+            arms = x @ along.mT
+            parts = [np.zeros((len(basis), *along.shape[:2])) for basis in self.bases]
             for atom, (kind, order) in enumerate(zip(self.classes, self.orders, strict=True)):
                 program, products = tables[kind]
                 values = term_values(program, products, x.take(order, axis=1))
-                parts[kind] += values[:, :, None] * x[:, atom]
-            return np.concatenate(parts), dipoles[frames]
+                parts[kind] += values[:, :, None] * arms[:, atom]
+            return np.concatenate(parts), np.einsum("fdk,fk->fd", along, dipoles[frames])
 
-        return Problem(rows, np.full(len(positions), 3), len(self.prior.base))
+        return Problem(rows, widths, len(self.prior.base))
 
 
 def _prior(molecule: Molecule, traits: Traits, sums: Basis, atom: int) -> Variances:

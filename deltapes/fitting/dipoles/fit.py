@@ -96,10 +96,13 @@ def _fit(task: Task, labels: Array, *, audit: bool) -> Charges:
     theta, _ = bayes.sample(LEARNING_ROWS).learn(None)
     solution = with_learned_prior(bayes, theta, np.ones(len(data), dtype=bool), audit=audit)
 
+    # What lies across a flat frame has no row, and is missed in full.
+    across = np.sum(labels**2) - sum(each.labels @ each.labels for each in bayes.problem.blocks())
+    error = math.sqrt((solution.error**2 * bayes.problem.size + max(across, 0)) / labels.size)
     uncertainty, ends = solution.uncertainty, np.cumsum([len(each) for each in design.bases])[:-1]
     parts = np.split(solution.coefficients, ends), np.split(uncertainty.members, ends, axis=1)
     polynomials = tuple(
         Polynomial(basis, variables, own, 0.0, replace(uncertainty, members=members.copy()))
         for basis, own, members in zip(design.bases, *parts, strict=True)
     )
-    return Charges(polynomials, design.classes, design.orders, 0, solution.error, data.level)
+    return Charges(polynomials, design.classes, design.orders, 0, error, data.level)
