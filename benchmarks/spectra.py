@@ -93,7 +93,7 @@ def independent(*, folder: Path | None = None):
         ours = spectrum(
             model, dp.analysis.minimize(model, fmax=1e-7), method="vpt2", resonances=False
         )
-        with tempfile.TemporaryDirectory() as scratch, contextlib.redirect_stdout(io.StringIO()):
+        with tempfile.TemporaryDirectory() as scratch, contextlib.redirect_stderr(io.StringIO()):
             steps = {
                 "harmonic_delta": 3e-4,
                 "anharmonic_delta": 0.02,

@@ -23,7 +23,7 @@ def learn(
     budget: options.Budget = 200,
     low_budget: Annotated[int, about("The same at the low level.")] = 1000,
     max_energy: Annotated[
-        float | None, about("The most energy (eV) above the minimum that a frame may have.")
+        float | None, about("How high above the minimum to sample, in eV.")
     ] = None,
     degree: Annotated[
         int | None, about("The correction's degree; by default from the data.")

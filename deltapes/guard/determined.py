@@ -14,6 +14,8 @@ from deltapes.units import HBAR, WAVENUMBER
 
 #: So many geometries are tried, with up to this many times the amplitude of zero-point motion.
 TRIALS, FARTHEST = 600, 5.0
+#: They may lie so many quanta of the stiffest mode above the zero-point energy.
+HIGHEST = 4
 #: A geometry is determined if its σ is below this share of its energy above the minimum.
 CERTAINTY = 0.02
 #: Modes below this frequency (eV) move no farther than it does.
@@ -37,4 +39,5 @@ def determined(term: Term, numbers: Indices, minimum: Array) -> Array:
     heights, variances = energies - energies[0], np.asarray(term.variances(numbers, positions))
     # A fit that falls far below its own harmonic energy may be certain, and still have a hole.
     plausible = heights >= np.append(0, q**2 @ quanta / 2) / 5
+    plausible &= heights <= quanta.sum() / 2 + HIGHEST * quanta.max()
     return positions[plausible & (variances <= least + (CERTAINTY * heights) ** 2)]

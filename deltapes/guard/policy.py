@@ -15,6 +15,7 @@ from deltapes.guard.minima import minima
 from deltapes.guard.reactive import reactive_reference
 from deltapes.guard.reference import Reference
 from deltapes.molecule.bonds import is_connected
+from deltapes.molecule.geometry import distances
 from deltapes.molecule.molecule import Molecule
 from deltapes.molecule.rotors import find_rotors
 from deltapes.terms.coulomb import pair_strengths
@@ -65,12 +66,15 @@ def _bounded(bare: Term, molecule: Molecule, positions: Array) -> Guarded:
     depths = energies.min() - bare.energies(numbers, ends)
     ends = ends[depths < 3 * (np.median(energies) - energies.min())]
     known = np.concatenate([ends, *(determined(bare, numbers, end) for end in ends[:1])])
+    own = slice(len(positions) + len(ends))
     positions = np.concatenate([positions, known])
     energies = np.append(energies, bare.energies(numbers, known))
     if _keeps_its_bonds(molecule):
         reference, zero = bonded_reference(molecule, positions, energies)
         references = reference.energies(positions)
-        low, high = window(energies - zero - references, 0.1)
+        # The room below U is what a hole could fall into, so the frames alone set it.
+        rest = energies - zero - references
+        low, high = window(rest[own], 0.1)[0], window(rest, 0.1)[1]
         low_tail, start = TAIL, max(references.max(), MARGIN) * (1.5 + 20 / len(positions))
     else:
         zero = float(energies.min())
@@ -80,7 +84,11 @@ def _bounded(bare: Term, molecule: Molecule, positions: Array) -> Guarded:
         if len(ends):
             # U is flat around the lowest frames, so the clamp itself must stop at the minimum.
             low, low_tail = FLOOR, FLOOR_TAIL
-    shortest = Limits.from_frames(molecule.pair_classes, positions).shortest
+    reached = distances(known).min(axis=0, initial=np.inf)
+    shortest = np.minimum(
+        limits.shortest,
+        [reached[molecule.pair_classes == each].min() for each in molecule.pair_classes],
+    )
     cores = np.column_stack([pair_strengths(numbers), shortest])
     return Guarded(bare, replace(reference, cores=cores), zero, low, high, low_tail, start)
 

@@ -20,7 +20,7 @@ Job = Callable[[Any, Atoms], Any]
 _FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
-def compute(calculator: Any, atoms: Atoms, with_forces: bool, with_dipole: bool) -> Outcome:
+def compute(calculator: Any, atoms: Atoms, with_forces: bool, with_dipole: bool = False) -> Outcome:
     """Return the labels of a geometry, or why it has none. A dipole that comes free is kept."""
     try:
         # Forces first: most calculators then have the energy too.

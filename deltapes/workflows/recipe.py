@@ -30,6 +30,8 @@ from deltapes.workflows.stored import Stored
 
 #: How many geometries each round samples in each way.
 FROM_MODES, FROM_DYNAMICS, FROM_WALKERS, FROM_PATH = 300, 100, 400, 60
+#: A displacement whose energy is so many times the most that it was given is not labelled.
+TOO_HIGH = 2.0
 #: The error is measured on so many walkers.
 TEST_WALKERS = 30
 #: The file that keeps them, in the folder of each level.
@@ -106,21 +108,13 @@ def learn(
 
     if not isinstance(low, Potential):
         own, aim = folder / "low", target / 2
-        fit = partial(run, PIP(low_degree), sample, low, own, budget=low_budget)
+        fit = partial(run, PIP(low_degree), partial(sample, None), low, own, budget=low_budget)
         # Walkers need a surface, so displaced geometries test a first one.
         first = None if (own / WALKERS).exists() else fit(target=max(aim, FIRST_TARGET)).model
         low = fit(target=aim, test=walkers(first, own)).model
     model, own = DeltaModel(low, PIP(degree)), folder / "high"
-    return run(
-        model,
-        sample,
-        high,
-        own,
-        target=target,
-        budget=budget,
-        forces=forces,
-        test=walkers(low, own),
-    )
+    fit = partial(run, model, partial(sample, low), high, own, budget=budget, forces=forces)
+    return fit(target=target, test=walkers(low, own))
 
 
 def _test_walkers(atoms: Atoms, highest: float, seed: int, model: Any, folder: Path) -> Any:
@@ -138,18 +132,22 @@ def _test_walkers(atoms: Atoms, highest: float, seed: int, model: Any, folder: P
     return read_geometries(path)
 
 
-def _sample(modes: NormalModes, max_energy: float | None, model: Any, seed: int) -> list[Atoms]:
-    """Return displaced geometries, and those that the model's own motion visits."""
+def _sample(
+    modes: NormalModes, max_energy: float | None, baseline: Any, model: Any, seed: int
+) -> list[Atoms]:
+    """Return displaced geometries, and those that the best surface so far visits."""
     reach, atoms = max_energy or max(modes.zero_point_energy, 1.0), modes.atoms
     frames = sample_modes(modes, FROM_MODES, reach, seed=seed)
-    if model is None:
+    if (model := model or baseline) is None:
         return frames
     # At this temperature the mean potential energy is a third of the most.
     temperature = 2 * reach / (3 * len(modes.frequencies) * units.kB)
     visited = _quietly(sample_dynamics, model, FROM_DYNAMICS, temperature, atoms=atoms, seed=seed)
     visited += _quietly(sample_path, model, atoms, FROM_PATH, seed)
     with warnings.catch_warnings(action="ignore"):
-        frames += [x for x in visited if model.energy(x) - model.energy(atoms) <= reach]
+        zero = model.energy(atoms)
+        frames = [x for x in frames if model.energy(x) - zero <= TOO_HIGH * reach]
+        frames += [x for x in visited if model.energy(x) - zero <= reach]
     highest = max_energy or np.inf
     return frames + _quietly(sample_walkers, model, atoms, FROM_WALKERS, highest, POOL_BIAS, seed)
 

@@ -69,7 +69,7 @@ def test_the_guard_is_smooth_and_invariant_where_it_acts(fitted):
 
 def test_guard_false_is_the_bare_fit():
     data = labelled()
-    far = 1.6 * data.positions
+    far = 1.8 * data.positions
     for guarded, unguarded in [
         (PIP(4), PIP(4, guard=False)),
         (DeltaModel(dp.Coulomb(), PIP(4)), DeltaModel(dp.Coulomb(), PIP(4), guard=False)),
@@ -101,6 +101,18 @@ def test_a_baselines_guard_widens_to_the_corrections_data():
     assert np.abs(baseline.energy(hot) - baseline.bare.energy(hot)).max() > 1e-3
     model = DeltaModel(baseline, PIP(6)).fit(hot)
     np.testing.assert_allclose(model.energy(hot), model.bare.energy(hot), rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize("is_correction", [False, True])
+def test_the_guard_leaves_alone_what_cold_frames_determine(is_correction):
+    cold, model = labelled("H2CO", 200, spread=0.015, stiffness=1.3), PIP(5)
+    if is_correction:
+        model = DeltaModel(PIP(5).fit(labelled("H2CO", 300, spread=0.1)), model)
+    truth, warm = Springs(molecule("H2CO"), 1.3), labelled("H2CO", 300, spread=0.05, seed=1)
+    warm = warm[truth.energy(warm) < -4200 + 1.2]
+    assert np.median(truth.energy(warm)) > cold.energies.max()
+    assert np.mean(model.fit(cold).energy(warm) == model.bare.energy(warm)) > 0.97
+    assert np.median(np.abs(model.energy(warm) - truth.energy(warm))) < 5 * WAVENUMBER
 
 
 def test_one_warning_for_a_whole_batch(ethanol):

@@ -1,5 +1,7 @@
 """Active learning, from the loop to the command."""
 
+import warnings
+
 import ase.io
 import numpy as np
 import pytest
@@ -9,9 +11,11 @@ from ase.calculators.calculator import Calculator, SCFError
 from surfaces import Springs, labelled
 
 import deltapes as dp
+from deltapes.cli import main
 from deltapes.cli.learn import learn as command
 from deltapes.units import WAVENUMBER
 from deltapes.workflows import LabelStore, PySCF, learn, learn_actively
+from deltapes.workflows.ground_state import sample_path
 from deltapes.workflows.stored import Stored
 
 WATER = molecule("H2O")
@@ -120,6 +124,56 @@ def test_one_geometry_leads_to_the_high_levels_frequencies(tmp_path, name, charg
     assert again.errors.rmse == pytest.approx(learning.errors.rmse)
 
 
+class Rippled(Springs):
+    """No sum over pairs, which a polynomial would fit exactly."""
+
+    def compute(self, numbers, positions):
+        energies, forces = super().compute(numbers, positions)
+        heights = energies - self.offset
+        return energies + 0.05 * np.sin(heights), forces * (1 + 0.05 * np.cos(heights))[
+            :, None, None
+        ]
+
+
+def test_the_reported_error_holds_on_fresh_walkers(tmp_path):
+    high = Rippled(atoms := molecule("NH3"))
+    learning = learn(atoms, Springs(atoms), high, tmp_path, target=5 * WAVENUMBER)
+    state = dp.simulation.diffusion_monte_carlo(high, walkers=2000, steps=500, seed=5)
+    with warnings.catch_warnings(action="ignore", category=dp.ExtrapolationWarning):
+        misses = learning.model.energy(state.walkers()) - high.energy(state.walkers())
+    assert np.sqrt(np.mean(misses**2)) < 2 * learning.model.validation_.rmse
+
+
+@pytest.mark.parametrize(("target", "reached"), [(1.0, True), (0, False)])
+def test_the_model_file_records_whether_the_target_was_met(tmp_path, target, reached):
+    run(tmp_path, target=target).model.save(tmp_path / "model.h5")
+    assert (model := dp.load(tmp_path / "model.h5")).validation_.reached == reached
+    assert f"{'within' if reached else 'above'} the target" in str(model)
+    assert model.fit(POOL).validation_ is None
+
+
+def test_the_way_to_an_equivalent_well_is_sampled_where_it_is_low():
+    hydronium = dp.PIP(5).fit(dp.datasets.load("h3o-b3lyp"))
+    frames = sample_path(hydronium, dp.analysis.minimize(hydronium), 60, seed=0)
+    volumes = [np.linalg.det(each.positions[1:] - each.positions[0]) for each in frames]
+    assert min(volumes) < -0.3 < 0.3 < max(volumes) and np.abs(volumes).min() < 0.05
+    assert frames[0].info["charge"] == 1
+    assert sample_path(Springs(WATER), WATER, 60, seed=0) == []
+
+
+def test_a_command_learns_a_molecule_before_its_spectrum(tmp_path, monkeypatch, capsys):
+    pytest.importorskip("pyscf")
+    monkeypatch.chdir(tmp_path)
+    arguments = ["spectrum", "HF", "--low", "HF/STO-3G", "--high", "HF/3-21G", "--workers", "1"]
+    assert main([*arguments, "--mass", "C=13C"]) == 1 and not list(tmp_path.iterdir())
+    assert main(arguments) == main(arguments) == 0
+    ir = dp.analysis.spectrum(dp.load("HF-labels/model.h5"))
+    assert f"{ir.fundamentals[0]:.1f}" in capsys.readouterr().out
+    direct = dp.analysis.spectrum(PySCF("HF/3-21G"), ir.atoms)
+    assert ir.fundamentals == pytest.approx(direct.fundamentals, abs=5)
+    assert ir.intensities == pytest.approx(direct.intensities, rel=0.02)
+
+
 def test_a_fitted_surface_is_the_baseline_itself(tmp_path):
     low, atoms = dp.PIP(5).fit(labelled("H2O", spread=0.08)), WATER
     options = {"max_energy": 0.1, "budget": 10, "workers": 1}
@@ -152,14 +206,15 @@ def test_the_command_learns_from_a_name_and_resumes_from_a_file(tmp_path, capsys
     output = tmp_path / "h2.h5"
     options = {"low": "HF/STO-3G", "high": "HF/3-21G", "output": output, "workers": 1}
     command("H2", **options)
-    assert "HF/3-21G: 10 labels" in capsys.readouterr().out
+    labels = dp.load(output).validation_.labels
+    assert f"HF/3-21G: {labels} labels" in capsys.readouterr().out
     minimum = dp.analysis.minimize(model := dp.load(output))
     truth = dp.analysis.frequencies(PySCF("HF/3-21G"), minimum)
     assert dp.analysis.frequencies(model) == pytest.approx(truth, abs=3)
 
     ase.io.write(source := tmp_path / "h2.xyz", molecule("H2"))
     command(str(source), **options, overwrite=True)
-    assert len(LabelStore(tmp_path / "h2-labels/high/train.labels").points()) == 10
+    assert len(LabelStore(tmp_path / "h2-labels/high/train.labels").points()) == labels
 
 
 @pytest.mark.parametrize(

@@ -122,7 +122,7 @@ class Spectrum(Report):
 
 def _with_error(value: float | None, error: float | None, digits: int = 1) -> str:
     text = "–" if value is None else f"{value:.{digits}f}"
-    return text if error is None else f"{text} ± {error:.{digits}f}"
+    return text if error is None else f"{text} ± {max(error, 10**-digits):.{digits}f}"
 
 
 def _listed(marks: Marks) -> str:

@@ -36,8 +36,11 @@ def dipole_mismatch(high: Array, low: Array) -> str | None:
     """Say how dipoles (frames, 3) differ from a baseline's, if they are a multiple of those."""
     # Dipoles have no arbitrary zero, so the regression goes through the origin.
     slope = wrong_slope(np.append(low, -low), np.append(high, -high), tolerance=1.6)
-    # Two levels may well disagree on the size and the sign of a small dipole, as for CO.
+    # Two levels may well disagree on a dipole, as for CO. A unit also scales how it varies.
     if slope is None or np.linalg.norm(high - slope * low) > 0.3 * np.linalg.norm(high):
+        return None
+    sizes, scaled = np.linalg.norm([high, slope * low], axis=2)
+    if np.std(sizes - scaled) > 0.5 * np.std(sizes):
         return None
     ours = _nearest(abs(slope), {name: 1 / size for name, size in units.DIPOLES.items()}, 0.15)
     theirs = _nearest(abs(slope), units.DIPOLES, 0.15)
