@@ -31,6 +31,9 @@ nav:
       - groups.md
       - guard.md
       - analysis.md
+      - dipoles.md
+      - spectra.md
+      - tunnelling.md
       - simulation.md
       - labelling.md
       - active-learning.md

@@ -12,7 +12,7 @@ from deltapes.simulation.monte_carlo import diffusion_monte_carlo
 
 #: Walkers come from a short run of Monte Carlo, whose population is kept at every interval.
 WALKERS, STEPS, INTERVAL = 800, 500, 50
-#: This share of the walkers is so far up a wall that no label is spent on it.
+#: This share of the walkers is so far up a wall that no expensive label is spent on it.
 HOTTEST = 0.002
 #: A path matters to the ground state up to this action, ħ.
 HIGHEST_ACTION = 25.0
@@ -21,12 +21,20 @@ WIDTH = 0.06
 
 
 def sample_walkers(
-    model: Potential, atoms: Atoms, count: int, highest: float, bias: float, seed: int
+    model: Potential,
+    atoms: Atoms,
+    count: int,
+    highest: float,
+    bias: float,
+    seed: int,
+    *,
+    walls: bool = False,
 ) -> list[Atoms]:
     """Return walkers of the ground state, up to an energy (eV) above the minimum.
 
     A few rare walkers hold most of a fit's error. So the walkers are ranked by the model's
-    uncertainty, or else by energy, and taken at the ranks ``u ** bias`` for evenly spaced u.
+    uncertainty, or else by energy, and taken at the ranks ``u ** bias`` for evenly spaced u. The very
+    hottest are taken only with ``walls``.
     """
     state = diffusion_monte_carlo(
         model, atoms, walkers=WALKERS, steps=STEPS, snapshot_interval=INTERVAL, seed=seed
@@ -36,7 +44,9 @@ def sample_walkers(
     heights = term.energies(numbers, positions) - model.energy(minimum)
     variances = term.variances(numbers, positions)
     ranked = np.argsort(-(heights if variances is None else variances))
-    ranked = ranked[heights[ranked] <= min(highest, np.quantile(heights, 1 - HOTTEST))]
+    ranked = ranked[
+        heights[ranked] <= min(highest, np.quantile(heights, 1 - HOTTEST * (not walls)))
+    ]
     places = np.unique((((np.arange(count) + 0.5) / count) ** bias * len(ranked)).astype(int))
     info = state_of([minimum]).info
     return [Atoms(numbers, x, info=info) for x in positions[ranked[places[: len(ranked)]]]]

@@ -149,7 +149,8 @@ def _sample(
         frames = [x for x in frames if model.energy(x) - zero <= TOO_HIGH * reach]
         frames += [x for x in visited if model.energy(x) - zero <= reach]
     highest = max_energy or np.inf
-    return frames + _quietly(sample_walkers, model, atoms, FROM_WALKERS, highest, POOL_BIAS, seed)
+    walkers = partial(sample_walkers, walls=baseline is None)
+    return frames + _quietly(walkers, model, atoms, FROM_WALKERS, highest, POOL_BIAS, seed)
 
 
 def _quietly(sample: Callable[..., list[Atoms]], *arguments: Any, **options: Any) -> list[Atoms]:

@@ -134,6 +134,8 @@ def test_files_of_each_version_give_the_same_numbers(path):
     energies, forces = model.energy_and_forces(expected)
     np.testing.assert_allclose(energies, expected.energies, rtol=0, atol=1e-8)
     np.testing.assert_allclose(forces, expected.forces, rtol=0, atol=1e-7)
+    if expected.dipoles is not None:
+        np.testing.assert_allclose(model.dipole(expected), expected.dipoles, rtol=0, atol=1e-9)
     assert ("polynomial of" if path.stem == "sum" else "fitted to") in str(model)
 
 

@@ -34,7 +34,8 @@ def moment_draws(coordinates: Coordinates, levels: Levels) -> Array:
     """Return (levels, draws, 3): how the dipole's random errors change the transition dipoles."""
 
     def draws(q: Array) -> Array:
-        return coordinates.dipoles[-1].draws(coordinates.numbers, coordinates.positions(q))
+        x = coordinates.positions(q)
+        return np.hstack([part.draws(coordinates.numbers, x) for part in coordinates.dipoles])
 
     count, totals = len(coordinates.modes), levels.quanta.sum(axis=1)
     first, second = (differences(draws, count, order, 0.7) for order in (1, 2))

@@ -30,8 +30,10 @@ from deltapes.units import BOHR, DEBYE
 MORSE_RANGE = 3 * BOHR
 #: A fit has so many terms for each frame, within these bounds.
 TERMS_PER_FRAME, FEWEST_TERMS, MOST_TERMS = 6, 300, 1000
-#: Labels cannot be dipoles if a fit misses them by this share of their size, and by so many e·Å.
-HOPELESS, NEGLIGIBLE = 0.5, 0.01
+#: Labels cannot be dipoles if a fit misses them by this share of their size.
+HOPELESS = 0.5
+#: No miss below this (e·Å) counts against a label.
+NEGLIGIBLE = 0.02
 
 
 def fit_dipoles(task: Task, charge: int, baseline: tuple[Dipole, ...] = ()) -> tuple[Dipole, ...]:
@@ -94,7 +96,9 @@ def _fit(task: Task, labels: Array, *, audit: bool) -> Charges:
     prior = Variances(design.prior.base + 2 * math.log(noise.spread), design.prior.traits)
     bayes = Bayes(design.problem(variables, data.positions, labels), prior, noise)
     theta, _ = bayes.sample(LEARNING_ROWS).learn(None)
-    solution = with_learned_prior(bayes, theta, np.ones(len(data), dtype=bool), audit=audit)
+    solution = with_learned_prior(
+        bayes, theta, np.ones(len(data), dtype=bool), audit=audit, negligible=NEGLIGIBLE
+    )
 
     # What lies across a flat frame has no row, and is missed in full.
     across = np.sum(labels**2) - sum(each.labels @ each.labels for each in bayes.problem.blocks())

@@ -57,7 +57,7 @@ class Verdict(NamedTuple):
     value: float
 
 
-def check_frames(bayes: Bayes, verdict: Verdict) -> None:
+def check_frames(bayes: Bayes, verdict: Verdict, negligible: float = NEGLIGIBLE) -> None:
     """Raise ``Outliers`` if some frames are far likelier to be wrong than the fit is to miss them.
 
     The errors of clean labels have long tails, so an outlier must also pass the limit that
@@ -71,14 +71,14 @@ def check_frames(bayes: Bayes, verdict: Verdict) -> None:
     suspects = _largest(scores, count // 8) & (scores > limit / np.sqrt(1 + 6 * limit**2 / count))
     if bayes.problem.size < FEW_ROWS:
         suspects |= _largest(errors, 2 + count // 40) | _largest(scores, 2)
-    suspects, lenient = suspects & (errors > NEGLIGIBLE), True
+    suspects, lenient = suspects & (errors > negligible), True
     while suspects.any():
         second = _without(bayes, verdict.theta, suspects)
         scores, errors = _scores(bayes, second)
         # Where the terms fall short, the misses grow gradually. Bad labels stand apart.
         ranked = np.sort(scores)
         apart = ranked[1:][(ranked[1:] > GAP * ranked[:-1]) & (ranked[1:] > limit)]
-        guilty = suspects & (errors > NEGLIGIBLE) & (scores >= apart.min(initial=np.inf))
+        guilty = suspects & (errors > negligible) & (scores >= apart.min(initial=np.inf))
         if (guilty == suspects).all():
             if second.value - verdict.value > guilty.sum() * np.log(ODDS * count):
                 _report(guilty, second.misses.errors[bayes.problem.starts[guilty]])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from deltapes.arrays import Array, Mask
-from deltapes.fitting.linear.audit import Verdict, check_frames
+from deltapes.fitting.linear.audit import NEGLIGIBLE, Verdict, check_frames
 from deltapes.fitting.linear.evidence import Bayes
 from deltapes.fitting.linear.held_out import left_out, uncertainty
 from deltapes.fitting.linear.posterior import AmongTerms, Posterior
@@ -33,8 +33,13 @@ class Solution(NamedTuple):
     error: float = 0.0
 
 
-def with_learned_prior(bayes: Bayes, theta: Array, trusted: Mask, *, audit: bool) -> Solution:
-    """Refine θ and fit all frames. The uncertainty is calibrated on the ``trusted`` ones."""
+def with_learned_prior(
+    bayes: Bayes, theta: Array, trusted: Mask, *, audit: bool, negligible: float = NEGLIGIBLE
+) -> Solution:
+    """Refine θ and fit all frames. The uncertainty is calibrated on the ``trusted`` ones.
+
+    An ``audit`` takes no miss below ``negligible`` for a contradiction.
+    """
     fit, theta = bayes.fit(theta)
     misses, frames = left_out(fit)
     ridges = 1 / np.maximum(fit.variances * fit.squares, 1e-300)
@@ -47,7 +52,7 @@ def with_learned_prior(bayes: Bayes, theta: Array, trusted: Mask, *, audit: bool
     verdict = Verdict(theta, misses, fit.evidence - float(theta @ theta) / 2)
     del fit
     if audit:
-        check_frames(bayes, verdict)
+        check_frames(bayes, verdict, negligible)
     return solution
 
 
