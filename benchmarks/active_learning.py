@@ -1,7 +1,5 @@
 """Active learning. ``python benchmarks/active_learning.py --help`` lists the benchmarks."""
 
-import os
-import time
 import warnings
 from itertools import pairwise
 from pathlib import Path
@@ -11,33 +9,13 @@ import numpy as np
 from ase.build import molecule
 
 import deltapes as dp
-from deltapes.cli.learn import learn
 from deltapes.report import table
 from deltapes.units import WAVENUMBER
 from deltapes.workflows import choose
-from deltapes.workflows.stored import Stored
 
 app = cyclopts.App()
-LOW, HIGH = "B3LYP/cc-pVTZ", "CCSD(T)/cc-pVTZ"
 #: Both ways start from the same random frames, and refit at these numbers of labels.
 SIZES = [*range(20, 200, 20), *range(200, 400, 25), *range(400, 801, 50)]
-
-
-@app.command
-def water(folder: Path, /) -> None:
-    """Run ``deltapes learn`` with its defaults, and compare with a direct CCSD(T) Hessian."""
-    folder.mkdir(parents=True, exist_ok=True)
-    start, before = time.perf_counter(), sum(os.times()[:4])
-    learn("H2O", low=LOW, high=HIGH, output=folder / "water.h5", overwrite=True)
-    cpu, wall = sum(os.times()[:4]) - before, time.perf_counter() - start
-    print(f"\n{cpu:.0f} s of CPU in {wall:.0f} s; labels that the folder held cost nothing\n")
-
-    model, direct = dp.load(folder / "water.h5"), Stored(HIGH, folder / "direct.labels")
-    minimum = dp.analysis.minimize(direct, dp.analysis.minimize(model), fmax=1e-3)
-    truth, ours = dp.analysis.frequencies(direct, minimum), dp.analysis.frequencies(model)
-    columns = dp.analysis.frequencies(model.baseline_), ours, truth, ours - truth
-    rows = ([f"{value:.1f}" for value in row] for row in zip(*columns, strict=True))
-    print(table(["baseline", "Δ-model", "direct", "difference"], rows))
 
 
 @app.command

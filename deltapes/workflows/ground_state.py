@@ -13,7 +13,7 @@ from deltapes.simulation.monte_carlo import diffusion_monte_carlo
 #: Walkers come from a short run of Monte Carlo, whose population is kept at every interval.
 WALKERS, STEPS, INTERVAL = 800, 500, 50
 #: This share of the walkers is so far up a wall that no expensive label is spent on it.
-HOTTEST = 0.002
+HOTTEST = 0.0005
 #: A path matters to the ground state up to this action, ħ.
 HIGHEST_ACTION = 25.0
 #: Frames of a path are displaced by this much, Å √u.

@@ -37,7 +37,7 @@ TEST_WALKERS = 30
 #: The file that keeps them, in the folder of each level.
 WALKERS = "walkers.traj"
 #: How strongly the test's walkers, and those to choose from, lean to the uncertain ones.
-TEST_BIAS, POOL_BIAS = 1.5, 2.0
+TEST_BIAS, POOL_BIAS = 1.75, 2.0
 #: The surface that gives the low level its walkers is learned to this RMSE, eV.
 FIRST_TARGET = 10 * WAVENUMBER
 

@@ -141,7 +141,7 @@ def test_the_reported_error_holds_on_fresh_walkers(tmp_path):
     state = dp.simulation.diffusion_monte_carlo(high, walkers=2000, steps=500, seed=5)
     with warnings.catch_warnings(action="ignore", category=dp.ExtrapolationWarning):
         misses = learning.model.energy(state.walkers()) - high.energy(state.walkers())
-    misses = misses[np.argsort(high.energy(state.walkers()))[:-4]]  # All but the hottest 0.2%.
+    misses = misses[np.argsort(high.energy(state.walkers()))[:-1]]  # All but the hottest 0.05%.
     assert np.sqrt(np.mean(misses**2)) < 2 * learning.model.validation_.rmse
 
 
