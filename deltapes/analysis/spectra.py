@@ -93,17 +93,16 @@ def spectrum(
     assignment, perturbed = Assignment(levels, coordinates.sets, coordinates.names), None
     shown, name = assignment.quanta.sum(axis=1) <= 2, "VPT2"
     if method == "vci":
-        wavenumbers = levels.energies - levels.energies[0]
-        perturbed = [wavenumbers[assignment.holders(mode)] for mode in range(len(omega))]
+        perturbed = [levels.wavenumbers[assignment.holders(mode)] for mode in range(len(omega))]
         estimates = np.clip([each.max() for each in perturbed], 0.8 * omega, 1.2 * omega)
         reach = max(up_to or (len(omega) <= FEW_MODES) * 2 * estimates.max(), estimates.max())
         count = min(_count(estimates, reach), state_count(costs.tolist(), quanta))
         require_room_for_vci(costs, quanta, coupling, count)
         levels = vci(coordinates, States(costs, quanta), coupling, count, dipoles)
         assignment = Assignment(levels, coordinates.sets, coordinates.names)
-        shown = levels.energies - levels.energies[0] <= 1.01 * reach
+        shown = levels.wavenumbers <= 1.01 * reach
         name = f"VCI with up to {quanta} quanta and {coupling}-mode coupling"
-    shown &= levels.energies - levels.energies[0] <= (up_to or np.inf)
+    shown &= levels.wavenumbers <= (up_to or np.inf)
     shown[assignment.fundamentals], shown[0] = True, False
     marks = trust.marks(coordinates, levels, assignment, torsions, scan, perturbed)
     bands, zero_point_error = _bands(coordinates, cubic, levels, assignment, marks)
@@ -146,7 +145,7 @@ def _bands(
     marks: list[trust.Marks],
 ) -> tuple[list[Band], float | None]:
     """Return a band for each level, and the error (eV) of the zero-point energy."""
-    wavenumbers = levels.energies - levels.energies[0]
+    wavenumbers = levels.wavenumbers
     draws = posterior.energy_draws(coordinates, cubic, levels)
     errors = np.linalg.norm(draws - draws[0], axis=1) if draws.size else None
     strengths = spreads = None

@@ -33,8 +33,8 @@ def sample_walkers(
     """Return walkers of the ground state, up to an energy (eV) above the minimum.
 
     A few rare walkers hold most of a fit's error. So the walkers are ranked by the model's
-    uncertainty, or else by energy, and taken at the ranks ``u ** bias`` for evenly spaced u. The very
-    hottest are taken only with ``walls``.
+    uncertainty, or else by energy, and taken at the ranks ``u ** bias`` for evenly spaced u.
+    The very hottest are taken only with ``walls``.
     """
     state = diffusion_monte_carlo(
         model, atoms, walkers=WALKERS, steps=STEPS, snapshot_interval=INTERVAL, seed=seed
@@ -58,7 +58,7 @@ def sample_path(model: Potential, atoms: Atoms, count: int, seed: int) -> list[A
     chains = Wells(model, minimum).chains()
     if not chains or (chain := chains[0]).action > HIGHEST_ACTION:
         return []
-    rng, lengths = np.random.default_rng(seed), np.linalg.norm(chain.links, axis=(1, 2))
+    rng, lengths = np.random.default_rng(seed), np.diff(chain.lengths)
     beads = chain.beads[rng.choice(len(lengths), count, p=lengths / lengths.sum())]
     widths = WIDTH * rng.random((count, 1, 1)) / np.sqrt(minimum.get_masses())[:, None]
     return [

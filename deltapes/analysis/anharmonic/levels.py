@@ -22,3 +22,8 @@ class Levels:
     vectors: Array
     moments: Array | None
     shifts: dict[str, Array]
+
+    @property
+    def wavenumbers(self) -> Array:
+        """The energies above the ground state."""
+        return self.energies - self.energies[0]

@@ -46,7 +46,7 @@ def marks(
     For VCI's levels, ``perturbed`` has the wavenumbers among which VPT2 shares each fundamental.
     """
     found: list[Marks] = [{} for _ in levels.energies]
-    own = levels.energies[assignment.fundamentals] - levels.energies[0]
+    own = levels.wavenumbers[assignment.fundamentals]
     # The ground state's shift is that of the zero-point energy, and the others' that of a band.
     shifts = {cause: abs(np.append(s[0], s[1:] - s[0])) for cause, s in levels.shifts.items()}
     for cause, sizes in shifts.items():

@@ -96,6 +96,11 @@ class Chain:
         return np.diff(self.beads, axis=0) * self.well.scales
 
     @property
+    def lengths(self) -> Array:
+        """How far along the path each bead lies."""
+        return np.append(0, np.linalg.norm(self.links, axis=(1, 2)).cumsum())
+
+    @property
     def action(self) -> float:
         """S, in units of ħ."""
         return float(self.step * self.heights.sum() + np.square(self.links).sum() / (2 * self.step))

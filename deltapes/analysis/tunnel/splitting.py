@@ -60,10 +60,7 @@ def tunnelling(
     pattern = np.linalg.eigvalsh(-paths) + paths[0].sum()
     pattern /= (gap := pattern[pattern > 1e-6][0])
     splitting = instanton = coupling * gap
-    marks = {
-        "guard": instanton * guard_action(chain),
-        "beads": instanton * doubt,
-    }
+    marks = {"guard": instanton * guard_action(chain), "beads": instanton * doubt}
     marks |= {"low barrier": instanton / chain.action} if chain.action < LOW_ACTION else {}
     exact = (
         None
@@ -78,8 +75,7 @@ def tunnelling(
         warn(f"the splitting is doubtful ({', '.join(doubts)}). Print the result for the causes.")
 
     draws = wells.first.term.draws(minimum.numbers, np.array([images[0], saddle.positions]))
-    lengths = np.append(0, np.linalg.norm(chain.links, axis=(1, 2)).cumsum())
-    kept = np.unique(np.searchsorted(lengths, np.linspace(0, lengths[-1], PATH_FRAMES)))
+    kept = np.unique(np.searchsorted(chain.lengths, np.linspace(0, chain.lengths[-1], PATH_FRAMES)))
     return Tunnelling(
         splitting=float(splitting),
         error=float(splitting * np.linalg.norm(action_draws(chain))) if draws.size else None,

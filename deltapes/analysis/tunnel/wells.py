@@ -71,7 +71,7 @@ class Wells:
 
     def network(self, chain: Chain) -> tuple[Array, Array]:
         """Return the wells that a chain's images join to the first, and how many join each pair."""
-        lengths = np.append(0, np.linalg.norm(chain.links, axis=(1, 2)).cumsum())
+        lengths = chain.lengths
         columns = chain.beads.reshape(len(lengths), -1).T
         middle = np.reshape(
             [np.interp(lengths[-1] / 2, lengths, each) for each in columns], (-1, 3)
