@@ -33,7 +33,9 @@ class Wells:
     """
 
     def __init__(self, potential: Potential, minimum: Atoms) -> None:
-        masses, order = minimum.get_masses(), Evaluator(potential._surface, minimum).batch.order()
+        evaluator, masses = Evaluator(potential._surface, minimum), minimum.get_masses()
+        order = evaluator.batch.order()
+        self._limits = evaluator.limits and evaluator.limits.restored(order)
         centred = minimum.positions - minimum.get_center_of_mass()
         self.first = Well(for_search(potential, minimum).term, minimum.numbers, masses, centred)
         molecule = potential.molecule or Molecule.from_atoms(minimum)
@@ -59,9 +61,9 @@ class Wells:
                 f"{name} has no second well{why}: each exchange of like atoms that the model "
                 "knows, and each mirror image, is only a rotation of the minimum"
             )
-        known = [chain for chain in self.chains() if guard_action(chain) < UNKNOWN]
+        known = [chain for chain in self.chains() if self._is_known(chain)]
         if not (joining := [chain for chain in known if self._joins(chain)]):
-            reason = "leaves the training data, so that the guard acts"
+            reason = "leaves the training data"
             reason = "passes through a deeper well or a hole" if known else reason
             raise DataError(
                 f"{name} has no second well that this surface reaches: each path to an equivalent "
@@ -84,6 +86,10 @@ class Wells:
         counts += counts.T
         reached = np.linalg.matrix_power((counts + np.eye(len(counts))) > 0, len(counts))[0]
         return self.images[reached], counts[np.ix_(reached, reached)]
+
+    def _is_known(self, chain: Chain) -> bool:
+        inside = self._limits is None or self._limits.first_outside(chain.beads) < 0
+        return inside and guard_action(chain) < UNKNOWN
 
     def _joins(self, chain: Chain) -> bool:
         """Return whether a chain stays above the wells, and still ends in two different ones."""
