@@ -4,6 +4,7 @@ from .core.term import Term
 from .data import Dataset, datasets, read, read_geometries
 from .delta import DeltaModel
 from .errors import DataError, ExtrapolationWarning
+from .fitting.clusters.estimator import ManyBody
 from .fitting.fitter import Fitter
 from .fitting.force_field.estimator import ForceField
 from .fitting.groups.estimator import GroupPIP
@@ -27,6 +28,7 @@ __all__ = [
     "Fitter",
     "ForceField",
     "GroupPIP",
+    "ManyBody",
     "Molecule",
     "NeuralNet",
     "Potential",

@@ -14,6 +14,8 @@ from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError
 from deltapes.fitting import low_level
 from deltapes.fitting.checks import check_labels, check_levels
+from deltapes.fitting.clusters.estimator import ManyBody
+from deltapes.fitting.clusters.monomers import for_clusters
 from deltapes.fitting.dipoles.fit import fit_dipoles
 from deltapes.fitting.fitter import Fitter
 from deltapes.fitting.model import Model, with_surface
@@ -38,12 +40,13 @@ class DeltaModel(Model):
     Attributes
     ----------
     baseline_, correction_ : the two parts, whose sum is the model wherever no guard acts on it
+    cluster_ : with a ``ManyBody`` correction, as in that
     """
 
     def __init__(
         self,
         baseline: Potential | BaseCalculator,
-        correction: Fitter,
+        correction: Fitter | ManyBody,
         *,
         guard: bool = True,
         check_labels: bool = True,
@@ -60,7 +63,10 @@ class DeltaModel(Model):
 
         ``low`` holds the low level's own labels at the geometries of ``high``, in any orientation
         and atom order. With it, the correction does not have to learn the baseline's fitting error.
+        For a ``ManyBody`` correction, ``high`` is the list that its own ``fit`` takes.
         """
+        if isinstance(self.correction, ManyBody):
+            return self._fit_clusters(high, low, sample_weight)
         if not isinstance(self.correction, Fitter):
             raise DataError(
                 f"the correction must be a fitter such as PIP(2), not {self.correction!r}"
@@ -103,6 +109,17 @@ class DeltaModel(Model):
         self.correction_ = correction
         dipoles = fit_dipoles(task, state.charge or 0, base.dipoles)
         return self._finish(Surface(term, molecule, limits, state, dipoles), [task])
+
+    def _fit_clusters(self, high: Any, low: Any, sample_weight: Any) -> Self:
+        """Correct a baseline order by order, so that the sum too applies to any cluster."""
+        if low is not None or sample_weight is not None:
+            raise DataError("a ManyBody correction takes neither low= nor sample_weight=")
+        correction, given = clone(self.correction), as_potential(self.baseline)
+        tasks = correction._fit(high, base := for_clusters(given._surface))
+        term = Corrected(base, correction.surface_.term, independent=False)
+        self.baseline_, self.correction_ = with_surface(given, Surface(base)), correction
+        self.outliers_, self.cluster_ = correction.outliers_, correction.cluster_
+        return self._finish(Surface(term if self.guard else term.unguarded()), tasks, errors=False)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the settings, but none of the baseline's: no fit here would apply them."""

@@ -21,6 +21,8 @@ MOST_PERMUTATIONS = 2000
 def resolve(model: Any, atoms: Atoms | None) -> tuple[Potential, Atoms]:
     """Return the model as a potential, and a copy of the atoms or its own rough geometry."""
     potential = as_potential(model)
+    if atoms is None and hasattr(potential, "cluster_"):
+        return potential, Atoms(*potential.cluster_)
     if atoms is None:
         if (molecule := potential.molecule) is None:
             raise DataError(f"{potential!r} applies to any molecule: pass the atoms too")

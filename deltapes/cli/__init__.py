@@ -29,7 +29,13 @@ COMMANDS = [
     "export",
 ]
 #: The extra that installs each optional package.
-EXTRAS = {"dask": "dask", "distributed": "dask", "pyscf": "pyscf", "sella": "sella"}
+EXTRAS = {
+    "dask": "dask",
+    "distributed": "dask",
+    "pyscf": "pyscf",
+    "sella": "sella",
+    "tblite": "xtb",
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

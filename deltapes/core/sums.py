@@ -42,7 +42,7 @@ class Additive(Term):
 
     def export(self, code: Code, numbers: Indices, positions: Any, result: Result) -> None:
         for child in self.children:
-            _export_in_order(child, np.arange(len(numbers)), code, numbers, positions, result)
+            export_on(child, np.arange(len(numbers)), code, numbers, positions, result)
 
     def __repr__(self) -> str:
         return " + ".join(map(repr, self.children))
@@ -104,7 +104,7 @@ class Reordered(Term):
         return replace(self, term=self.term.extended(*self._moved(numbers, positions)))
 
     def export(self, code: Code, numbers: Indices, positions: Any, result: Result) -> None:
-        _export_in_order(self.term, self.order, code, numbers, positions, result)
+        export_on(self.term, self.order, code, numbers, positions, result)
 
     def _moved(self, numbers: Indices, positions: Array) -> tuple[Indices, Array]:
         return numbers[self.order], positions.take(self.order, axis=1)
@@ -127,11 +127,12 @@ def _move_all(parts: Array, totals: Array) -> None:
         totals[place], parts[place] = totals[place] + parts[place], 0.0
 
 
-def _export_in_order(
+def export_on(
     term: Term, order: Indices, code: Code, numbers: Indices, positions: Any, total: Result
 ) -> None:
-    moved = code.zeros(positions.shape)
-    own = Result(code.zeros(1), code.zeros(positions.shape), total.activity)
+    """Write code that adds a term of some atoms, taken in this order, to a total."""
+    moved = code.zeros((1, len(order), 3))
+    own = Result(code.zeros(1), code.zeros(moved.shape), total.activity)
     code.call(_add_rows, np.arange(len(order)), moved[0], order, positions[0])
     term.export(code, numbers[order], moved, own)
     code.call(_add_rows, order, total.forces[0], np.arange(len(order)), own.forces[0])

@@ -120,11 +120,11 @@ class Model(BuiltIn, BaseEstimator):
         """Return minus the RMSE of the energies in eV, so that higher is better."""
         return -float(np.sqrt(np.mean((self.energy(data) - data.energies) ** 2)))
 
-    def _finish(self, surface: Surface, tasks: Sequence[Task]) -> Self:
+    def _finish(self, surface: Surface, tasks: Sequence[Task], *, errors: bool = True) -> Self:
         """Take on a surface, and record the data that it was fitted to."""
         datasets = [task.target[task.given > 0] for task in tasks]
         levels = {data.level for data in datasets}
-        self.training_errors_ = training_errors(surface, tasks[0])
+        self.training_errors_ = training_errors(surface, tasks[0]) if errors else None
         self.provenance_ = Provenance(
             ", ".join(dict.fromkeys(data.source for data in datasets)),
             levels.pop() if len(levels) == 1 else None,

@@ -1,6 +1,7 @@
 """Which guard a fit gets, and how it is built from the frames that the fit covers."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,8 @@ from deltapes.guard.minima import minima
 from deltapes.guard.reactive import reactive_reference
 from deltapes.guard.reference import Reference
 from deltapes.molecule.bonds import is_connected
-from deltapes.molecule.geometry import distances
+from deltapes.molecule.clusters import Cluster
+from deltapes.molecule.geometry import atom_pairs, distances
 from deltapes.molecule.molecule import Molecule
 from deltapes.molecule.rotors import find_rotors
 from deltapes.terms.coulomb import pair_strengths
@@ -24,6 +26,10 @@ from deltapes.units import WAVENUMBER
 
 #: A floor starts this far below the minimum, and ends so much lower still.
 FLOOR, FLOOR_TAIL = -10 * WAVENUMBER, 30 * WAVENUMBER
+#: The room about a triple's or a quadruple's range. It is small, since a cluster has many.
+BODY_MARGIN = 200 * WAVENUMBER
+#: A pair's core starts at this share of the shortest distances in its data.
+CORE = 0.9
 
 
 def guard(term: Term, molecule: Molecule, positions: Array, *, is_correction: bool) -> Term:
@@ -50,6 +56,19 @@ def guard_sum(
         return _bounded(term.unguarded(), molecule, positions), term.baseline.unguarded()
     term = replace(term, baseline=term.baseline.extended(molecule.numbers, positions))
     return _floored(term, molecule, positions, limits), term.baseline
+
+
+def guard_body(body: Any, cluster: Cluster, molecule: Molecule, positions: Array) -> Term:
+    """Return an n-body term that is clamped to its range on the data. A pair also gets a core."""
+    values = body.inner.energies(molecule.numbers, positions)[body.switch(positions)[0] > 0.5]
+    room = MARGIN if len(cluster.members) == 2 else BODY_MARGIN
+    body = replace(body, window=(values.min(initial=0) - room, values.max(initial=0) + room, room))
+    if len(cluster.members) > 2:
+        return body
+    classes, shortest = molecule.pair_classes, distances(positions).min(axis=0)
+    reaches = [CORE * shortest[classes == each].min() for each in classes]
+    cores = np.column_stack([pair_strengths(molecule.numbers), reaches])[cluster.between]
+    return replace(body, pairs=atom_pairs(len(molecule.numbers))[cluster.between], cores=cores)
 
 
 def lowest_energy(term: Term) -> float | None:

@@ -19,6 +19,7 @@ from deltapes.core.calculator import PotentialCalculator
 from deltapes.core.potential import Potential
 from deltapes.delta import DeltaModel
 from deltapes.errors import DataError
+from deltapes.fitting.clusters.estimator import ManyBody
 from deltapes.fitting.force_field.estimator import ForceField
 from deltapes.fitting.groups.estimator import GroupPIP
 from deltapes.fitting.neural.estimator import NeuralNet
@@ -28,7 +29,7 @@ from deltapes.storage.upgrades import from_version_1
 from deltapes.terms.calculator import as_potential
 
 #: Importing these registers every stored type. A user's subclass can be opened as its base.
-MODELS = DeltaModel, ForceField, GroupPIP, NeuralNet, PIP
+MODELS = DeltaModel, ForceField, GroupPIP, ManyBody, NeuralNet, PIP
 
 
 class Writer:

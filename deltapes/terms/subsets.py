@@ -1,4 +1,4 @@
-"""A sum of polynomials over subsets of the atoms, such as bonded groups or pairs of monomers."""
+"""Sums over subsets of the atoms, such as bonded groups or pairs of monomers."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,10 +9,15 @@ import numpy as np
 from deltapes.arrays import Array, Indices
 from deltapes.backends.jit import kernel
 from deltapes.backends.simd import LANES, aligned_zeros
+from deltapes.backends.source.tracing import Code
 from deltapes.basis.kernels import energy_block, force_block
 from deltapes.basis.program import Form, Program
+from deltapes.core.sums import export_on
 from deltapes.core.term import NO_FORCES, Result, Term
 from deltapes.terms.polynomial import Polynomial
+
+#: So many subsets pass through a term at once, and stay in the cache.
+BATCH = 1024
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -107,3 +112,78 @@ def _add(
                         shares[frame, atom] += part * (sums[0, lane] + form.offset)
                         for c in range(3 if len(forces) else 0):
                             forces[frame, atom, c] += weight * pulls[3 * place + c, lane]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Summed(Term):
+    """``V = Σ term(x[subset])``, for any term and ``members`` (subsets, size).
+
+    The subsets of all frames pass through the term as one batch, so few subsets still fill the lanes.
+    """
+
+    term: Term
+    members: Indices
+
+    def fill(self, numbers: Indices, positions: Array, result: Result) -> None:
+        forces = NO_FORCES if result.forces is None else result.forces
+        for first in range(0, len(self.members), BATCH):
+            members = self.members[first : first + BATCH]
+            for start in range(0, len(positions), step := BATCH // len(members)):
+                part = slice(start, start + step)
+                x = _gathered(positions[part], members)
+                pulls = None if result.forces is None else np.zeros(x.shape)
+                own = Result(np.zeros(len(x)), pulls, np.zeros(len(x), np.int8))
+                self.term.fill(numbers[members[0]], x, own)
+                totals = result.energies[part], forces[part], result.activity[part]
+                _scatter(
+                    members,
+                    own.energies,
+                    NO_FORCES if pulls is None else pulls,
+                    own.activity,
+                    *totals,
+                )
+
+    def variances(self, numbers: Indices, positions: Array) -> Array | None:
+        own = self.term.variances(numbers[self.members[0]], _gathered(positions, self.members))
+        return None if own is None else own.reshape(len(positions), -1).sum(axis=1)
+
+    def draws(self, numbers: Indices, positions: Array) -> Array:
+        own = self.term.draws(numbers[self.members[0]], _gathered(positions, self.members))
+        return own.reshape(len(positions), len(self.members), own.shape[1]).sum(axis=1)
+
+    def export(self, code: Code, numbers: Indices, positions: Any, result: Result) -> None:
+        for atoms in self.members:
+            export_on(self.term, atoms, code, numbers, positions, result)
+
+
+@kernel
+def _gathered(x: Array, members: Indices) -> Array:
+    out = np.empty((len(x) * len(members), members.shape[1], 3))
+    for frame in range(len(x)):
+        for subset in range(len(members)):
+            for place in range(members.shape[1]):
+                for c in range(3):
+                    out[frame * len(members) + subset, place, c] = x[
+                        frame, members[subset, place], c
+                    ]
+    return out
+
+
+@kernel
+def _scatter(
+    members: Indices,
+    energies: Array,
+    forces: Array,
+    activity: Indices,
+    total_energies: Array,
+    total_forces: Array,
+    total_activity: Indices,
+) -> None:
+    for frame in range(len(total_energies)):
+        for subset in range(len(members)):
+            row = frame * len(members) + subset
+            total_energies[frame] += energies[row]
+            total_activity[frame] = max(total_activity[frame], activity[row])
+            for place in range(members.shape[1] if len(forces) else 0):
+                for c in range(3):
+                    total_forces[frame, members[subset, place], c] += forces[row, place, c]

@@ -1,5 +1,7 @@
 from .active import Learning, learn_actively
 from .choosing import choose
+from .clusters.labelling import label_clusters
+from .clusters.sampling import sample_clusters
 from .labelling import label
 from .pyscf import PySCF
 from .recipe import learn
@@ -12,8 +14,10 @@ __all__ = [
     "PySCF",
     "choose",
     "label",
+    "label_clusters",
     "learn",
     "learn_actively",
+    "sample_clusters",
     "sample_dynamics",
     "sample_modes",
 ]

@@ -27,6 +27,8 @@ from deltapes.workflows.store import LabelStore, Outcome, Settings
 from deltapes.workflows.workers import Results, on_cluster, on_cores
 
 _OPAQUE = "<an object>"
+#: The levels that tblite computes.
+XTB = {name.lower(): name for name in ("GFN1-xTB", "GFN2-xTB")}
 
 
 def label(
@@ -49,7 +51,7 @@ def label(
     Parameters
     ----------
     frames : ``Atoms``, a list of them or a ``Dataset``, all of one molecule
-    calculator : an ASE calculator, a potential, or a level for PySCF such as "B3LYP/def2-SVP"
+    calculator : an ASE calculator, a potential, "GFN2-xTB", or a level such as "B3LYP/def2-SVP"
     path : the ``LabelStore`` that keeps each point as it finishes
         A geometry that it holds is not computed again, and other settings are refused.
     forces : False to leave them out. Dipoles come with them, if the calculator has any
@@ -104,6 +106,10 @@ def as_images(frames: Any) -> list[Atoms]:
 
 
 def as_calculator(calculator: Any, forces: bool) -> Any:
+    if isinstance(calculator, str) and (name := XTB.get(calculator.lower())):
+        from tblite.ase import TBLite
+
+        return TBLite(method=name, verbosity=0, accuracy=0.01)
     if isinstance(calculator, str):
         return PySCF(calculator)
     if isinstance(calculator, Potential):

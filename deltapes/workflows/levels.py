@@ -5,8 +5,10 @@ from functools import cache
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
+import numpy as np
 from ase import Atoms
 
+from deltapes.arrays import Mask
 from deltapes.errors import DataError
 from deltapes.workflows.basis_sets import Basis, basis_named, basis_options, squeezed
 from deltapes.workflows.dispersion import d2_parameters
@@ -30,14 +32,20 @@ class Level(NamedTuple):
             raise DataError("the atoms are periodic; for a lone molecule, set atoms.pbc = False")
         if self.method.d2:
             d2_parameters(atoms)
+        names = np.char.add(np.where(ghosts_of(atoms), "ghost-", ""), list(atoms.symbols)).tolist()
         molecule = gto.M(
-            atom=list(zip(atoms.symbols, atoms.positions, strict=True)),
+            atom=list(zip(names, atoms.positions, strict=True)),
             charge=charge,
             spin=multiplicity - 1,
             verbose=0,
             **basis_options(self.basis, set(atoms.symbols)),
         )
         return _field(molecule, self.method)
+
+
+def ghosts_of(atoms: Atoms) -> Mask:
+    """Return which atoms lend their basis functions alone: those that ``info["ghosts"]`` marks."""
+    return np.broadcast_to(atoms.info.get("ghosts", False), len(atoms))
 
 
 def level_named(name: str) -> Level:

@@ -13,7 +13,7 @@ from deltapes.settings import require
 from deltapes.terms.calculator import in_state
 from deltapes.units import BOHR, HARTREE
 from deltapes.workflows.correlation import Solution, correlated, mean_field
-from deltapes.workflows.levels import Level, level_named
+from deltapes.workflows.levels import Level, ghosts_of, level_named
 from deltapes.workflows.methods import CORRELATED
 from deltapes.workflows.scf import is_stable, lowest_solution, refined
 from deltapes.workflows.workers import worker_memory
@@ -80,7 +80,10 @@ class PySCF(Calculator):
 
     def check_state(self, atoms: Atoms, tol: float = 1e-15) -> list[str]:
         changes = super().check_state(atoms, tol)
-        same = changes or self._state(atoms) == self._state(self.atoms)
+        same = changes or (
+            self._state(atoms) == self._state(self.atoms)
+            and np.array_equal(ghosts_of(atoms), ghosts_of(self.atoms))
+        )
         return changes if same else ["initial_charges"]
 
     def calculate(
@@ -119,8 +122,9 @@ class PySCF(Calculator):
         return level
 
     def _state(self, atoms: Atoms) -> tuple[int, int]:
-        info = in_state(atoms, state_of([atoms]), self).info
-        check_state(atoms, info["charge"], info["multiplicity"])
+        real = atoms[~ghosts_of(atoms)]
+        info = in_state(real, state_of([real]), self).info
+        check_state(real, info["charge"], info["multiplicity"])
         return info["charge"], info["multiplicity"]
 
     def _field(self, atoms: Atoms) -> Any:
@@ -158,5 +162,6 @@ class PySCF(Calculator):
             return correlated(field, method.name, self.parameters["frozen_core"], self.max_cycles)
         if method.d2 is None:
             return mean_field(field)
-        energy, forces = method.d2.compute(atoms)
+        real, forces = ~ghosts_of(atoms), np.zeros((len(atoms), 3))
+        energy, forces[real] = method.d2.compute(atoms[real])
         return mean_field(field, energy / HARTREE, -forces * BOHR / HARTREE)

@@ -61,17 +61,13 @@ def sample_modes(
     require_room_for_atoms(count, len(centre), "lower the count")
     rotors = find_rotors(Molecule.from_atoms(centre))
     angular = np.maximum(abs(modes.frequencies), SOFTEST) * WAVENUMBER / HBAR
-    bends, twists = _without_twists(centre, modes.modes, rotors)
-    info = state_of([centre]).info
+    streams, info = random.spawn(count), state_of([centre]).info
+    directions = np.array([rng.normal(size=len(angular)) for rng in streams])
+    sizes = np.sqrt([2 * rng.uniform(0, max_energy) for rng in streams])
+    amplitudes = directions * (sizes / np.linalg.norm(directions, axis=1))[:, None] / angular
 
     frames = []
-    for rng in random.spawn(count):
-        direction = rng.normal(size=len(angular))
-        direction /= np.linalg.norm(direction)
-        amplitudes = np.sqrt(2 * rng.uniform(0, max_energy)) * direction / angular
-        positions = centre.positions + np.tensordot(amplitudes, bends, 1)
-        for rotor, degrees in zip(rotors, amplitudes @ twists, strict=True):
-            positions = rotor.turn(positions, degrees)
+    for positions, rng in zip(displaced(modes, amplitudes), streams, strict=True):
         if rng.random() < torsions:
             positions = _turned(centre.numbers, positions, rotors, rng)
         frames.append(Atoms(centre.numbers, positions, info=info))
@@ -132,6 +128,16 @@ def sample_dynamics(
         for step in range(-each, 0)
         for trajectory in intact
     ][:count]
+
+
+def displaced(modes: NormalModes, amplitudes: Array) -> Array:
+    """Return the geometries at amplitudes (frames, modes), with torsions as turns of their groups."""
+    rotors = find_rotors(Molecule.from_atoms(modes.atoms))
+    bends, twists = _without_twists(modes.atoms, modes.modes, rotors)
+    positions = modes.atoms.positions + np.tensordot(amplitudes, bends, 1)
+    for rotor, degrees in zip(rotors, (amplitudes @ twists).T, strict=True):
+        positions = rotor.turn(positions, degrees)
+    return positions
 
 
 def _without_twists(atoms: Atoms, modes: Array, rotors: Sequence[Rotor]) -> tuple[Array, Array]:

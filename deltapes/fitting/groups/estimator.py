@@ -91,11 +91,11 @@ class GroupPIP(Fitter):
         self.n_terms_ = sum(len(each.basis) for each in term.polynomials.values())
         return term
 
-    def _finish(self, surface: Surface, tasks: Sequence[Task]) -> Self:
-        super()._finish(surface, tasks)
-        errors = [(formula(task.target.numbers), training_errors(surface, task)) for task in tasks]
-        self.dataset_errors_, self.training_errors_ = errors, None
-        return self
+    def _finish(self, surface: Surface, tasks: Sequence[Task], *, errors: bool = True) -> Self:
+        self.dataset_errors_ = [
+            (formula(task.target.numbers), training_errors(surface, task)) for task in tasks
+        ]
+        return super()._finish(surface, tasks, errors=False)
 
     def _details(self) -> dict[str, object]:
         prior = "learned prior" if self.noise_ else f"ridge {self.ridge_:g}"

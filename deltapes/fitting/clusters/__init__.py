@@ -1,0 +1,1 @@
+"""Fitting a many-body expansion."""
