@@ -1,5 +1,6 @@
 from .anharmonic.bands import Band
 from .anharmonic.result import Spectrum
+from .binding import binding_energy
 from .gradients import gradient_errors
 from .holes import find_holes
 from .learning import learning_curve
@@ -18,6 +19,7 @@ __all__ = [
     "NormalModes",
     "Spectrum",
     "Tunnelling",
+    "binding_energy",
     "find_holes",
     "frequencies",
     "gradient_errors",

@@ -3,11 +3,14 @@
 from pathlib import Path
 from typing import Annotated
 
+import numpy as np
+
 import deltapes as dp
 from deltapes.cli import common, options
 from deltapes.cli.options import about
 from deltapes.files import write_geometries
 from deltapes.memory import require_room_for_atoms
+from deltapes.units import WAVENUMBER
 
 
 def dmc(
@@ -35,7 +38,8 @@ def dmc(
     isolated: options.Isolated = False,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Find the zero-point energy by diffusion Monte Carlo."""
+    """Find the zero-point energy by diffusion Monte Carlo and, for a cluster, D₀."""
+    from deltapes.analysis.binding import monomers_of
     from deltapes.analysis.common import resolve
 
     common.check_output(checkpoint, True, [model, geometry])
@@ -59,6 +63,13 @@ def dmc(
         seed=seed,
     )
     print(state)
+    if len(monomers_of(potential, atoms)) > 1:
+        energy, error = np.divide(
+            dp.simulation.dissociation_energy(potential, state, seed=seed), WAVENUMBER
+        )
+        print(
+            f"Dₑ {dp.analysis.binding_energy(potential, atoms) / WAVENUMBER:,.1f} cm⁻¹, D₀ {energy:,.1f} ± {error:.1f} cm⁻¹"
+        )
     if snapshot is not None:
         write_geometries(snapshot, state.walkers())
     if plot is not None:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import deltapes as dp
 from deltapes.cli import options
-from deltapes.cli.common import check_output, open_model
+from deltapes.cli.common import check_output, open_geometry, open_model
 from deltapes.cli.options import about
 
 
@@ -20,9 +20,11 @@ def export(
         about("The routines are NAME_energy and NAME_check. The default is the file's stem."),
     ] = None,
     driver: Annotated[bool, about("End with a main program that checks stored values.")] = True,
+    cluster: Annotated[str | None, about("For a many-body model, a file with the cluster.")] = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write a model as one self-contained C or Fortran file."""
-    check_output(output, overwrite, [model])
-    dp.export(open_model(model), output, atomic_units=atomic_units, name=name, driver=driver)
+    check_output(output, overwrite, [model, cluster])
+    potential, atoms = open_model(model), open_geometry(cluster)
+    dp.export(potential, output, atomic_units=atomic_units, name=name, driver=driver, atoms=atoms)
     print(f"Wrote {output}; its header says how to call it")

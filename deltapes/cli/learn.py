@@ -14,7 +14,9 @@ def learn(
     molecule: Annotated[str, about("A file with one geometry, or one of ASE's names, like H2O.")],
     /,
     *,
-    low: Annotated[str, about(f"A level such as B3LYP/def2-SVP, or a model. {options.SHELLS}")],
+    low: Annotated[
+        str, about(f"A level such as B3LYP/def2-SVP or GFN2-xTB, or a model. {options.SHELLS}")
+    ],
     high: Annotated[str, about('The level to correct to, such as "CCSD(T)/cc-pVTZ".')],
     output: Annotated[Path, about("The model file. Its labels are kept in NAME-labels.", "-o")],
     target: Annotated[
@@ -86,6 +88,9 @@ def run_learning(
         )
     learning.model.save(output)
     print(learning.model, f"Held-out frames. {learning.errors}", f"Saved {output}\n", sep="\n\n")
+    if hasattr(learning.model, "cluster_"):
+        depth = dp.analysis.binding_energy(learning.model, atoms) / dp.units.WAVENUMBER
+        print(f"Dₑ {depth:,.1f} cm⁻¹. For D₀, run deltapes dmc on the model.")
     if not learning.reached:
         print("The budget is spent, and the target is not met: raise the budgets.")
     return learning.model

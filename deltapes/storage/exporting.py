@@ -8,6 +8,7 @@ from string import Template
 from typing import Any
 
 import numpy as np
+from ase import Atoms
 from ase.symbols import Symbols
 
 from deltapes.backends.source.languages import C, Fortran, Language
@@ -20,6 +21,7 @@ from deltapes.errors import DataError
 from deltapes.files import atomic_write
 from deltapes.molecule.molecule import Molecule
 from deltapes.molecule.neighbours import first_outside
+from deltapes.molecule.state import state_of
 from deltapes.units import BOHR, HARTREE
 
 LANGUAGES = {".c": C, ".f90": Fortran}
@@ -32,6 +34,7 @@ def export(
     atomic_units: bool = False,
     name: str | None = None,
     driver: bool = True,
+    atoms: Atoms | None = None,
 ) -> None:
     """Write the energy and the gradient, guard included, as C (``.c``) or Fortran (``.f90``).
 
@@ -44,10 +47,17 @@ def export(
     atomic_units : use hartree, bohr and e·bohr in place of eV, Å and e·Å
     name : the routines are ``NAME_energy`` and ``NAME_check``. The default is the file's stem
     driver : whether to end with a main program that runs the check
+    atoms : for a many-body model, the cluster to write it for; by default its smallest
     """
     path = Path(path)
     if path.suffix.lower() not in LANGUAGES:
         raise DataError(f"{path}: the suffix chooses the language, and is .c or .f90")
+    summary = str(model)
+    if hasattr(model, "cluster_"):
+        cluster = Atoms(*model.cluster_) if atoms is None else atoms
+        model = model._surface.on(Molecule.from_atoms(cluster), state_of([cluster]))
+    elif atoms is not None:
+        raise DataError("only a many-body model is exported for given atoms")
     if not isinstance(model, Potential) or (molecule := model.molecule) is None:
         raise DataError(
             f"{type(model).__name__} cannot be exported: it is not a potential of one molecule"
@@ -79,7 +89,7 @@ def export(
         tables["probe_dipoles"] = total(parts, molecule.numbers, probes) / length
     template = _template(path.suffix.lower(), language, driver=driver, dipoles=bool(parts))
     text = template.substitute(
-        header=language.comment(_header(model, molecule, atomic_units)),
+        header=language.comment(_header(summary, molecule, atomic_units)),
         name=name,
         tables="\n".join(language.table(key, table.ravel()) for key, table in tables.items()),
         body=body,
@@ -119,11 +129,11 @@ def _mark_outside(x: Any, squares: Any, activity: Any) -> None:
         activity[0] = OUTSIDE if first_outside(x, squares) >= 0 else 0
 
 
-def _header(model: Potential, molecule: Molecule, atomic_units: bool) -> str:
+def _header(summary: str, molecule: Molecule, atomic_units: bool) -> str:
     units = "hartree and bohr" if atomic_units else "eV and angstrom"
     symbols = Symbols(molecule.numbers)
     bonds = ", ".join(f"{i + 1}-{j + 1}" for i, j in molecule.bonds)
-    summary = str(model).replace("cm⁻¹", "cm-1").replace("Å", "angstrom").replace("Δ", "Delta")
+    summary = summary.replace("cm⁻¹", "cm-1").replace("Å", "angstrom").replace("Δ", "Delta")
     return (
         f"The energy and the gradient (not the force) of {symbols.get_chemical_formula()}, "
         f"exported by deltapes {version('deltapes')}.\n\n"

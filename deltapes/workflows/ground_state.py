@@ -1,5 +1,10 @@
 """Geometries to label where a molecule lives: its ground state, and its way between equal wells."""
 
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
 import numpy as np
 from ase import Atoms
 
@@ -7,6 +12,7 @@ from deltapes.analysis.common import for_search
 from deltapes.analysis.stationary import minimize
 from deltapes.analysis.tunnel.wells import Wells
 from deltapes.core.potential import Potential
+from deltapes.errors import DataError
 from deltapes.molecule.state import state_of
 from deltapes.simulation.monte_carlo import diffusion_monte_carlo
 
@@ -64,3 +70,10 @@ def sample_path(model: Potential, atoms: Atoms, count: int, seed: int) -> list[A
     return [
         Atoms(minimum.numbers, x, info=state_of([minimum]).info) for x in rng.normal(beads, widths)
     ]
+
+
+def quietly(sample: Callable[..., list[Atoms]], *arguments: Any, **options: Any) -> list[Atoms]:
+    """Return what a sampler gives, or nothing: a young model may stray or fall apart."""
+    with warnings.catch_warnings(action="ignore"), suppress(DataError):
+        return sample(*arguments, **options)
+    return []

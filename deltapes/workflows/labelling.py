@@ -27,6 +27,8 @@ from deltapes.workflows.store import LabelStore, Outcome, Settings
 from deltapes.workflows.workers import Results, on_cluster, on_cores
 
 _OPAQUE = "<an object>"
+#: These calculators would finish before a process has started.
+_QUICK = "PotentialCalculator", "TBLite"
 #: The levels that tblite computes.
 XTB = {name.lower(): name for name in ("GFN1-xTB", "GFN2-xTB")}
 
@@ -65,9 +67,9 @@ def label(
         require("workers", workers, 1, whole=True)
         if client is not None:
             raise DataError("give workers or a client, not both")
-    if isinstance(calculator, Potential) and client is None:
-        workers = workers or 1  # It would finish before a process has started.
     calculator = as_calculator(calculator, forces)
+    if type(getattr(calculator, "inner", calculator)).__name__ in _QUICK and client is None:
+        workers = workers or 1
     if dipoles and "dipole" not in getattr(calculator, "implemented_properties", ()):
         raise DataError(f"{type(calculator).__name__} gives no dipoles: leave out dipoles=True")
     frames = as_images(frames)

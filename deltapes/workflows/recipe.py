@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -22,7 +21,8 @@ from deltapes.fitting.pip.estimator import PIP
 from deltapes.settings import require
 from deltapes.units import WAVENUMBER
 from deltapes.workflows.active import Learning, labelling_for, learn_actively
-from deltapes.workflows.ground_state import sample_path, sample_walkers
+from deltapes.workflows.clusters.learning import closed_shells, learn_complex
+from deltapes.workflows.ground_state import quietly, sample_path, sample_walkers
 from deltapes.workflows.labelling import as_calculator
 from deltapes.workflows.pyscf import PySCF
 from deltapes.workflows.sampling import SOFTEST, sample_dynamics, sample_modes
@@ -61,6 +61,8 @@ def learn(
 ) -> Learning:
     """Learn a surface at the low level, then its correction to the high one. Call again to resume.
 
+    For a complex of closed shells it learns each monomer so, and then a ``ManyBody`` of their pairs.
+
     >>> run = dp.workflows.learn(high.atoms(0), dft, dft.bare, "run", budget=10, degree=2)
 
     Parameters
@@ -98,6 +100,31 @@ def learn(
         if isinstance(level, PySCF):
             level.check(start)
     (folder := Path(folder).expanduser()).mkdir(parents=True, exist_ok=True)
+    start.set_initial_charges(atoms.get_initial_charges())
+    if monomers := closed_shells(start):
+        running = {name: own for name, own in labelling.items() if name not in state}
+        settings: dict[str, Any] = {
+            "target": target,
+            "forces": forces,
+            "seed": seed,
+            "callback": callback,
+        }
+        limits: dict[str, Any] = {
+            "budget": budget,
+            "low_budget": low_budget,
+            "max_energy": max_energy,
+        }
+        limits |= {"degree": degree, "low_degree": low_degree}
+        return learn_complex(
+            monomers,
+            (low, high),
+            folder,
+            lambda monomer, own: learn(monomer, low, high, own, **settings, **limits, **running),
+            budgets=(low_budget, budget),
+            labelling=running,
+            **settings,
+        )
+    start.set_initial_charges(None)
     cheap = low if isinstance(low, Potential) else Stored(low, folder / "start.labels", labelling)
     modes = _modes(cheap, start)
     sample = partial(_sample, modes, max_energy)
@@ -120,7 +147,7 @@ def learn(
 def _test_walkers(atoms: Atoms, highest: float, seed: int, model: Any, folder: Path) -> Any:
     """Return the walkers that test a level, the same in each run; a count if there are none."""
     if not (path := folder / WALKERS).exists():
-        frames = _quietly(sample_walkers, model, atoms, TEST_WALKERS, highest, TEST_BIAS, seed)
+        frames = quietly(sample_walkers, model, atoms, TEST_WALKERS, highest, TEST_BIAS, seed)
         if len(frames) < TEST_WALKERS / 2:
             warn(
                 "the surface gives too few walkers of the ground state, for a hole or for a low "
@@ -142,22 +169,15 @@ def _sample(
         return frames
     # At this temperature the mean potential energy is a third of the most.
     temperature = 2 * reach / (3 * len(modes.frequencies) * units.kB)
-    visited = _quietly(sample_dynamics, model, FROM_DYNAMICS, temperature, atoms=atoms, seed=seed)
-    visited += _quietly(sample_path, model, atoms, FROM_PATH, seed)
+    visited = quietly(sample_dynamics, model, FROM_DYNAMICS, temperature, atoms=atoms, seed=seed)
+    visited += quietly(sample_path, model, atoms, FROM_PATH, seed)
     with warnings.catch_warnings(action="ignore"):
         zero = model.energy(atoms)
         frames = [x for x in frames if model.energy(x) - zero <= TOO_HIGH * reach]
         frames += [x for x in visited if model.energy(x) - zero <= reach]
     highest = max_energy or np.inf
     walkers = partial(sample_walkers, walls=baseline is None)
-    return frames + _quietly(walkers, model, atoms, FROM_WALKERS, highest, POOL_BIAS, seed)
-
-
-def _quietly(sample: Callable[..., list[Atoms]], *arguments: Any, **options: Any) -> list[Atoms]:
-    """Return what a sampler gives, or nothing: a young model may stray or fall apart."""
-    with warnings.catch_warnings(action="ignore"), suppress(DataError):
-        return sample(*arguments, **options)
-    return []
+    return frames + quietly(walkers, model, atoms, FROM_WALKERS, highest, POOL_BIAS, seed)
 
 
 def _modes(surface: Potential, atoms: Atoms) -> NormalModes:

@@ -92,6 +92,8 @@ class LabelStore(Report):
         positions, outcomes = zip(*labelled, strict=True)
         energies, forces, _, dipoles = zip(*outcomes, strict=True)
         facts = {name: settings.get(name) for name in ("charge", "multiplicity", "level")}
+        if facts["level"] is None and isinstance(settings.get("method"), str):
+            facts["level"] = settings["method"]
         forces = forces if settings["forces"] else None  # type: ignore[assignment]
         return Dataset(
             settings["atoms"],

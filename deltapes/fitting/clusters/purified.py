@@ -34,7 +34,7 @@ from deltapes.terms.polynomial import Polynomial
 #: For each order: the gaps (Å) between two monomers' spheres at which their switch starts and ends,
 GAPS = {2: (4.0, 6.0), 3: (3.0, 4.5), 4: (4.0, 6.0)}
 #: and the most monomials that a fit keeps, which set its speed.
-BUDGETS = {2: 12_000, 3: 25_000, 4: 250_000}
+BUDGETS = {2: 12_000, 3: 25_000, 4: 400_000}
 #: The terms are selected among those that have so many times as many, up to so many terms.
 CHOICE, MOST_CANDIDATES = 4, 2500
 #: The default degree is the highest, up to the first number, that has at most so many monomials.

@@ -20,7 +20,7 @@ STARTS = 4
 def tail_strengths(cluster: Cluster, positions: Array, energies: Array) -> Array:
     """Return the strengths of a ``Tail``, from charges and dispersion that like atoms share."""
     contacts = cluster.contacts(positions)
-    far = contacts >= min(APART, np.quantile(contacts, 1 - FARTHEST))
+    far = contacts >= min(APART, float(np.quantile(contacts, 1 - FARTHEST)))
     halves = (positions[far][:, cluster.owners == side] for side in (0, 1))
     first, second = (np.hstack([x, x.mean(axis=1, keepdims=True)]) for x in halves)
     squares = np.square(first[:, :, None] - second[:, None]).sum(axis=-1)

@@ -70,7 +70,7 @@ class NBody(Calculator):
     implemented_properties = ["energy", "forces"]  # noqa: RUF012
 
     def __init__(self, method: Any, cluster: Cluster, counterpoise: bool) -> None:
-        self.method, self.cluster = method, cluster
+        self.inner, self.cluster = method, cluster
         self.ghosts = counterpoise and isinstance(method, PySCF)
         settings = dict(getattr(method, "parameters", None) or {})
         name = settings.get("level") or settings.get("method") or type(method).__name__
@@ -96,11 +96,11 @@ class NBody(Calculator):
         for sign, real, charge in self.cluster.parts():
             kept = real | self.ghosts
             part = in_state(
-                Atoms(atoms.numbers[real], atoms.positions[real]), State(charge), self.method
+                Atoms(atoms.numbers[real], atoms.positions[real]), State(charge), self.inner
             )
             if self.ghosts:
                 part = Atoms(atoms.numbers, atoms.positions, info=part.info | {"ghosts": ~real})
             if "forces" in properties:
-                forces[kept] += sign * self.method.get_forces(part)
-            energy += sign * self.method.get_potential_energy(part)
+                forces[kept] += sign * self.inner.get_forces(part)
+            energy += sign * self.inner.get_potential_energy(part)
         self.results = {"energy": energy} | ({"forces": forces} if "forces" in properties else {})

@@ -1,0 +1,45 @@
+"""Fit the shipped ``water`` again: ``python make_model.py FILE``. It needs tblite.
+
+Its monomer is ``h2o-ccsdt``. Its pairs are MP2, corrected to CCSD(T) at the basis set limit. Its
+triples are GFN2-xTB, and are labelled here.
+"""
+
+import tempfile
+from pathlib import Path
+
+import cyclopts
+import numpy as np
+
+import deltapes as dp
+from deltapes.units import WAVENUMBER
+from deltapes.workflows import label_clusters, sample_clusters
+
+LABELS = Path(__file__).with_name("labels")
+TRIPLES, FOLDS = 1500, 5
+
+
+def main(output: Path, /):
+    """Fit the model and save it, and estimate the error of its pairs."""
+    monomer = dp.pretrained("h2o-ccsdt")
+    low, high = (dp.read(LABELS / f"dimer-{name}.xyz") for name in ("mp2", "ccsdt"))
+    pairs, modes = dp.ManyBody().fit([monomer, low]), dp.analysis.normal_modes(monomer)
+    with tempfile.TemporaryDirectory() as folder:
+        frames = sample_clusters([modes] * 3, TRIPLES, pairs)
+        triples = label_clusters(frames, "GFN2-xTB", Path(folder, "trimers.labels"))
+    baseline = dp.ManyBody().fit([monomer, low, triples])
+    # Few energies need few terms, and each adds to the time of the baseline's.
+    correction = dp.ManyBody(max_terms=150)
+    print(model := dp.DeltaModel(baseline, correction).fit(high))
+    model.save(output)
+
+    misses, folds = np.empty(len(high)), np.arange(len(high)) % FOLDS
+    for fold in range(FOLDS):
+        own = dp.DeltaModel(pairs, correction).fit(high[folds != fold])
+        test = high[folds == fold]
+        misses[folds == fold] = own.energy(test) - pairs.by_order(test)[:, 0] - test.energies
+    error = np.sqrt(np.mean(misses[high.energies < 0] ** 2)) / WAVENUMBER
+    print(f"Held-out RMSE of the correction, where the pair attracts: {error:.1f} cm⁻¹")
+
+
+if __name__ == "__main__":
+    cyclopts.run(main)

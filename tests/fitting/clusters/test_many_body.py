@@ -1,0 +1,220 @@
+"""``ManyBody``, on small fits to GFN2-xTB."""
+
+import shutil
+import subprocess
+from itertools import combinations, product
+
+import numpy as np
+import pytest
+from ase import Atoms
+from ase.build import molecule
+from hypothesis import given
+from hypothesis import strategies as st
+from surfaces import numerical_forces
+
+import deltapes as dp
+from deltapes.terms.clusters.body import Body
+from deltapes.terms.clusters.expansion import Constant, _connected_sets
+from deltapes.units import WAVENUMBER
+from deltapes.workflows import label_clusters, sample_clusters, sample_modes
+from deltapes.workflows.labelling import as_calculator
+
+pytest.importorskip("tblite")
+pytestmark = pytest.mark.filterwarnings("ignore::deltapes.ExtrapolationWarning")
+LEVEL = "GFN2-xTB"
+SMALL = {"degree": {2: 4, 3: 3}, "max_terms": 150, "morse_range": 1.2}
+
+
+def direct(atoms, level=LEVEL):
+    return as_calculator(level, True).get_potential_energy(atoms)
+
+
+@pytest.fixture(scope="module")
+def modes():
+    xtb = as_calculator(LEVEL, True)
+    return dp.analysis.normal_modes(xtb, dp.analysis.minimize(xtb, molecule("H2O"), fmax=1e-3))
+
+
+@pytest.fixture(scope="module")
+def data(modes, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("labels")
+    monomers = dp.label(sample_modes(modes, 60, 2.0), LEVEL, folder / "1")
+    dimers, trimers = (
+        label_clusters(sample_clusters([modes] * n, count), LEVEL, folder / str(n))
+        for n, count in [(2, 300), (3, 150)]
+    )
+    return monomers, dimers[dimers.energies < 1], trimers[abs(trimers.energies) < 0.3]
+
+
+@pytest.fixture(scope="module")
+def water(data):
+    return dp.ManyBody(**SMALL).fit(data[::-1])
+
+
+def test_the_dimer_and_its_long_range_are_learned(water, modes):
+    dimer = dp.analysis.minimize(water)
+    exact = dp.analysis.minimize(
+        as_calculator(LEVEL, True), dimer, fmax=1e-3
+    ).get_potential_energy()
+    assert dp.analysis.binding_energy(water) == pytest.approx(
+        2 * direct(modes.atoms) - exact, abs=0.02
+    )
+    dimer.set_distance(0, 3, 50, fix=0, indices=[3, 4, 5])
+    far = direct(dimer) - direct(dimer[:3]) - direct(dimer[3:])
+    assert water.by_order(dimer)[1] == pytest.approx(far, rel=0.25)
+    assert dp.analysis.find_holes(water, samples=3000, minimisations=5).lowest > -50 * WAVENUMBER
+
+
+@given(order=st.permutations(range(12)), seed=st.integers(0, 20))
+def test_monomers_are_found_in_any_order(water, modes, order, seed):
+    (cluster,) = sample_clusters([modes.atoms] * 4, 1, seed=seed)
+    energy, forces = water.energy_and_forces(cluster)
+    energies, both = water.energy_and_forces([cluster[list(order)], cluster])
+    np.testing.assert_allclose(energies, energy, rtol=0, atol=1e-8)
+    np.testing.assert_allclose(both, [forces[list(order)], forces], atol=1e-7)
+
+
+def test_forces_are_exact_through_the_switches_and_the_guard(water, modes):
+    frames = sample_clusters([modes] * 3, 12, seed=4)
+    for atoms, gap in zip(frames, np.linspace(-1.0, 4.5, 12), strict=True):
+        atoms.set_distance(0, 6, atoms.get_distance(0, 6) + gap, fix=0, indices=[6, 7, 8])
+        forces = water.energy_and_forces(atoms)[1]
+        np.testing.assert_allclose(
+            forces, numerical_forces(water, atoms, 1e-5), rtol=1e-4, atol=1e-5
+        )
+
+
+def test_a_term_vanishes_when_a_monomer_leaves(water, modes):
+    (trimer,) = sample_clusters([modes] * 3, 1)
+    trimer.positions[6:] += 12
+    assert water.by_order(trimer)[2] == 0
+    trimer.positions[6:] += 1e5
+    assert water.energy(trimer) == pytest.approx(
+        water.energy(trimer[:6]) + water.energy(trimer[6:]), abs=1e-9
+    )
+    # The polynomial itself fades too, without its switch.
+    polynomial = water.surface_.term.terms[-1].inner
+    assert polynomial.energies(trimer.numbers, trimer.positions[None]) == pytest.approx(
+        0, abs=1e-14
+    )
+
+
+@given(seed=st.integers(0, 99))
+def test_the_switch_is_the_chance_that_four_monomers_hold_together(seed):
+    x = np.random.default_rng(seed).uniform(0, 3, (1, 4, 3))
+    t = np.clip([np.linalg.norm(a - b) - 1.5 for a, b in combinations(x[0], 2)], 0, 1)
+    s, chance = 1 - 10 * t**3 + 15 * t**4 - 6 * t**5, 0
+    for links in product((0, 1), repeat=6):
+        graph = np.eye(4)
+        graph[np.triu_indices(4, 1)] = links
+        chance += (
+            np.where(links, s, 1 - s).prod() * np.linalg.matrix_power(graph + graph.T, 3).all()
+        )
+    body = Body(Constant(1.0), np.arange(4), np.tile([1.5, 2.5], (6, 1)))
+    assert body.switch(x)[0] == pytest.approx(chance, abs=1e-12)
+    near = len(_connected_sets(x[0], 2.5, 4)) == 1
+    assert near or chance == 0
+
+
+def test_a_large_cluster_is_the_sum_over_all_its_subsets(water, modes, monkeypatch):
+    (cluster,) = sample_clusters([modes.atoms] * 14, 1)
+    near = water.energy_and_forces(cluster)
+    monkeypatch.setattr("deltapes.terms.clusters.expansion.FEW_MONOMERS", 20)
+    for ours, every in zip(near, water.energy_and_forces(cluster), strict=True):
+        np.testing.assert_allclose(ours, every, rtol=0, atol=1e-9)
+
+
+def test_total_energies_give_the_same_model_as_n_body_ones(data, water, tmp_path):
+    totals = dp.label(list(data[1]), LEVEL, tmp_path / "totals")
+    model = dp.ManyBody(**SMALL).fit([water_monomer := dp.PIP().fit(data[0]), totals])
+    attractive = data[1][data[1].energies < 0]
+    assert np.median(np.abs(model.energy(attractive) - water.energy(attractive))) < 15 * WAVENUMBER
+    with pytest.raises(dp.DataError, match="same level and zero"):
+        dp.ManyBody(**SMALL).fit([water_monomer, totals.replace(energies=totals.energies - 99)])
+    with pytest.raises(dp.DataError, match="same level and zero"):
+        dp.ManyBody(**SMALL).fit(totals)
+
+
+@pytest.mark.parametrize("baseline", ["calculator", "expansion", "monomer"])
+def test_it_corrects_a_baseline_for_any_cluster(data, water, modes, baseline, tmp_path):
+    cheap = dp.PIP(3).fit(dp.label(list(data[0]), "GFN1-xTB", tmp_path / "1"))
+    if baseline == "expansion":
+        cheap = dp.ManyBody(3).fit([cheap, label_clusters(data[1], "GFN1-xTB", tmp_path / "2")])
+    elif baseline == "calculator":
+        cheap = as_calculator("GFN1-xTB", True)
+    model = dp.DeltaModel(cheap, dp.ManyBody(**SMALL)).fit(list(data))
+    trimer = dp.analysis.minimize(water, sample_clusters([modes.atoms] * 3, 30, water)[0])[::-1]
+    assert model.energy(trimer) == pytest.approx(direct(trimer), abs=0.06)
+    assert abs(direct(trimer, "GFN1-xTB") - direct(trimer)) > 10
+
+
+def test_an_ion_has_its_coulomb_tail(data, modes, tmp_path):
+    sodium = Atoms("Na", info={"charge": 1})
+    frames = sample_clusters([modes, sodium], 150)
+    with pytest.raises(dp.DataError, match="pass the ions as monomers="):
+        label_clusters(frames, LEVEL, tmp_path / "2")
+    pairs = label_clusters(frames, LEVEL, tmp_path / "2", monomers=[sodium])
+    ion = dp.label(sodium, LEVEL, tmp_path / "1")
+    model = dp.ManyBody(**SMALL).fit([data[0], ion, pairs[pairs.energies < 1]])
+    atoms = modes.atoms + Atoms("Na", [(0, 0, 30)])
+    atoms.set_initial_charges([0, 0, 0, 1])
+    assert model.by_order(atoms[::-1])[1] == pytest.approx(
+        direct(atoms) - direct(atoms[:3]) - direct(atoms[3:]), rel=0.2
+    )
+    with pytest.raises(dp.DataError, match="pair H2O·H2O, which the model never saw"):
+        model.energy(sample_clusters([modes, modes], 1))
+    atoms.set_initial_charges([0, 0, 0, 2])
+    with pytest.raises(dp.DataError, match="has charge 2, but its monomers 1"):
+        model.energy(atoms)
+
+
+@pytest.mark.parametrize("name", ["NH3", "H2O2", "OH"])
+def test_an_unknown_monomer_is_named(water, name):
+    other = molecule(name)
+    other.translate([0, 0, 4])
+    formula = other.get_chemical_formula()
+    with pytest.raises(dp.DataError, match=f"holds {formula} .* none of the model's monomers: H2O"):
+        water.energy(molecule("H2O") + other)
+
+
+@pytest.mark.parametrize(
+    ("options", "datasets", "message"),
+    [
+        ({}, [0], "needs a dataset of pairs"),
+        ({}, [0, 0, 1], "given twice"),
+        ({"labels": "pair"}, [0, 1], "labels must be"),
+        ({"degree": 1}, [2], "needs degree 2"),
+        ({"degree": 2}, [1, 1], "one dataset for each kind"),
+    ],
+)
+def test_bad_input_is_refused(data, options, datasets, message):
+    with pytest.raises(dp.DataError, match=message):
+        dp.ManyBody(**options).fit([data[n] for n in datasets])
+
+
+def test_forces_of_the_wrong_sign_are_refused(data):
+    with pytest.raises(dp.DataError, match="gradients=True"):
+        dp.ManyBody(**SMALL).fit(data[1].replace(forces=-data[1].forces))
+
+
+@pytest.mark.parametrize(("suffix", "compiler"), [(".c", "gcc"), (".f90", "gfortran")])
+def test_it_is_stored_and_exported(water, modes, tmp_path, suffix, compiler):
+    water.save(tmp_path / "water.h5")
+    (trimer,) = sample_clusters([modes.atoms] * 3, 1)
+    assert (loaded := dp.load(tmp_path / "water.h5")).energy(trimer) == water.energy(trimer)
+    assert str(loaded) == str(water) and loaded.uncertainty(trimer) > 0
+    if not shutil.which(compiler):
+        pytest.skip(f"needs {compiler}")
+    dp.export(loaded, source := tmp_path / f"pes{suffix}", atoms=trimer[::-1])
+    subprocess.run(
+        [compiler, "-Wall", "-Werror", source, "-lm", "-o", "check"], cwd=tmp_path, check=True
+    )
+    subprocess.run([tmp_path / "check"], check=True)
+
+
+def test_the_shipped_dimer_runs_in_dynamics_and_gives_its_dissociation_energy():
+    water = dp.pretrained("water")
+    assert dp.simulation.dynamics(water, steps=200, temperature_K=50, trajectories=4).intact.all()
+    state = dp.simulation.diffusion_monte_carlo(water, walkers=1000, steps=1500)
+    energy, error = np.divide(dp.simulation.dissociation_energy(water, state), WAVENUMBER)
+    assert energy == pytest.approx(1105, abs=130) and 5 < error < 60
