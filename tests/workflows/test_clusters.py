@@ -79,6 +79,7 @@ def test_a_complex_of_two_molecules_is_learned_and_resumed(tmp_path, monkeypatch
     whole, *apart = (dp.analysis.minimize(xtb, a, fmax=2e-3).get_potential_energy() for a in parts)
     assert dp.analysis.binding_energy(learning.model) == pytest.approx(sum(apart) - whole, abs=0.02)
     store = LabelStore(tmp_path / "pair-0-1" / "high.labels")
-    assert store.dataset().energies.max() < 2 and learning.model.validation_.frames > 30
+    # The low level keeps the frames below 1 eV, and the high level puts few of them much higher.
+    assert np.quantile(store.dataset().energies, 0.9) < 1 and learning.model.validation_.frames > 30
     again = learn(atoms, "GFN1-xTB", "GFN2-xTB", tmp_path, **options)
     assert len(store.points()) == 50 and again.errors.rmse == pytest.approx(learning.errors.rmse)

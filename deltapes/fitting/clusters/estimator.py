@@ -16,6 +16,8 @@ from deltapes.core.term import Term
 from deltapes.data.block import located
 from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError
+from deltapes.fitting.checks.balance import check_balance
+from deltapes.fitting.checks.forces import check_forces
 from deltapes.fitting.clusters.labels import are_totals, decomposed, in_turn, less
 from deltapes.fitting.clusters.monomers import monomer_term, with_kinds
 from deltapes.fitting.clusters.purified import GAPS, fit_purified
@@ -171,6 +173,9 @@ class ManyBody(Model):
             target = less(target, (own.energies, own.forces))
 
         molecule = joined(cluster.monomers, x[data.energies.argmin()])
+        if self.check_labels:
+            check_balance(data, np.ones(len(data), dtype=bool))
+            check_forces(data, molecule)
         task = Task(molecule, target, np.ones(len(data)), data.energies, self.check_labels)
         degree, max_terms = (_of_order(each, order) for each in (self.degree, self.max_terms))
         fit = partial(

@@ -148,8 +148,11 @@ def _finish(
                     size = value * slopes[e] * (_polynomial(factors, coefficients, s) - switch)
                     s[e] = own
                     for atom in range(len(owners)):
-                        side = 1.0 if owners[atom] == edges[e, 0] else 0.0
-                        side -= 1.0 if owners[atom] == edges[e, 1] else 0.0
+                        side = 0.0
+                        if owners[atom] == edges[e, 0]:
+                            side = 1.0
+                        if owners[atom] == edges[e, 1]:
+                            side = -1.0
                         for c in range(3):
                             along = centres[edges[e, 0], c] - centres[edges[e, 1], c]
                             forces[frame, atom, c] -= side * shares[atom] * size * along

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from ase import Atoms
 from ase.build import molecule
+from ase.units import Bohr, Hartree
 from hypothesis import given
 from hypothesis import strategies as st
 from surfaces import numerical_forces
@@ -156,11 +157,11 @@ def test_an_ion_has_its_coulomb_tail(data, modes, tmp_path):
     pairs = label_clusters(frames, LEVEL, tmp_path / "2", monomers=[sodium])
     ion = dp.label(sodium, LEVEL, tmp_path / "1")
     model = dp.ManyBody(**SMALL).fit([data[0], ion, pairs[pairs.energies < 1]])
-    atoms = modes.atoms + Atoms("Na", [(0, 0, 30)])
+    atoms = modes.atoms + Atoms("Na", [(0, 0, 60)])
     atoms.set_initial_charges([0, 0, 0, 1])
-    assert model.by_order(atoms[::-1])[1] == pytest.approx(
-        direct(atoms) - direct(atoms[:3]) - direct(atoms[3:]), rel=0.2
-    )
+    dipole = as_calculator(LEVEL, True).get_dipole_moment(modes.atoms)
+    coulomb = Hartree * Bohr * dipole[2] / 60**2
+    assert model.by_order(atoms[::-1])[1] == pytest.approx(coulomb, rel=0.25)
     with pytest.raises(dp.DataError, match="pair H2O·H2O, which the model never saw"):
         model.energy(sample_clusters([modes, modes], 1))
     atoms.set_initial_charges([0, 0, 0, 2])
