@@ -136,7 +136,7 @@ def xtb(folder: Path, /):
 
 @app.command
 def four_body():
-    """Cross-validate on the four-body energies of q-AQUA, in five folds that keep near twins whole."""
+    """Cross-validate on q-AQUA's four-body energies, in five folds that part no near twins."""
     data = dp.read(Path(os.environ["DELTAPES_DATA"], "4b_data.xyz"))
     shapes = np.sort(distances(data.positions))
     groups = connected_components(cdist(shapes, shapes) < TWINS * shapes.shape[1] ** 0.5)[1]

@@ -67,9 +67,8 @@ def dmc(
         energy, error = np.divide(
             dp.simulation.dissociation_energy(potential, state, seed=seed), WAVENUMBER
         )
-        print(
-            f"Dₑ {dp.analysis.binding_energy(potential, atoms) / WAVENUMBER:,.1f} cm⁻¹, D₀ {energy:,.1f} ± {error:.1f} cm⁻¹"
-        )
+        depth = dp.analysis.binding_energy(potential, state.minimum) / WAVENUMBER
+        print(f"Dₑ {depth:,.1f} cm⁻¹, D₀ {energy:,.1f} ± {error:.1f} cm⁻¹")
     if snapshot is not None:
         write_geometries(snapshot, state.walkers())
     if plot is not None:

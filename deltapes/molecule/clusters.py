@@ -26,7 +26,7 @@ class Cluster:
     def of(
         cls, kinds: tuple[Monomer, ...], numbers: Indices, positions: Array
     ) -> tuple[Self, Indices]:
-        """Return the one cluster that some frames are, and the order (frames, atoms) of its atoms."""
+        """Return the one cluster that frames are of, and its atoms' order (frames, atoms)."""
         found, orders = set(), np.empty(positions.shape[:2], dtype=np.int64)
         for partition, frames in partitions(kinds, numbers, positions).items():
             found.add(tuple(kind for kind, _ in partition))
@@ -71,7 +71,7 @@ class Cluster:
         return (distances(positions) / sums)[..., self.between].min(axis=-1)
 
     def parts(self) -> Iterator[tuple[int, Mask, int]]:
-        """Yield each set of the monomers: its sign in the n-body energy, its atoms and its charge."""
+        """Yield each set of monomers: its sign in the n-body energy, its atoms and its charge."""
         count = len(self.members)
         for size in range(count, 0, -1):
             for chosen in combinations(range(count), size):

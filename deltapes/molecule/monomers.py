@@ -40,7 +40,7 @@ class Monomer(Storable):
 
     @classmethod
     def from_frames(cls, numbers: Indices, positions: Array, charge: int = 0) -> Self:
-        """Return the kind that frames (frames, atoms, 3) show, the best first. It may be an atom."""
+        """Return the kind that some frames show, the best first. It may be an atom."""
         if len(numbers) > 1:
             return cls(Molecule.from_frames(numbers, positions), charge)
         nothing = np.zeros((1, 0), dtype=bool), np.zeros((0, 1), dtype=np.int64)
@@ -100,7 +100,7 @@ def partitions(
 
 
 def _find(kinds: tuple[Monomer, ...], numbers: Indices, x: Array) -> Partition | None:
-    """Bond atoms only as the kinds do, so that a close contact is no bond and a long bond is one."""
+    """Bond atoms only as the kinds do: a close contact is no bond, and a long bond is one."""
     room, allowed = np.zeros(len(covalent_radii), dtype=int), set()
     for own in (kind.molecule for kind in kinds):
         np.maximum.at(room, own.numbers, np.bincount(own.bonds.ravel(), minlength=len(own.numbers)))

@@ -118,7 +118,7 @@ def _add(
 class Summed(Term):
     """``V = Σ term(x[subset])``, for any term and ``members`` (subsets, size).
 
-    The subsets of all frames pass through the term as one batch, so few subsets still fill the lanes.
+    The subsets of all frames pass through the term as one batch, so even a few fill the lanes.
     """
 
     term: Term

@@ -61,7 +61,7 @@ def learn(
 ) -> Learning:
     """Learn a surface at the low level, then its correction to the high one. Call again to resume.
 
-    For a complex of closed shells it learns each monomer so, and then a ``ManyBody`` of their pairs.
+    For a complex of closed shells it learns each monomer so, then a ``ManyBody`` of their pairs.
 
     >>> run = dp.workflows.learn(high.atoms(0), dft, dft.bare, "run", budget=10, degree=2)
 

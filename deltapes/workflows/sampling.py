@@ -131,7 +131,7 @@ def sample_dynamics(
 
 
 def displaced(modes: NormalModes, amplitudes: Array) -> Array:
-    """Return the geometries at amplitudes (frames, modes), with torsions as turns of their groups."""
+    """Return the geometries at amplitudes (frames, modes). A torsion turns its group."""
     rotors = find_rotors(Molecule.from_atoms(modes.atoms))
     bends, twists = _without_twists(modes.atoms, modes.modes, rotors)
     positions = modes.atoms.positions + np.tensordot(amplitudes, bends, 1)

@@ -5,9 +5,10 @@ The basis sets are augmented on oxygen alone. Every geometry gets MP2/haDZ with 
 quarter also get an estimate of CCSD(T) at the basis set limit: Hartree–Fock in haQZ, MP2's
 correlation extrapolated from haTZ and haQZ, and CCSD(T) less MP2 in haDZ.
 
-The stored geometries are those of ``labels/dimer-mp2.xyz``. They were drawn on GFN2-xTB: three
-fifths at random and the rest from rigid walks, each with displaced monomers. The script needs Psi4
-(``conda install -c conda-forge psi4 libxc-c=7.0``), and goes on from the files in ``FOLDER``.
+The stored geometries are those of ``labels/dimer-mp2.xyz``. Four fifths were drawn on GFN2-xTB,
+at random and from rigid walks, each with displaced monomers. The rest are the minimum and Monte
+Carlo walkers of a fit to those. The script needs Psi4 (``conda install -c conda-forge psi4
+libxc-c=7.0``), and goes on from the files in ``FOLDER``.
 """
 
 from pathlib import Path
@@ -19,6 +20,7 @@ import psi4
 from ase import Atoms
 from ase.units import Bohr, Hartree
 
+LABELS = Path(__file__).with_name("labels")
 #: The atoms of each part, and its sign in the pair energy.
 PARTS = (range(6), 1), (range(3), -1), (range(3, 6), -1)
 
@@ -66,7 +68,7 @@ def at_ccsdt(atoms):
     return Atoms(atoms.numbers, atoms.positions, info=info)
 
 
-def main(geometries: Path, folder: Path = Path(__file__).with_name("labels"), /):
+def main(geometries: Path, folder: Path = LABELS, /):
     """Add the labels that the folder lacks. The atoms must stand as O, H, H, O, H, H."""
     psi4.core.be_quiet()
     psi4.set_memory("3GB")

@@ -90,7 +90,7 @@ class ManyBody(Model):
         return self
 
     def by_order(self, x: Geometries) -> Any:
-        """Return the sums of the one-, two-, three- and four-body energies: (4,), or (frames, 4)."""
+        """Return the one-, two-, three- and four-body energies: (4,), or (frames, 4)."""
         evaluator = Evaluator(self._surface, x)
         whole: Any = evaluator.term
         sums = np.zeros((len(evaluator.batch.positions), max(GAPS)))
@@ -126,8 +126,8 @@ class ManyBody(Model):
         for cluster, data in sorted(clusters, key=lambda pair: len(pair[0].members)):
             if len(cluster.members) not in GAPS or cluster.members in expansion.members:
                 raise DataError(
-                    f"{data.source} is of {cluster!r}: give one dataset for each kind of cluster, of "
-                    f"up to {max(GAPS)} monomers"
+                    f"{data.source} is of {cluster!r}: give one dataset for each kind of cluster, "
+                    f"of up to {max(GAPS)} monomers"
                 )
             expansion, task = self._with_body(expansion, cluster, data, baseline)
             tasks.append(task)

@@ -1,4 +1,4 @@
-"""A cluster's labels, as n-body energies: what its monomers and smaller subsets leave of the total."""
+"""A cluster's labels as n-body energies, which are what its smaller subsets leave of the total."""
 
 import numpy as np
 
@@ -23,8 +23,8 @@ def in_turn(data: Dataset, kinds: tuple[Monomer, ...]) -> tuple[Cluster, Dataset
     cluster, orders = Cluster.of(kinds, data.numbers, data.positions)
     if data.charge not in (None, cluster.charge):
         raise DataError(
-            f"its charge is {data.charge}, and that of {cluster!r} is {cluster.charge}: give the fit "
-            "a dataset of each ion, with its charge="
+            f"its charge is {data.charge}, and that of {cluster!r} is {cluster.charge}: give the "
+            "fit a dataset of each ion, with its charge="
         )
     forces = None if data.forces is None else reorder(data.forces, orders)
     positions = reorder(data.positions, orders)
@@ -55,8 +55,8 @@ def are_totals(data: Dataset, lower: Array) -> bool:
     own, rest = abs(np.median(data.energies)), abs(np.median(data.energies - lower))
     if min(own, rest) > LARGE:
         raise DataError(
-            f"its energies are about {own:,.0f} eV from zero, and {rest:,.0f} eV from the sum of its "
-            "monomers. Give n-body energies, or totals beside monomers of the same level and zero"
+            f"its energies are about {own:,.0f} eV from zero, and {rest:,.0f} eV from the sum of "
+            "its monomers. Give n-body energies, or totals and monomers of the same level and zero"
         )
     if max(own, rest) > LARGE:
         return bool(own > rest)

@@ -21,7 +21,7 @@ from deltapes.terms.clusters.expansion import Constant, Expansion, expansion_in
 def with_kinds(
     given: Any, baseline: Term | None
 ) -> tuple[tuple[Monomer, ...], dict[int, Any], list[Dataset]]:
-    """Return the kinds, the dataset or the model of each that has one, and the clusters' datasets."""
+    """Return the kinds, the dataset or model of each that has one, and the clusters' datasets."""
     inherited = None if baseline is None else expansion_in(baseline)
     kinds, monomers, clusters = inherited.kinds if inherited else (), dict[int, Any](), []
     for source in given if isinstance(given, list | tuple) else [given]:

@@ -116,7 +116,7 @@ class Expansion(Term):
         return lru_cache(32)(self._laid_out)
 
     def _laid_out(self, partition: Partition, x: Array | None = None) -> Term:
-        """Return the sum over all subsets; given a geometry, over those within each body's reach."""
+        """Return the sum over all subsets; given a geometry, over those within a body's reach."""
         kinds = np.array([kind for kind, _ in partition])
         self._require_pairs(kinds)
         atoms = np.full((len(kinds), max(map(len, self.kinds))), -1)

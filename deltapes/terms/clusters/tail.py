@@ -1,6 +1,6 @@
 """The long range of a pair of monomers: point charges, induction by ions, and dispersion.
 
-``L = Σ k₁ / (r⁴ + a⁴)^¼ − k₄ / (r⁴ + a⁴) − k₆ / (r⁶ + b⁶)``, over the sites of one and of the other.
+``L = Σ k₁ / (r⁴ + a⁴)^¼ − k₄ / (r⁴ + a⁴) − k₆ / (r⁶ + b⁶)``, over all pairs of their sites.
 The sites are a monomer's atoms and its centroid, which gives even a diatomic a quadrupole.
 """
 
@@ -20,7 +20,7 @@ NEAR, DISPERSION = 1.5, 3.0
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Tail(Term):
-    """``strengths`` (3, sites, sites) are k₁, k₄ and k₆. Each monomer's centroid is its last site."""
+    """``strengths`` (3, sites, sites) are k₁, k₄ and k₆. A monomer's last site is its centroid."""
 
     strengths: Array
 

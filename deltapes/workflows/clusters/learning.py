@@ -140,7 +140,7 @@ def _rmse(errors: Any) -> float:
 
 
 class _Pair:
-    """One kind of pair. Its folder keeps each round's geometries, so a run resumes with the same."""
+    """One kind of pair. Its folder keeps each round's geometries, so that a run resumes."""
 
     def __init__(
         self, monomers: list[Any], folder: Path, seed: int, labelling: dict[str, Any]

@@ -95,7 +95,7 @@ class _Poses:
     def random(
         cls, monomers: Sequence[Any], count: int, ranges: Any, rng: np.random.Generator
     ) -> "_Poses":
-        """Slide each monomer in turn from afar towards one of those before it, to a random contact."""
+        """Slide each monomer from afar towards one of those before it, to a random contact."""
         poses, (lows, highs, shares), frames = (
             cls(monomers, count, rng),
             np.transpose(ranges),

@@ -202,7 +202,8 @@ def test_forces_of_the_wrong_sign_are_refused(data):
 def test_it_is_stored_and_exported(water, modes, tmp_path, suffix, compiler):
     water.save(tmp_path / "water.h5")
     (trimer,) = sample_clusters([modes.atoms] * 3, 1)
-    assert (loaded := dp.load(tmp_path / "water.h5")).energy(trimer) == water.energy(trimer)
+    loaded = dp.load(tmp_path / "water.h5")
+    assert loaded.energy(trimer) == water.energy(trimer)
     assert str(loaded) == str(water) and loaded.uncertainty(trimer) > 0
     if not shutil.which(compiler):
         pytest.skip(f"needs {compiler}")
