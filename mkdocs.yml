@@ -29,6 +29,7 @@ nav:
       - networks.md
       - force-fields.md
       - groups.md
+      - clusters.md
       - guard.md
       - analysis.md
       - dipoles.md

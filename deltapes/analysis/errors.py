@@ -15,6 +15,7 @@ from deltapes.core.evaluator import Evaluator
 from deltapes.core.potential import Potential
 from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError
+from deltapes.fitting.clusters.labels import as_totals
 from deltapes.guard.minima import minima
 from deltapes.guard.policy import lowest_energy
 from deltapes.molecule.molecule import Molecule
@@ -92,6 +93,7 @@ def evaluate(potential: Potential, data: Dataset, unit: str, force_unit: str) ->
     """Return a potential's errors on a dataset."""
     if not isinstance(data, Dataset):
         raise DataError(f"evaluate needs a Dataset, as deltapes.read returns, not {type(data)}")
+    data = as_totals(data, potential._surface.term)
     size, evaluator = units.energy_unit(unit), Evaluator(potential._surface, data)
     result = evaluator.run()
     energies, forces = result.energies, evaluator.batch.restore(result.forces)

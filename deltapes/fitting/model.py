@@ -19,6 +19,7 @@ from deltapes.core.limits import require_geometries
 from deltapes.core.potential import BuiltIn, Potential, Surface
 from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError, named_frames
+from deltapes.fitting.clusters.labels import as_totals
 from deltapes.fitting.task import Task
 from deltapes.molecule.molecule import Molecule
 from deltapes.report import number
@@ -118,6 +119,7 @@ class Model(BuiltIn, BaseEstimator):
 
     def score(self, data: Dataset, y: None = None) -> float:
         """Return minus the RMSE of the energies in eV, so that higher is better."""
+        data = as_totals(data, self._surface.term)
         return -float(np.sqrt(np.mean((self.energy(data) - data.energies) ** 2)))
 
     def _finish(self, surface: Surface, tasks: Sequence[Task], *, errors: bool = True) -> Self:

@@ -101,7 +101,9 @@ def learn(
             level.check(start)
     (folder := Path(folder).expanduser()).mkdir(parents=True, exist_ok=True)
     start.set_initial_charges(atoms.get_initial_charges())
-    if monomers := closed_shells(start):
+    # A surface of the whole complex cannot label its monomers.
+    whole = any(isinstance(each, Potential) and each.molecule for each in (low, high))
+    if not whole and (monomers := closed_shells(start)):
         running = {name: own for name, own in labelling.items() if name not in state}
         settings: dict[str, Any] = {
             "target": target,

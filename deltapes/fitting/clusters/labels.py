@@ -1,5 +1,7 @@
 """A cluster's labels as n-body energies, which are what its smaller subsets leave of the total."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from deltapes.arrays import Array
@@ -11,6 +13,7 @@ from deltapes.molecule.clusters import Cluster
 from deltapes.molecule.matching import reorder
 from deltapes.molecule.monomers import Monomer
 from deltapes.molecule.state import State
+from deltapes.terms.clusters.expansion import expansion_in
 
 #: No n-body energy is typically as large as this, eV.
 LARGE = 15.0
@@ -61,3 +64,16 @@ def are_totals(data: Dataset, lower: Array) -> bool:
     if max(own, rest) > LARGE:
         return bool(own > rest)
     return bool(np.ptp(lower) > 1e-6 and np.polyfit(lower, data.energies, 1)[0] > 0.5)
+
+
+def as_totals(data: Dataset, term: Term) -> Dataset:
+    """Return n-body labels with a many-body surface's lower orders added; others as they are."""
+    if (expansion := expansion_in(term)) is None:
+        return data
+    with suppress(DataError):
+        cluster, own = in_turn(data, expansion.kinds)
+        if 1 < len(cluster.members) <= max(map(len, expansion.members)):
+            whole, last = decomposed(term, cluster, own.positions)
+            if not are_totals(own, whole[0] - last[0]):
+                return less(own, (last[0] - whole[0], last[1] - whole[1]))
+    return data

@@ -172,14 +172,12 @@ class _Pair:
         return data[data.energies < 2 * HIGHEST]
 
     def test(self, model: Any, method: Any) -> Dataset:
-        """Return walkers, with their pair energies on top of the model's own monomers."""
+        """Return walkers of the ground state, with their pair energies."""
         minimum = self.minimum(model)
         walkers = partial(sample_walkers, model, minimum, TEST_WALKERS, np.inf, 1.5, self.seed + 1)
         with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
-            data = self.label(
-                self._kept("walkers", walkers), method, self.folder / "test.labels", forces=False
-            )
-            return data.replace(energies=data.energies + model.by_order(data)[:, 0])
+            frames = self._kept("walkers", walkers)
+        return self.label(frames, method, self.folder / "test.labels", forces=False)
 
     def minimum(self, model: Any) -> Atoms:
         """Return the minimum below the lowest of some sampled frames."""
