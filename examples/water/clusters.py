@@ -1,4 +1,4 @@
-"""Water from the dimer to the hexamer, on the shipped ``water``: ``python clusters.py``."""
+"""Water from the dimer to the hexamer, on the shipped ``water``: ``python clusters.py [SIZES]``."""
 
 import warnings
 
@@ -19,10 +19,10 @@ def lowest_minimum(model, count, starts=60):
         return min((dp.analysis.minimize(model, frames[n]) for n in best), key=model.energy)
 
 
-def main(*, largest: int = 6, walkers: int = 2500, steps: int = 4000):
+def main(*sizes: int, walkers: int = 2500, steps: int = 4000):
     """Find each cluster's minimum, search for holes, and run diffusion Monte Carlo."""
     model, rows = dp.pretrained("water"), []
-    for count in range(2, largest + 1):
+    for count in sizes or range(2, 7):
         minimum = lowest_minimum(model, count)
         depth = dp.analysis.binding_energy(model, minimum) / WAVENUMBER
         rows.append([count, depth, model.baseline_.by_order(minimum)[2] / WAVENUMBER, None, None])

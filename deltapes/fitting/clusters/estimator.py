@@ -49,7 +49,7 @@ class ManyBody(Model):
     ----------
     degree : of the purified polynomials, as one number or by order: ``{2: 5, 3: 4}``
     max_terms : likewise, how many of their terms to keep. The default keeps each term quick
-    morse_range : λ, Å. By default it is learned for each term
+    morse_range : λ, Å. By default it is 1.4 for triples, and is learned for the other terms
     labels : whether the clusters' labels are ``"total"`` energies or ``"n-body"`` ones.
         ``"auto"`` tells that for each dataset
     guard, check_labels : as in ``PIP``

@@ -39,8 +39,9 @@ BUDGETS = {2: 12_000, 3: 25_000, 4: 400_000}
 CHOICE, MOST_CANDIDATES = 4, 2500
 #: The default degree is the highest, up to the first number, that has at most so many monomials.
 HIGHEST_DEGREE, FEW_MONOMIALS = 8, 100_000
-#: The Morse ranges that are tried, Å.
-MORSE_RANGES = 1.0, 1.4, 2.0
+#: The Morse ranges that are tried, Å. The evidence would suit a triple's to the many loose frames,
+#: though the compact ones hold most of a cluster's error.
+MORSE_RANGES = {2: (1.0, 1.4, 2.0), 3: (1.4,), 4: (1.0, 1.4, 2.0)}
 
 
 def switched(cluster: Cluster, inner: Polynomial | Constant) -> Body:
@@ -75,7 +76,7 @@ def fit_purified(
     require_room_for(len(sums), fit.training.rows)
 
     theta, tried = None, {}
-    for each in MORSE_RANGES if morse_range is None else [morse_range]:
+    for each in MORSE_RANGES[len(cluster.members)] if morse_range is None else [morse_range]:
         theta, value = (
             fit.bayes(sums, each).sample(LEARNING_ROWS).learn(theta, 25 if theta is None else 6)
         )
