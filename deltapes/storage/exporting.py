@@ -134,6 +134,7 @@ def _header(summary: str, molecule: Molecule, atomic_units: bool) -> str:
     symbols = Symbols(molecule.numbers)
     bonds = ", ".join(f"{i + 1}-{j + 1}" for i, j in molecule.bonds)
     summary = summary.replace("cm⁻¹", "cm-1").replace("Å", "angstrom").replace("Δ", "Delta")
+    summary = summary.replace("·", ".")
     return (
         f"The energy and the gradient (not the force) of {symbols.get_chemical_formula()}, "
         f"exported by deltapes {version('deltapes')}.\n\n"

@@ -107,6 +107,15 @@ def test_demo(run):
 
 
 @pytest.mark.filterwarnings("ignore::deltapes.ExtrapolationWarning")
+def test_a_cluster_gets_its_dissociation_energy_and_its_own_code(run, tmp_path):
+    depth = dp.analysis.binding_energy(dp.pretrained("water")) / dp.units.WAVENUMBER
+    printed = run("dmc water --walkers 40 --steps 50 --snapshot dimers.xyz")
+    assert f"Dₑ {depth:,.1f} cm⁻¹, D₀" in printed
+    ase.io.write("one.xyz", ase.io.read("dimers.xyz")[::-1])
+    run("export water dimer.c --cluster one.xyz")
+    assert "1:H 2:H 3:O 4:H 5:H 6:O" in (tmp_path / "dimer.c").read_text()
+
+
 def test_md_and_dmc(run):
     assert "md-0.traj to md-2.traj" in run("md ethanol-ccsdt --steps 40 --trajectories 3")
     assert len(ase.io.read("md-2.traj", ":")) == 3

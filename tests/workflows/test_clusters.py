@@ -83,3 +83,13 @@ def test_a_complex_of_two_molecules_is_learned_and_resumed(tmp_path, monkeypatch
     assert np.quantile(store.dataset().energies, 0.9) < 1 and learning.model.validation_.frames > 30
     again = learn(atoms, "GFN1-xTB", "GFN2-xTB", tmp_path, **options)
     assert len(store.points()) == 50 and again.errors.rmse == pytest.approx(learning.errors.rmse)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_surface_of_the_whole_complex_is_corrected_as_one_molecule(tmp_path, monkeypatch):
+    water = dp.pretrained("water")
+    frames = dp.workflows.sample_modes(water, 60, 0.2, torsions=0)
+    whole = dp.PIP(3).fit(dp.label(frames, water, tmp_path / "low.labels"))
+    monkeypatch.setattr("deltapes.workflows.recipe.quietly", lambda *_, **__: [])  # no simulations
+    model = learn(frames[0], whole, water, tmp_path, budget=10, degree=2, max_energy=0.2).model
+    assert model.molecule.numbers.tolist() == frames[0].numbers.tolist()

@@ -125,13 +125,14 @@ def test_a_large_cluster_is_the_sum_over_all_its_subsets(water, modes, monkeypat
         np.testing.assert_allclose(ours, every, rtol=0, atol=1e-9)
 
 
-def test_errors_against_n_body_labels_are_those_of_their_term(data, water):
+def test_errors_against_n_body_labels_are_those_of_their_term(data, water, tmp_path):
     for order in 2, 3:
         labels = data[order - 1]
         rmse = np.sqrt(np.mean((water.by_order(labels)[:, order - 1] - labels.energies) ** 2))
         report = water.evaluate(labels, unit="eV")
         assert report.rmse == pytest.approx(rmse) == -water.score(labels)
-        assert report.force_mae < 500 * np.abs(labels.forces).mean()
+        own = label_clusters(list(labels[:5]), water, tmp_path / str(order), workers=1)
+        assert water.evaluate(own).force_mae < 1e-6
 
 
 def test_total_energies_give_the_same_model_as_n_body_ones(data, water, tmp_path):
