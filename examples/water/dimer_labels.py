@@ -5,7 +5,7 @@ The basis sets are augmented on oxygen alone. Every geometry gets MP2/haDZ with 
 quarter also get an estimate of CCSD(T) at the basis set limit: Hartree–Fock in haQZ, MP2's
 correlation extrapolated from haTZ and haQZ, and CCSD(T) less MP2 in haDZ.
 
-The stored geometries are those of ``labels/dimer-mp2.xyz``. Four fifths were drawn on GFN2-xTB,
+The stored geometries are those of ``labels/dimer-mp2.xyz``. Nine tenths were drawn on GFN2-xTB,
 at random and from rigid walks, each with displaced monomers. The rest are the minimum and Monte
 Carlo walkers of a fit to those. The script needs Psi4 (``conda install -c conda-forge psi4
 libxc-c=7.0``), and goes on from the files in ``FOLDER``.
