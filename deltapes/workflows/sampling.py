@@ -134,8 +134,10 @@ def displaced(modes: NormalModes, amplitudes: Array) -> Array:
     """Return the geometries at amplitudes (frames, modes). A torsion turns its group."""
     rotors = find_rotors(Molecule.from_atoms(modes.atoms))
     bends, twists = _without_twists(modes.atoms, modes.modes, rotors)
-    positions = modes.atoms.positions + np.tensordot(amplitudes, bends, 1)
-    for rotor, degrees in zip(rotors, (amplitudes @ twists).T, strict=True):
+    # Frame by frame, since one product of matrices would round by the number of frames.
+    positions = modes.atoms.positions + np.array([np.tensordot(a, bends, 1) for a in amplitudes])
+    angles = np.array([a @ twists for a in amplitudes])
+    for rotor, degrees in zip(rotors, angles.T, strict=True):
         positions = rotor.turn(positions, degrees)
     return positions
 
