@@ -6,7 +6,6 @@
 import os
 import tracemalloc
 import warnings
-from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 
@@ -54,13 +53,6 @@ def three_body_expansion(calculator, atoms):
         for size in (2, 3)
     )
     return triples - 3 * pairs
-
-
-def without_tail(model):
-    whole = model.surface_.term
-    kept = [n for n, term in enumerate(whole.terms) if not isinstance(term, Tail)]
-    members, terms = (tuple(each[n] for n in kept) for each in (whole.members, whole.terms))
-    return Surface(replace(whole, members=members, terms=terms))
 
 
 def droplet(monomer, count):
@@ -120,7 +112,7 @@ def xtb(folder: Path, /):
         (apart := dimer.copy()).set_distance(0, 3, length, fix=0, indices=[3, 4, 5])
         share = model.by_order(apart)[1] / interaction(direct, apart)
         rows.append((f"  error of V₂ at {length} Å, %", 100 * (share - 1), "± 15"))
-    hexamers = sample_clusters([modes] * 6, 270, model, seed=13)
+    hexamers = sample_clusters([modes] * 6, 270, model, walkers=0, seed=13)
     # A third of those lie at random, and are left out.
     energies = model.by_order(hexamers)[:, 1:].sum(axis=1)
     bound = np.argsort(energies)[:90]
@@ -147,7 +139,7 @@ def xtb(folder: Path, /):
             )
             seconds = best_time(lambda batch=batch: model.energy_and_forces(batch), 5) / len(batch)
             rows.append((f"a {name} in a batch, L", seconds / unit, target))
-        short = without_tail(model)
+        short = Surface(model.surface_.term.where(lambda _, term: not isinstance(term, Tail)))
         for name, build in {
             "rod": lambda n: placed(
                 modes.atoms, 3.1 * np.indices((n // 4, 2, 2)).reshape(3, -1).T, rng

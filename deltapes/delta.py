@@ -7,6 +7,8 @@ from ase.calculators.calculator import BaseCalculator
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
+from deltapes.arrays import Array
+from deltapes.core.batch import Geometries
 from deltapes.core.limits import Limits
 from deltapes.core.potential import Potential, Surface
 from deltapes.core.sums import Corrected
@@ -15,11 +17,12 @@ from deltapes.errors import DataError
 from deltapes.fitting import low_level
 from deltapes.fitting.checks import check_labels, check_levels
 from deltapes.fitting.clusters.estimator import ManyBody
+from deltapes.fitting.clusters.labels import by_order
 from deltapes.fitting.clusters.monomers import for_clusters
 from deltapes.fitting.dipoles.fit import fit_dipoles
 from deltapes.fitting.fitter import Fitter
 from deltapes.fitting.model import Model, with_surface
-from deltapes.fitting.task import prepare
+from deltapes.fitting.task import less, prepare
 from deltapes.guard.policy import guard_sum
 from deltapes.terms.calculator import as_potential
 from deltapes.terms.coulomb import screened
@@ -91,7 +94,7 @@ class DeltaModel(Model):
                 check_labels(low, molecule, kept)
                 low_level.check_stands_for(base.term, fitted[kept], low[kept], high[kept])
             cheap = low_level.on_scale_of(fitted, low)
-        difference = _difference(high, cheap)
+        difference = less(high, cheap.energies, cheap.forces)
         correction._fit(replace(task, target=difference, is_correction=True))
         task, self.outliers_ = task.without(correction.outliers_), correction.outliers_
         total = Corrected(base.term, correction.surface_.term, independent=low is not None)
@@ -121,6 +124,10 @@ class DeltaModel(Model):
         self.outliers_, self.cluster_ = correction.outliers_, correction.cluster_
         return self._finish(Surface(term if self.guard else term.unguarded()), tasks, errors=False)
 
+    def by_order(self, x: Geometries) -> Array:
+        """Return the one- to four-body energies, if both parts are many-body expansions."""
+        return by_order(self._surface, x)
+
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the settings, but none of the baseline's: no fit here would apply them."""
         settings = super().get_params(deep)
@@ -142,8 +149,3 @@ class DeltaModel(Model):
 def _labels(baseline: Surface, data: Dataset) -> Dataset:
     energies, forces = baseline.compute(data.numbers, data.positions)
     return data.replace(energies=energies, forces=forces, source="the baseline")
-
-
-def _difference(high: Dataset, low: Dataset) -> Dataset:
-    forces = None if high.forces is None or low.forces is None else high.forces - low.forces
-    return high.replace(energies=high.energies - low.energies, forces=forces, dipoles=None)

@@ -104,3 +104,9 @@ def prepare(
             "for less in the fit"
         )
     return task
+
+
+def less(data: Dataset, energies: Array, forces: Array | None) -> Dataset:
+    """Return what a correction has to fit: the labels, less some energies and forces."""
+    forces = None if data.forces is None or forces is None else data.forces - forces
+    return data.replace(energies=data.energies - energies, forces=forces, dipoles=None)

@@ -144,12 +144,20 @@ class Summed(Term):
                 )
 
     def variances(self, numbers: Indices, positions: Array) -> Array | None:
+        """The subsets share their coefficients, so their errors add before they are squared."""
         own = self.term.variances(numbers[self.members[0]], _gathered(positions, self.members))
-        return None if own is None else own.reshape(len(positions), -1).sum(axis=1)
+        if own is None:
+            return None
+        draws = self._draws(numbers, positions)
+        scatter = np.maximum(own.reshape(draws.shape[:2]) - np.square(draws).sum(axis=2), 0)
+        return scatter.sum(axis=1) + np.square(draws.sum(axis=1)).sum(axis=1)
 
     def draws(self, numbers: Indices, positions: Array) -> Array:
+        return self._draws(numbers, positions).sum(axis=1)
+
+    def _draws(self, numbers: Indices, positions: Array) -> Array:
         own = self.term.draws(numbers[self.members[0]], _gathered(positions, self.members))
-        return own.reshape(len(positions), len(self.members), own.shape[1]).sum(axis=1)
+        return own.reshape(len(positions), len(self.members), own.shape[1])
 
     def export(self, code: Code, numbers: Indices, positions: Any, result: Result) -> None:
         for atoms in self.members:

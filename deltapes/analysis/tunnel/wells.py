@@ -3,6 +3,7 @@
 import numpy as np
 from ase import Atoms
 
+from deltapes.analysis.binding import monomers_of
 from deltapes.analysis.common import for_search, like_atoms
 from deltapes.analysis.tunnel.instanton import Chain, Well
 from deltapes.arrays import Array, Indices
@@ -33,6 +34,11 @@ class Wells:
     """
 
     def __init__(self, potential: Potential, minimum: Atoms) -> None:
+        if len(monomers_of(potential, minimum)) > 1:
+            raise DataError(
+                "a cluster's wells are joined by several paths, some almost without a barrier, and "
+                "only one path can be followed. For a barrier, give saddle() the two minima"
+            )
         evaluator, masses = Evaluator(potential._surface, minimum), minimum.get_masses()
         order = evaluator.batch.order()
         self._limits = evaluator.limits and evaluator.limits.restored(order)

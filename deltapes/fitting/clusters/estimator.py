@@ -10,7 +10,6 @@ import numpy as np
 from deltapes.basis.monomials import MOST_DEGREE
 from deltapes.core.accuracy import Errors
 from deltapes.core.batch import Geometries
-from deltapes.core.evaluator import Evaluator
 from deltapes.core.potential import Potential, Surface
 from deltapes.core.term import Term
 from deltapes.data.block import located
@@ -18,13 +17,13 @@ from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError
 from deltapes.fitting.checks.balance import check_balance
 from deltapes.fitting.checks.forces import check_forces
-from deltapes.fitting.clusters.labels import are_totals, decomposed, in_turn, less
+from deltapes.fitting.clusters.labels import are_totals, by_order, decomposed, in_turn
 from deltapes.fitting.clusters.monomers import monomer_term, with_kinds
 from deltapes.fitting.clusters.purified import GAPS, fit_purified
 from deltapes.fitting.clusters.tails import tail_strengths
 from deltapes.fitting.model import Model
 from deltapes.fitting.outliers import without_outliers
-from deltapes.fitting.task import Task
+from deltapes.fitting.task import Task, less
 from deltapes.guard.policy import guard_body
 from deltapes.molecule.clusters import Cluster
 from deltapes.molecule.monomers import joined
@@ -91,17 +90,7 @@ class ManyBody(Model):
 
     def by_order(self, x: Geometries) -> Any:
         """Return the one-, two-, three- and four-body energies: (4,), or (frames, 4)."""
-        evaluator = Evaluator(self._surface, x)
-        whole: Any = evaluator.term
-        sums = np.zeros((len(evaluator.batch.positions), max(GAPS)))
-        for order in set(map(len, whole.members)):
-            members, terms = zip(
-                *(p for p in zip(whole.members, whole.terms, strict=True) if len(p[0]) == order),
-                strict=True,
-            )
-            part = replace(whole, members=members, terms=terms)
-            sums[:, order - 1] = part.energies(evaluator.batch.numbers, evaluator.batch.positions)
-        return sums[0] if evaluator.batch.single else sums
+        return by_order(self._surface, x)
 
     def _fit(self, given: Any, baseline: Term | None) -> list[Task]:
         """Fit the expansion of the labels, or of what a baseline leaves of them, order by order."""
@@ -146,21 +135,15 @@ class ManyBody(Model):
         nothing = np.zeros(len(data)), np.zeros(data.shape)
         whole, cheap = (nothing, nothing) if baseline is None else decomposed(baseline, cluster, x)
         if self.labels != "n-body":
-            kept = [place for place, members in enumerate(lower.members) if len(members) < order]
-            below = replace(
-                lower,
-                members=tuple(lower.members[n] for n in kept),
-                terms=tuple(lower.terms[n] for n in kept),
-            )
-            own = below.run(cluster.numbers, x)
+            own = lower.where(lambda size, _: size < order).run(cluster.numbers, x)
             parts = own.energies + whole[0] - cheap[0], own.forces + whole[1] - cheap[1]
             with located(data.source):
                 data = (
-                    less(data, parts)
+                    less(data, *parts)
                     if self.labels == "total" or are_totals(data, parts[0])
                     else data
                 )
-        target = less(data, cheap)
+        target = less(data, *cheap)
         if order == 2:
             strengths = tail_strengths(cluster, x, data.energies)
             strengths -= (
@@ -170,7 +153,7 @@ class ManyBody(Model):
                 _with(lower, cluster.members, tail := Tail(strengths)),
                 tail.run(cluster.numbers, x),
             )
-            target = less(target, (own.energies, own.forces))
+            target = less(target, own.energies, own.forces)
 
         molecule = joined(cluster.monomers, x[data.energies.argmin()])
         if self.check_labels:

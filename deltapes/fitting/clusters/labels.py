@@ -5,15 +5,18 @@ from contextlib import suppress
 import numpy as np
 
 from deltapes.arrays import Array
-from deltapes.core.batch import Batch
+from deltapes.core.batch import Batch, Geometries
+from deltapes.core.evaluator import Evaluator
+from deltapes.core.potential import Surface
 from deltapes.core.term import Term
 from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError
+from deltapes.fitting.task import less
 from deltapes.molecule.clusters import Cluster
 from deltapes.molecule.matching import reorder
 from deltapes.molecule.monomers import Monomer
 from deltapes.molecule.state import State
-from deltapes.terms.clusters.expansion import expansion_in
+from deltapes.terms.clusters.expansion import expansion_in, of_order
 
 #: No n-body energy is typically as large as this, eV.
 LARGE = 15.0
@@ -47,10 +50,13 @@ def decomposed(term: Term, cluster: Cluster, positions: Array) -> tuple[Labels, 
     return (results[0].energies, results[0].forces), (energies, forces)
 
 
-def less(data: Dataset, labels: Labels) -> Dataset:
-    """Return a dataset with some energies and forces taken from its own."""
-    forces = None if data.forces is None else data.forces - labels[1]
-    return data.replace(energies=data.energies - labels[0], forces=forces)
+def by_order(surface: Surface, x: Geometries) -> Array:
+    """Return the one-, two-, three- and four-body energies: (4,), or (frames, 4)."""
+    batch, term = (evaluator := Evaluator(surface, x)).batch, evaluator.term
+    parts = [
+        of_order(term, order).energies(batch.numbers, batch.positions) for order in range(1, 5)
+    ]
+    return np.transpose(parts)[0 if batch.single else ...]
 
 
 def are_totals(data: Dataset, lower: Array) -> bool:
@@ -75,5 +81,5 @@ def as_totals(data: Dataset, term: Term) -> Dataset:
         if 1 < len(cluster.members) <= max(map(len, expansion.members)):
             whole, last = decomposed(term, cluster, own.positions)
             if not are_totals(own, whole[0] - last[0]):
-                return less(own, (last[0] - whole[0], last[1] - whole[1]))
+                return less(own, last[0] - whole[0], last[1] - whole[1])
     return data

@@ -9,9 +9,9 @@ from deltapes.core.potential import Potential, Surface
 from deltapes.core.term import Term
 from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError
-from deltapes.fitting.clusters.labels import decomposed, less
+from deltapes.fitting.clusters.labels import decomposed
 from deltapes.fitting.pip.estimator import PIP
-from deltapes.fitting.task import prepare
+from deltapes.fitting.task import less, prepare
 from deltapes.molecule.clusters import Cluster
 from deltapes.molecule.elements import formula
 from deltapes.molecule.monomers import Monomer, fragments, kinds_in, typical
@@ -63,7 +63,7 @@ def monomer_term(
     task = prepare(pip, source, None, kind.molecule, check=check)
     target = task.target.replace(dipoles=None)
     if baseline is not None:
-        target = less(target, decomposed(baseline, cluster, target.positions)[0])
+        target = less(target, *decomposed(baseline, cluster, target.positions)[0])
     return pip._fit(
         replace(task, target=target, is_correction=baseline is not None)
     ).surface_.term, pip

@@ -38,6 +38,7 @@ BUDGETS = {2: 12_000, 3: 25_000, 4: 400_000}
 #: The terms are selected among those that have so many times as many, up to so many terms.
 CHOICE, MOST_CANDIDATES = 4, 2500
 #: The default degree is the highest, up to the first number, that has at most so many monomials.
+#: It is at least two more than the order, if that can be built.
 HIGHEST_DEGREE, FEW_MONOMIALS = 8, 100_000
 #: The Morse ranges that are tried, Å. The evidence would suit a triple's to the many loose frames,
 #: though the compact ones hold most of a cluster's error.
@@ -111,7 +112,7 @@ class _Fit:
         if degree is None:
             sizes = [math.comb(len(self.cluster.between) + n, n) for n in range(HIGHEST_DEGREE + 1)]
             small, possible = np.searchsorted(sizes, [FEW_MONOMIALS, MOST_MONOMIALS]) - 1
-            degree = max(small, min(count, possible), count - 1)
+            degree = max(small, min(count + 2, possible), count - 1)
         if degree < count - 1:
             raise DataError(f"a term that joins {count} monomers needs degree {count - 1} or more")
         sums = all_orbits(molecule.pair_symmetry, degree)

@@ -12,7 +12,7 @@ from scipy.sparse import coo_array
 from deltapes.arrays import Array, Indices
 from deltapes.backends.source.tracing import Code
 from deltapes.core.batch import Batch
-from deltapes.core.sums import Sum
+from deltapes.core.sums import Additive, Sum
 from deltapes.core.term import Result, Term
 from deltapes.errors import DataError
 from deltapes.molecule.monomers import Monomer, Partition, partitions
@@ -93,6 +93,12 @@ class Expansion(Term):
             )
         return self._tied(found[0]) if self.partition is None and len(found) == 1 else self
 
+    def where(self, wanted: Callable[[int, Term], bool]) -> "Expansion":
+        """Return the expansion with those terms for which ``wanted(order, term)`` holds."""
+        kept = [n for n, term in enumerate(self.terms) if wanted(len(self.members[n]), term)]
+        members = tuple(self.members[n] for n in kept)
+        return replace(self, members=members, terms=tuple(self.terms[n] for n in kept))
+
     def partitions(self, numbers: Indices, positions: Array) -> dict[Partition, Any]:
         """Return the frames that have each partition into monomers."""
         if self.partition is not None:
@@ -170,6 +176,15 @@ def _connected_sets(points: Array, reach: float, size: int) -> Indices:
             np.unravel_index(np.unique(np.ravel_multi_index(tuple(sets.T), shape)), shape)
         )
     return sets
+
+
+def of_order(term: Term, order: int) -> Term:
+    """Return the n-body part of an expansion, or of a sum of them."""
+    if isinstance(term, Expansion):
+        return term.where(lambda own, _: own == order)
+    if not isinstance(term, Additive):
+        raise DataError(f"{term!r} is no many-body expansion, so it has no n-body energies")
+    return term.map(lambda child: of_order(child, order))
 
 
 def expansion_in(term: Term) -> Expansion | None:

@@ -25,16 +25,16 @@ from deltapes.molecule.monomers import LONE, fragments, kinds_in, partitions
 from deltapes.units import WAVENUMBER
 from deltapes.workflows.active import Learning
 from deltapes.workflows.clusters.labelling import label_clusters
-from deltapes.workflows.clusters.sampling import HIGHEST, sample_clusters
-from deltapes.workflows.ground_state import quietly, sample_walkers
+from deltapes.workflows.clusters.sampling import BIAS, HIGHEST, lowest_minimum, sample_clusters
+from deltapes.workflows.ground_state import sample_walkers
 from deltapes.workflows.labelling import label
 
 #: A first surface is fitted to this share of the low level's budget, in random frames.
 FIRST_SHARE = 0.25
 #: The high level's first round has so many frames. Each later one doubles their number.
 FIRST_ROUND = 50
-#: The error is measured on so many walkers, and this share of each round are walkers too.
-TEST_WALKERS, WALKER_SHARE = 40, 0.3
+#: The error is measured on so many walkers.
+TEST_WALKERS = 40
 
 
 def closed_shells(atoms: Atoms) -> list[Atoms]:
@@ -59,8 +59,14 @@ def closed_shells(atoms: Atoms) -> list[Atoms]:
         or atoms.info.get("multiplicity", 1) != 1
     ):
         return []
+    masses = atoms.arrays.get("masses")
     return [
-        Atoms(atoms.numbers[own], atoms.positions[own], info={"charge": int(charge)})
+        Atoms(
+            atoms.numbers[own],
+            atoms.positions[own],
+            masses=None if masses is None else masses[own],
+            info={"charge": int(charge)},
+        )
         for own, charge in zip(pieces, charges, strict=True)
     ]
 
@@ -154,17 +160,8 @@ class _Pair:
         self, level: str, step: int, count: int, model: Any, method: Any, forces: bool
     ) -> Dataset:
         """Label so many more frames, and return all of a level that are not far up a wall."""
-
-        def sample() -> list[Atoms]:
-            seed, extra = self.seed + 100 * step + 50 * (level == "high"), []
-            if model is not None:
-                minimum = self.minimum(model)
-                extra = quietly(
-                    sample_walkers, model, minimum, int(WALKER_SHARE * count), np.inf, 1.5, seed
-                )
-                extra = [minimum, *extra][: count - 1]
-            return extra + sample_clusters(self.monomers, count - len(extra), model, seed=seed)
-
+        seed = self.seed + 100 * step + 50 * (level == "high")
+        sample = partial(sample_clusters, self.monomers, count, model, seed=seed)
         self.frames[level] += self._kept(f"{level}-{step}-{count}", sample)
         data = self.label(
             self.frames[level], method, self.folder / f"{level}.labels", forces=forces
@@ -173,19 +170,11 @@ class _Pair:
 
     def test(self, model: Any, method: Any) -> Dataset:
         """Return walkers of the ground state, with their pair energies."""
-        minimum = self.minimum(model)
-        walkers = partial(sample_walkers, model, minimum, TEST_WALKERS, np.inf, 1.5, self.seed + 1)
+        minimum = lowest_minimum(self.monomers, model, self.seed)
+        walkers = partial(sample_walkers, model, minimum, TEST_WALKERS, np.inf, BIAS, self.seed + 1)
         with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
             frames = self._kept("walkers", walkers)
         return self.label(frames, method, self.folder / "test.labels", forces=False)
-
-    def minimum(self, model: Any) -> Atoms:
-        """Return the minimum below the lowest of some sampled frames."""
-        rigid = [getattr(each, "atoms", each) for each in self.monomers]
-        with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
-            frames = sample_clusters(rigid, 150, model, seed=self.seed)
-            found = minimize(model, frames[int(np.argmin(model.energy(frames)))], fmax=1e-3)
-        return Atoms(found.numbers, found.positions, info=found.info)
 
     def _kept(self, name: str, sample: Callable[[], list[Atoms]]) -> list[Atoms]:
         if not (path := self.folder / f"{name}.traj").exists():

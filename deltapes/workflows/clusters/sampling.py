@@ -1,5 +1,6 @@
 """Geometries of clusters to label: at random, and from rigid walks on a surface."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,15 +8,17 @@ import numpy as np
 from ase import Atoms, units
 from scipy.spatial.transform import Rotation
 
+from deltapes.analysis.stationary import minimize
 from deltapes.analysis.vibrations import NormalModes
 from deltapes.arrays import Array
 from deltapes.core.evaluator import Evaluator
-from deltapes.errors import DataError
+from deltapes.errors import DataError, ExtrapolationWarning
 from deltapes.molecule.clusters import Cluster
 from deltapes.molecule.monomers import Monomer
 from deltapes.settings import MOST_SAMPLES, random_numbers, require
 from deltapes.terms.calculator import as_potential
 from deltapes.units import HBAR, WAVENUMBER
+from deltapes.workflows.ground_state import quietly, sample_walkers
 from deltapes.workflows.sampling import SOFTEST, displaced
 
 #: Random monomers are slid together to a contact in one of these ranges, with these shares.
@@ -27,10 +30,17 @@ WIDEST = 1.2
 COLDEST, HOTTEST, STEPS, LOOSEST = 100.0, 600.0, 400, 1.3
 #: No frame is kept whose interaction lies above this on the surface, eV.
 HIGHEST = 8000 * WAVENUMBER
+#: So many walks seek the minimum, and so strongly do the walkers lean to the uncertain ones.
+STARTS, BIAS = 50, 1.5
 
 
 def sample_clusters(
-    monomers: Sequence[NormalModes | Atoms], count: int, model: Any = None, *, seed: int = 0
+    monomers: Sequence[NormalModes | Atoms],
+    count: int,
+    model: Any = None,
+    *,
+    walkers: float = 0.25,
+    seed: int = 0,
 ) -> list[Atoms]:
     """Return clusters of some monomers, whose atoms stand one monomer after another.
 
@@ -45,36 +55,48 @@ def sample_clusters(
     ----------
     monomers : the ``NormalModes`` of each. ``Atoms`` stay rigid, as an atomic ion does
     model : a potential or a quick ASE calculator that applies to any cluster of them
+    walkers : with a fitted ``model`` and no rigid molecule, this share of the frames are the
+        cluster's minimum and walkers of its ground state, which bind more strongly than any other
     """
     require("count", count, 1, MOST_SAMPLES, whole=True)
+    require("walkers", walkers, 0, 0.9)
     if len(monomers) < 2 or not all(isinstance(m, NormalModes | Atoms) for m in monomers):
         raise DataError("a cluster needs two or more monomers, each as NormalModes or as Atoms")
-    rng, size = random_numbers(seed), len(monomers)
+    rng, size, found = random_numbers(seed), len(monomers), list[Atoms]()
+    if int(walkers * count) and _can_walk(model, monomers):
+        found = [minimum := lowest_minimum(monomers, model, seed)]
+        found += quietly(sample_walkers, model, minimum, int(walkers * count), np.inf, BIAS, seed)
+    count -= len(found := found[: int(walkers * count)])
     walked = 0 if model is None else count * min(size - 1, 2) // 3
     contacts = PAIR_CONTACTS if size == 2 else LARGER_CONTACTS
-    frames = [_Poses.random(monomers, count - walked, contacts, rng).shaken(rng)]
+    poses = _Poses.random(monomers, count if model is None else 2 * count + 10, contacts, rng)
+    frames = [poses.shaken(rng)]
     if model is not None:
-        frames[0] = _below_walls(model, monomers, count - walked, contacts, rng)
-        # Half of the larger clusters are cut from ones twice their size, as they occur in those.
-        cut = walked // 2 * (size > 2)
-        for copies, number in (1, walked - cut), (2, cut):
-            if number:
-                walk = _Poses.random([*monomers] * copies, number, LARGER_CONTACTS, rng).walked(
-                    model, rng
-                )
-                frames.append(walk.shaken(rng)[:, : frames[0].shape[1]])
-    template = _Poses.random(monomers, 1, contacts, rng).atoms
-    return [template(x) for x in rng.permutation(np.concatenate(frames))]
+        surface = poses.surface(model)
+        heights = surface(frames[0]) - surface(frames[0] + 100 * poses.cluster.owners[:, None])
+        lowest = np.argsort(np.maximum(heights, HIGHEST), kind="stable")
+        frames = [frames[0][lowest[: count - walked]], *(each.positions[None] for each in found)]
+    # Half of the larger clusters are cut from ones twice their size, as they occur in those.
+    cut = walked // 2 * (size > 2)
+    for copies, number in (1, walked - cut), (2, cut):
+        if number:
+            start = _Poses.random([*monomers] * copies, number, LARGER_CONTACTS, rng)
+            frames.append(start.walked(model, rng).shaken(rng)[:, : frames[0].shape[1]])
+    return [poses.atoms(x) for x in rng.permutation(np.concatenate(frames))]
 
 
-def _below_walls(
-    model: Any, monomers: Any, count: int, contacts: Any, rng: np.random.Generator
-) -> Array:
-    poses = _Poses.random(monomers, 2 * count + 10, contacts, rng)
-    x, surface = poses.shaken(rng), poses.surface(model)
-    apart = x + 100 * poses.cluster.owners[:, None]
-    heights = surface(x) - surface(apart)
-    return x[np.argsort(np.maximum(heights, HIGHEST), kind="stable")[:count]]
+def lowest_minimum(monomers: Sequence[NormalModes | Atoms], model: Any, seed: int = 0) -> Atoms:
+    """Return the minimum below the lowest of some rigid walks."""
+    rng = random_numbers(seed)
+    with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
+        poses = _Poses.random(monomers, STARTS, LARGER_CONTACTS, rng).walked(model, rng)
+        best = poses.positions()[np.argmin(poses.surface(model)(poses.positions()))]
+        return minimize(model, poses.atoms(best), fmax=1e-3)
+
+
+def _can_walk(model: Any, monomers: Sequence[NormalModes | Atoms]) -> bool:
+    flexible = all(isinstance(each, NormalModes) or len(each) == 1 for each in monomers)
+    return flexible and model is not None and as_potential(model)._surface.term.built_in
 
 
 class _Poses:
@@ -88,6 +110,8 @@ class _Poses:
             for a in images
         )
         self.cluster = Cluster(tuple(kinds), tuple(range(len(images))))
+        weighed = any(each.has("masses") for each in images)
+        self.masses = np.concatenate([each.get_masses() for each in images]) if weighed else None
         self.turns = Rotation.random(count * len(images), rng).as_matrix().reshape(count, -1, 3, 3)
         self.places = np.zeros((count, len(images), 3))
 
@@ -135,7 +159,9 @@ class _Poses:
         return self.positions(shapes)
 
     def atoms(self, x: Array) -> Atoms:
-        return Atoms(self.cluster.numbers, x, info={"charge": self.cluster.charge})
+        return Atoms(
+            self.cluster.numbers, x, masses=self.masses, info={"charge": self.cluster.charge}
+        )
 
     def surface(self, model: Any) -> Any:
         """Return a function from positions to a model's energies."""

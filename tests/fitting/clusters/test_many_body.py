@@ -159,6 +159,39 @@ def test_it_corrects_a_baseline_for_any_cluster(data, water, modes, baseline, tm
     assert abs(direct(trimer, "GFN1-xTB") - direct(trimer)) > 10
 
 
+def test_the_orders_of_a_corrected_expansion_add_up(modes):
+    water, (trimer,) = dp.pretrained("water"), sample_clusters([modes.atoms] * 3, 1)
+    parts = water.baseline_.by_order(trimer) + water.correction_.by_order(trimer)
+    np.testing.assert_allclose(water.by_order(trimer), parts, rtol=0, atol=1e-9)
+    assert water.by_order([trimer]).sum() == pytest.approx(water.energy(trimer), abs=1e-9)
+
+
+def test_like_subsets_share_their_errors(water, modes):
+    (dimer,) = sample_clusters([modes] * 2, 1, seed=2)
+    copies = Atoms(
+        np.tile(dimer.numbers, 4), np.vstack([dimer.positions + 100 * n for n in range(4)])
+    )
+    draws = water.surface_.term.draws(dimer.numbers, dimer.positions[None])
+    shared, own = np.square(draws).sum(), water.uncertainty(dimer) ** 2
+    assert shared > 0.01 * own
+    assert 16 * shared <= water.uncertainty(copies) ** 2 * (1 + 1e-9) <= 17 * max(own, shared)
+
+
+def test_sampled_triples_bind_as_strongly_as_the_ground_state_s(modes):
+    water = dp.pretrained("water")
+    frames = sample_clusters([modes] * 3, 120, water)
+    state = dp.simulation.diffusion_monte_carlo(
+        water, min(frames, key=water.energy), walkers=300, steps=300, seed=1
+    )
+    sampled, visited = (water.by_order(each)[:, 2] for each in (frames, state.walkers()))
+    assert sampled.min() < np.quantile(visited, 0.02)
+
+
+def test_tunnelling_says_that_it_cannot_treat_a_cluster(water):
+    with pytest.raises(dp.DataError, match="joined by several paths"):
+        dp.analysis.tunnelling(water)
+
+
 def test_an_ion_has_its_coulomb_tail(data, modes, tmp_path):
     sodium = Atoms("Na", info={"charge": 1})
     frames = sample_clusters([modes, sodium], 150)
