@@ -1,7 +1,7 @@
 """Label what a larger basis adds to CCSD(T) less MP2: ``python basis_labels.py [COUNT]``.
 
-Each label is the pair energy's CCSD(T) less MP2 in haTZ, less the same in haDZ, with counterpoise,
-a frozen core and fitted integrals. The geometries are every third of ``labels/dimer-ccsdt.xyz``.
+Each label is the pair energy's CCSD(T) less MP2 in haTZ, less the same in haDZ, with counterpoise
+and a frozen core. The geometries are every ninth of ``labels/dimer-ccsdt.xyz``.
 The script needs PySCF, and goes on from the labels that it finds.
 """
 
@@ -24,17 +24,18 @@ def beyond_mp2(atoms, real, zeta):
     names = [s if n in real else f"X-{s}" for n, s in enumerate(atoms.symbols)]
     basis = {name: f"{'aug-' * ('O' in name)}cc-pv{zeta}z" for name in names}
     part = gto.M(atom=list(zip(names, atoms.positions, strict=True)), basis=basis, verbose=0)
-    field = part.RHF().density_fit().run()
+    part.max_memory = 8000
+    field = part.RHF().run()
     coupled = cc.CCSD(field, frozen=len(real) // 3).set(conv_tol=1e-6, conv_tol_normt=1e-4)
     coupled.kernel(eris=(integrals := coupled.ao2mo()))
     return (coupled.e_corr + coupled.ccsd_t(eris=integrals) - coupled.emp2) * Hartree
 
 
-def main(count: int = 37, /):
+def main(count: int = 13, /):
     """Add labels until there are so many."""
     path = LABELS / "dimer-basis.xyz"
     done = len(ase.io.read(path, ":")) if path.exists() else 0
-    for atoms in ase.io.read(LABELS / "dimer-ccsdt.xyz", "::3")[done:count]:
+    for atoms in ase.io.read(LABELS / "dimer-ccsdt.xyz", "::9")[done:count]:
         gain = sum(
             sign * (beyond_mp2(atoms, real, "t") - beyond_mp2(atoms, real, "d"))
             for real, sign in PARTS

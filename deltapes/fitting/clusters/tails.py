@@ -27,7 +27,9 @@ def tail_strengths(cluster: Cluster, positions: Array, energies: Array) -> Array
     # Each frame counts by the inverse of the leading term, so that the farthest set its size.
     power = 3 - sum(each.charge != 0 for each in cluster.monomers)
     weights = (np.sqrt(squares[:, -1, -1]) / 6) ** power / MISS
-    # Fixed charges describe a monomer at rest best, so frames of distorted ones count less.
+    # Fixed charges describe a monomer at rest best, so frames of distorted ones count less. What
+    # the distortions still do is fitted too, and then dropped: it would weaken the charges.
+    at_rest = np.concatenate([distances(each.molecule.positions) for each in cluster.monomers])
     within = distances(positions[far])[:, ~cluster.between]
     strains = np.square(within - np.median(within, axis=0)).sum(axis=1) + 1e-6
     weights *= np.median(strains) / (0.1 * np.median(strains) + strains)
@@ -57,8 +59,11 @@ def tail_strengths(cluster: Cluster, positions: Array, energies: Array) -> Array
         return np.array([COULOMB * np.outer(q, p), induction, np.outer(c, d)])
 
     def misses(values: Array) -> Array:
-        return np.append(design @ strengths(values).ravel() - weights * energies[far], values)
+        fitted = (
+            design @ strengths(values).ravel() * (1 + (within - at_rest) @ values[sum(sizes) :])
+        )
+        return np.append(fitted - weights * energies[far], values)
 
-    starts = np.random.default_rng(0).normal(0, 0.5, (STARTS, sum(sizes)))
+    starts = np.random.default_rng(0).normal(0, 0.5, (STARTS, sum(sizes) + len(at_rest)))
     fits = (least_squares(misses, start, loss="soft_l1", max_nfev=200) for start in starts)
     return strengths(min(fits, key=lambda fit: fit.cost).x)

@@ -21,7 +21,7 @@ from deltapes.terms.clusters.body import Body
 from deltapes.terms.subsets import Summed
 
 #: Up to so many monomers, all their subsets are evaluated. Past it, neighbours are sought.
-FEW_MONOMERS = 8
+FEW_MONOMERS = 12
 
 
 @dataclass(frozen=True, eq=False, repr=False)
