@@ -9,7 +9,7 @@ from yardstick import best_time, limit, show
 
 import deltapes as dp
 
-CALLS = 20_000
+CALLS = 5000
 LOOPS = {
     "gcc": (
         "c",
@@ -45,17 +45,17 @@ def measure(model, compiler, folder):
     command = [compiler, "-O2", "-Wall", "-Werror", source, caller, "-lm", "-o", "loop"]
     subprocess.run(command, cwd=folder, check=True)
     compiling = time.perf_counter() - start
-    call = best_time(lambda: subprocess.run(folder / "loop", check=True)) / CALLS
+    call = best_time(lambda: subprocess.run(folder / "loop", check=True), 20) / CALLS
     return [
         (f"{compiler}: seconds to compile", compiling, "≤ 30"),
-        ("  a call, L", call / limit(), "≤ 40"),
+        ("  a call, L", call / limit(), "≤ 20"),
     ]
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
-        ethanol = dp.pretrained("ethanol-ccsdt")
+        ethanol = dp.pretrained("ethanol-b3lyp")
         show(
-            "Exported ethanol-ccsdt",
+            "Exported ethanol-b3lyp",
             [row for each in LOOPS for row in measure(ethanol, each, Path(name))],
         )

@@ -1,4 +1,4 @@
-"""Derivatives of every node along chosen directions: the design matrix, and the Hessian."""
+"""Derivatives of every node along chosen directions: the design matrix."""
 
 import math
 
@@ -6,8 +6,8 @@ import numpy as np
 
 from deltapes.arrays import Array, Indices
 from deltapes.backends.jit import in_parallel, kernel
-from deltapes.basis.kernels import sweep, variable
-from deltapes.basis.program import Form, Program
+from deltapes.basis.kernels import variable
+from deltapes.basis.program import Program
 from deltapes.molecule.neighbours import squared_distance
 
 
@@ -61,7 +61,7 @@ def _fill_design(
 @kernel
 def _duals(program: Program, x: Array, directions: Array) -> Array:
     """Return (nodes, 1 + directions): each node's value, and its slope along each direction."""
-    pairs, morse, steps, size = program
+    pairs, morse, steps, _, size = program
     duals = np.zeros((size, 1 + len(directions)))
     duals[0, 0] = 1.0
     for v in range(len(pairs)):
@@ -79,23 +79,3 @@ def _duals(program: Program, x: Array, directions: Array) -> Array:
         for d in range(1, duals.shape[1]):
             duals[t, d] += left * duals[b, d] + right * duals[a, d]
     return duals
-
-
-@kernel
-def hessian_parts(
-    program: Program, form: Form, products: Indices, coefficients: Array, x: Array
-) -> tuple[Array, Array, Array]:
-    """Return J and S·J, (nodes, 3N), and the energy's derivatives by the variables.
-
-    J holds the nodes' gradients, and S the weight in the energy of each product of two nodes.
-    The Hessian is Jᵀ S J, its transpose, and what the variables' own curvature adds.
-    """
-    _, _, adjoints = sweep(program, form, x.ravel(), np.zeros(x.size))
-    jacobian = _duals(program, x, np.eye(x.size).reshape(x.size, -1, 3))[:, 1:].copy()
-    weighted = np.zeros_like(jacobian)
-    for weights, triples in ((coefficients, products), (adjoints, program.steps)):
-        for p in range(len(triples)):
-            weight, a, b = weights[triples[p, 0]], triples[p, 1], triples[p, 2]
-            for d in range(x.size):
-                weighted[a, d] += weight * jacobian[b, d]
-    return jacobian, weighted, adjoints[1 : 1 + len(program.pairs)]

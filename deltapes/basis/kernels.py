@@ -47,23 +47,31 @@ def _distances(program: Program, x: Any, distances: Any) -> None:
 
 @kernel
 def _multiply(program: Program, nodes: Any, zero: Any) -> None:
-    pairs, _, steps, size = program
+    pairs, _, steps, runs, size = program
     nodes[0] = zero + 1.0
     for n in range(1 + len(pairs), size):
         nodes[n] = zero
-    for s in range(len(steps)):
-        nodes[steps[s, 0]] += nodes[steps[s, 1]] * nodes[steps[s, 2]]
+    for run in range(len(runs)):
+        left = nodes[runs[run, 0]]
+        for s in range(runs[run, 1], runs[run, 2]):
+            nodes[steps[s, 0]] += left * nodes[steps[s, 2]]
 
 
 @kernel
-def backward(program: Program, x: Any, nodes: Any, slopes: Any, adjoints: Any, forces: Any) -> None:
+def backward(
+    program: Program, x: Any, nodes: Any, slopes: Any, adjoints: Any, forces: Any, zero: Any
+) -> None:
     """Carry the adjoints down to the variables, and add the forces."""
-    pairs, _, steps, _ = program
-    for back in range(len(steps)):
-        s = np.uintp(len(steps) - 1 - back)
-        adjoint, a, b = adjoints[steps[s, 0]], steps[s, 1], steps[s, 2]
-        adjoints[a] += adjoint * nodes[b]
-        adjoints[b] += adjoint * nodes[a]
+    pairs, _, steps, runs, _ = program
+    for back in range(len(runs)):
+        run = np.uintp(len(runs) - 1 - back)
+        left, this, that = nodes[runs[run, 0]], zero, zero
+        for s in range(runs[run, 1], runs[run, 2]):
+            adjoint, b = adjoints[steps[s, 0]], steps[s, 2]
+            # Two sums take turns, so that neither waits for its last addition.
+            this, that = that, this + adjoint * nodes[b]
+            adjoints[b] += adjoint * left
+        adjoints[runs[run, 0]] += this + that
     for v in range(len(pairs)):
         i, j = 3 * pairs[v, 0], 3 * pairs[v, 1]
         slope = adjoints[1 + v] * slopes[v]
@@ -74,19 +82,26 @@ def backward(program: Program, x: Any, nodes: Any, slopes: Any, adjoints: Any, f
 
 
 @kernel
+def bilinear(form: Form, nodes: Any, adjoints: Any) -> Any:
+    """Return the form's value for lanes of nodes, and add to the adjoints unless they are None."""
+    return _dense_batch(form, nodes, adjoints) + _sparse(form, nodes, adjoints, spread(0.0))
+
+
+@kernel
 def _sparse(form: Form, nodes: Any, adjoints: Any, zero: Any) -> Any:
-    """Return the energy of the lone entries, and add to the adjoints unless they are None."""
-    places, entries = form.places, form.entries
-    this, that = zero, zero
-    for e in range(len(entries)):
-        a, b = places[e, 0], places[e, 1]
-        left, right = nodes[a], entries[e] * nodes[b]
-        # Two sums take turns, so that neither waits for its last addition.
-        this, that = that, this + left * right
+    """The same for the lone entries, with each row's node and its adjoint held in registers."""
+    rows, rights, entries, energy = form.rows, form.rights, form.entries, zero
+    for row in range(len(rows)):
+        left, this, that = nodes[rows[row, 0]], zero, zero
+        for e in range(rows[row, 1], rows[row, 2]):
+            b, entry = rights[e], entries[e]
+            this, that = that, this + entry * nodes[b]
+            if adjoints is not None:
+                adjoints[b] += entry * left
+        energy += left * (this + that)
         if adjoints is not None:
-            adjoints[b] += entries[e] * left
-            adjoints[a] += right
-    return this + that
+            adjoints[rows[row, 0]] += this + that
+    return energy
 
 
 @kernel
@@ -139,11 +154,33 @@ def _dense_single(form: Form, nodes: Array, adjoints: Array) -> float:
 
 
 @kernel
-def sweep(program: Program, form: Form, x: Array, forces: Array) -> tuple[float, Array, Array]:
-    """Add one geometry's flat forces; return its energy, nodes and adjoints."""
-    blocks, nodes = -(-len(program.pairs) // LANES), np.empty(program.size)
-    work, width = aligned_zeros(program.size // LANES + 2 * blocks).reshape(-1), LANES * blocks
-    slopes, values, adjoints = work[:width], work[width : 2 * width], work[2 * width :]
+def _dense_plain(form: Form, nodes: Array, adjoints: Array) -> float:
+    """The tiles in exported code. They are four wide, and so fit any processor's registers."""
+    panels, lefts, c = form.panels, form.lefts, form.tiles
+    energy, start = 0.0, 0
+    for panel in range(len(panels)):
+        b = panels[panel, 0]
+        n0, n1, n2, n3 = nodes[b], nodes[b + 1], nodes[b + 2], nodes[b + 3]
+        s0 = s1 = s2 = s3 = 0.0
+        for t in range(start, panels[panel, 1]):
+            a, c0, c1, c2, c3 = lefts[t], c[t, 0], c[t, 1], c[t, 2], c[t, 3]
+            left = nodes[a]
+            s0, s1, s2, s3 = s0 + c0 * left, s1 + c1 * left, s2 + c2 * left, s3 + c3 * left
+            adjoints[a] += (c0 * n0 + c1 * n1) + (c2 * n2 + c3 * n3)
+        energy += s0 * n0 + s1 * n1 + s2 * n2 + s3 * n3
+        for k, adjoint in enumerate((s0, s1, s2, s3)):
+            adjoints[b + k] += adjoint
+        start = panels[panel, 1]
+    return energy
+
+
+@kernel
+def sweep(program: Program, form: Form, x: Array, forces: Array) -> tuple[Any, ...]:
+    """Add one geometry's flat forces; return its energy, nodes, adjoints and slopes."""
+    blocks, size = -(-len(program.pairs) // LANES), program.size
+    work, width = aligned_zeros(2 * (size // LANES + blocks)).reshape(-1), LANES * blocks
+    slopes, values = work[:width], work[width : 2 * width]
+    nodes, adjoints = work[2 * width : 2 * width + size], work[2 * width + size :]
     # The exponentials of eight variables go at once. They share one transform.
     _distances(program, x, slopes)
     for k in range(blocks):
@@ -153,28 +190,25 @@ def sweep(program: Program, form: Form, x: Array, forces: Array) -> tuple[float,
         nodes[1 + v] = program.morse[v, 1] * values[v] + program.morse[v, 2]
         slopes[v] *= program.morse[v, 1]
     _multiply(program, nodes, 0.0)
-    energy = _dense_single(form, nodes, adjoints)
-    energy += _sparse(form, nodes, adjoints, 0.0)
-    backward(program, x, nodes, slopes, adjoints, forces)
-    return energy, nodes, adjoints
+    energy = _dense_single(form, nodes, adjoints) + _sparse(form, nodes, adjoints, 0.0)
+    backward(program, x, nodes, slopes, adjoints, forces, 0.0)
+    return energy + form.offset, nodes, adjoints, slopes
 
 
 def plain_sweep(program: Program, form: Form, x: Array, energies: Array, forces: Array) -> None:
     """``sweep`` without lanes, which exported code does not have."""
     nodes, adjoints = np.zeros(program.size), np.zeros(program.size)
     forward(program, x, nodes, slopes := np.zeros(len(program.pairs)), 0.0)
-    energies[0] = _dense_batch(form, nodes, adjoints) + _sparse(form, nodes, adjoints, 0.0)
-    energies[0] += form.offset
-    backward(program, x, nodes, slopes, adjoints, forces)
+    energy = _dense_plain(form, nodes, adjoints) + _sparse(form, nodes, adjoints, 0.0)
+    energies[0] = energy + form.offset
+    backward(program, x, nodes, slopes, adjoints, forces, 0.0)
 
 
 @kernel
 def add_singly(box: Any, x: Array, energies: Array, forces: Array) -> None:
     """Add the energies and forces of frames (frames, atoms, 3), one at a time."""
-    program, form = box.tables
     for frame in range(len(x)):
-        energy, _, _ = sweep(program, form, x[frame].ravel(), forces[frame].ravel())
-        energies[frame] += energy + form.offset
+        energies[frame] += sweep(*box.tables, x[frame].ravel(), forces[frame].ravel())[0]
 
 
 @kernel
@@ -208,7 +242,7 @@ def energy_block(
 ) -> None:
     values, zero = as_lanes(nodes), spread(0.0)
     forward(program, as_lanes(x), values, as_lanes(slopes), zero)
-    as_lanes(energies)[0] = _dense_batch(form, values, None) + _sparse(form, values, None, zero)
+    as_lanes(energies)[0] = bilinear(form, values, None)
 
 
 @kernel
@@ -228,5 +262,5 @@ def force_block(
     for k in range(len(forces)):
         as_lanes(forces)[k] = zero
     forward(program, as_lanes(x), values, as_lanes(slopes), zero)
-    as_lanes(energies)[0] = _dense_batch(form, values, sums) + _sparse(form, values, sums, zero)
-    backward(program, as_lanes(x), values, as_lanes(slopes), sums, as_lanes(forces))
+    as_lanes(energies)[0] = bilinear(form, values, sums)
+    backward(program, as_lanes(x), values, as_lanes(slopes), sums, as_lanes(forces), zero)

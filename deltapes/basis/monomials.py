@@ -50,14 +50,17 @@ class Basis(Storable):
 
     @cached_property
     def leaders(self) -> Indices:
-        """The constant's row, then the first monomial of each orbit."""
+        """The first monomial of each term, (terms, degree)."""
         firsts = self.monomials[np.unique(self.orbit, return_index=True)[1]]
-        return np.vstack([np.full_like(firsts[:1], -1), firsts])
+        factors = np.vstack([firsts, np.full_like(firsts[:1], -1)])[self.terms]
+        # As an unsigned number, the filling sorts last.
+        rows = np.sort(factors.reshape(len(self), -1).astype(np.uint32))
+        return rows[:, : firsts.shape[1]].astype(np.int32)
 
     @cached_property
     def sizes(self) -> Indices:
-        """1 for the constant, then the number of monomials in each orbit."""
-        return np.append(1, np.bincount(self.orbit))
+        """How many monomials each term multiplies out to."""
+        return np.append(np.bincount(self.orbit), 1)[self.terms].prod(axis=1)
 
 
 def all_orbits(symmetry: Indices, degree: int) -> Basis:

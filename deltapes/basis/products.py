@@ -1,10 +1,12 @@
-"""A full basis as products of a few orbit sums, which are far quicker to evaluate than all sums.
+"""A basis as products of a few orbit sums, which are far quicker to evaluate than all sums.
 
 Each orbit of monomials has a leading monomial, the first in lexicographic order. Where that is a
 product of two lower leading monomials, the basis takes the product of their functions in place of
 the orbit's sum. The change is triangular, so the span and the count stay those of MSA's basis.
 """
 
+from collections.abc import Callable
+from functools import cache
 from itertools import combinations
 
 import numpy as np
@@ -12,7 +14,7 @@ from scipy.sparse import csc_array
 from scipy.sparse.linalg import spsolve_triangular
 
 from deltapes.arrays import Array, Indices
-from deltapes.basis.monomials import Basis, Product, all_orbits, rows_of, table
+from deltapes.basis.monomials import Basis, Product, all_orbits, orbit_basis, rows_of, table
 
 
 def full_basis(symmetry: Indices, degree: int) -> Basis:
@@ -34,6 +36,30 @@ def product_basis(sums: Basis) -> Basis:
     members = np.isin(sums.orbit, kept)
     terms = table(factors, sums.monomials.shape[1])
     return Basis(sums.monomials[members], np.searchsorted(kept, sums.orbit[members]), terms)
+
+
+def leading_products(sums: Basis, group: Indices) -> Basis:
+    """Return the products that have the same leading monomials as some selected orbit sums.
+
+    Each is its orbit sum and some later ones, which need not be among the selected. So the span is
+    not quite the same. ``group`` is (elements, variables).
+    """
+
+    @cache
+    def is_leader(monomial: Product) -> bool:
+        return monomial == tuple(min(np.sort(group[:, monomial]).tolist()))
+
+    @cache
+    def factors(leader: Product) -> list[Product]:
+        pair = _split(leader, is_leader)
+        return [leader] if pair is None else factors(pair[0]) + factors(pair[1])
+
+    terms, degree = list(map(factors, rows_of(sums.leaders[1:]))), sums.leaders.shape[1]
+    kept = sorted({each for term in terms for each in term}, key=lambda row: (len(row), row))
+    places = {leader: place for place, leader in enumerate(kept)}
+    rows = [tuple(sorted(map(places.__getitem__, term))) for term in terms]
+    orbits = orbit_basis(table([(), *kept], degree), group)
+    return Basis(orbits.monomials, orbits.orbit, table([(), *rows], degree))
 
 
 def in_products(sums: Basis, coefficients: Array) -> Array:
@@ -65,16 +91,16 @@ def in_products(sums: Basis, coefficients: Array) -> Array:
 def _factors(sums: Basis) -> list[tuple[int, int] | None]:
     """Return for each orbit two terms whose leaders multiply to its own, the lower first."""
     terms = {leader: term for term, leader in enumerate(rows_of(sums.leaders))}
+    pairs = (_split(leader, terms.__contains__) for leader in terms if leader)
+    return [pair and (terms[pair[0]], terms[pair[1]]) for pair in pairs]
 
-    def factorise(leader: Product) -> tuple[int, int] | None:
-        for size in range(1, len(leader) // 2 + 1):
-            for part in dict.fromkeys(combinations(leader, size)):
-                if part in terms:
-                    rest = list(leader)
-                    for variable in part:
-                        rest.remove(variable)
-                    if tuple(rest) in terms:
-                        return terms[part], terms[tuple(rest)]
-        return None
 
-    return list(map(factorise, terms))[1:]
+def _split(leader: Product, is_leader: Callable[[Product], bool]) -> tuple[Product, Product] | None:
+    for size in range(1, len(leader) // 2 + 1):
+        for part in filter(is_leader, dict.fromkeys(combinations(leader, size))):
+            rest = list(leader)
+            for variable in part:
+                rest.remove(variable)
+            if is_leader(tuple(rest)):
+                return part, tuple(rest)
+    return None

@@ -16,14 +16,14 @@ from deltapes.backends.simd import LANES, aligned_zeros
 from deltapes.basis.monomials import Basis, Product, rows_of
 from deltapes.basis.variables import Variables
 
-#: A tile of LANES coefficients is cheaper than its entries from this many on.
-FULL_ENOUGH = 2
+#: A tile of coefficients is cheaper than its entries from this many on.
+FULL_ENOUGH = 3
 
 # A node is (is it made of orbit sums?, its degree, its orbit sums or variables).
 Node = tuple[bool, int, Product]
 ONE: Node = (False, 0, ())
 # A fit tries one basis with several Morse ranges.
-_STEPS: WeakKeyDictionary[Basis, tuple[Indices, int, Indices]] = WeakKeyDictionary()
+_STEPS: WeakKeyDictionary[Basis, tuple[Indices, Indices, int, Indices]] = WeakKeyDictionary()
 
 
 class Program(NamedTuple):
@@ -35,12 +35,14 @@ class Program(NamedTuple):
     morse : (variables, 3), each row (k, s, m) of a variable ``s * exp(k * r) + m``, or
         ``s * r + m`` where k is 0
     steps : (steps, 3)
+    runs : (runs, 3), a node a, and the start and the stop of adjacent steps that share it
     size : the number of nodes, rounded up to whole lanes
     """
 
     pairs: Indices
     morse: Array
     steps: Indices
+    runs: Indices
     size: int
 
 
@@ -49,15 +51,17 @@ class Form(NamedTuple):
 
     Attributes
     ----------
-    panels : (panels, 2), the first of LANES adjacent right nodes, and where its tiles end
-    lefts, tiles : (tiles,) and (tiles, LANES), each tile's left node and coefficients
-    places, entries : (entries, 2) and (entries,), each lone entry's nodes and coefficient
+    panels : (panels, 2), the first of some adjacent right nodes, and where its tiles end
+    lefts, tiles : (tiles,) and (tiles, width), each tile's left node and coefficients
+    rows : (rows, 3), a left node, and the start and the stop of its lone entries
+    rights, entries : (entries,), each lone entry's right node and coefficient
     """
 
     panels: Indices
     lefts: Indices
     tiles: Array
-    places: Indices
+    rows: Indices
+    rights: Indices
     entries: Array
     offset: float
 
@@ -66,14 +70,14 @@ def compile_basis(basis: Basis, variables: Variables) -> tuple[Program, Indices]
     """Return the program, and the rows ``(term, a, b)``: each term is Σ node[a]·node[b]."""
     if basis not in _STEPS:
         _STEPS[basis] = _steps(basis, len(variables.pairs))
-    steps, size, products = _STEPS[basis]
+    steps, runs, size, products = _STEPS[basis]
     rate = np.full(len(variables.pairs), variables.transform.rate)
     morse = np.column_stack([rate, 1 / variables.deviation, -variables.mean / variables.deviation])
-    return Program(_unsigned(variables.pairs), morse, steps, size), products
+    return Program(_unsigned(variables.pairs), morse, steps, runs, size), products
 
 
-def _steps(basis: Basis, variables: int) -> tuple[Indices, int, Indices]:
-    """Return a program's steps and size, and the terms' rows."""
+def _steps(basis: Basis, variables: int) -> tuple[Indices, Indices, int, Indices]:
+    """Return a program's steps, runs and size, and the terms' rows."""
     members: list[list[Product]] = [[] for _ in range(basis.orbit.max() + 1)]
     for orbit, monomial in zip(basis.orbit.tolist(), rows_of(basis.monomials), strict=True):
         members[orbit].append(monomial)
@@ -115,34 +119,46 @@ def _steps(basis: Basis, variables: int) -> tuple[Indices, int, Indices]:
         [(index[t], index[a], index[b], t[1]) for t, recipe in recipes.items() for a, b in recipe],
         4,
     )
-    steps = _unsigned(steps[np.lexsort((_mixed(len(steps)), steps[:, 3])), :3])
+    order, lefts, rights, runs = _in_runs(steps[:, 1], steps[:, 2], steps[:, 3])
+    steps = _unsigned(np.column_stack([steps[order, 0], lefts, rights]))
     products = [
         (t, index[a], index[b]) for t, term in enumerate(terms) for a, b in expansions[term]
     ]
-    return steps, LANES * -(-len(index) // LANES), _unsigned(products, 3)
+    return steps, runs, LANES * -(-len(index) // LANES), _unsigned(products, 3)
 
 
-def bilinear_form(products: Indices, coefficients: Array, offset: float) -> Form:
+def bilinear_form(
+    products: Indices, coefficients: Array, offset: float, width: int = LANES
+) -> Form:
     """Arrange offset + Σ coefficients[term]·node[a]·node[b], over the rows ``(term, a, b)``."""
     term, left, right = products.T.astype(np.int64)
     values, nodes = coefficients[term], products[:, 1:].max().item() + 1
-    place = right // LANES * nodes + left
+    place = right // width * nodes + left
     _, tile, counts = np.unique(place, return_inverse=True, return_counts=True)
     dense = counts[tile] >= FULL_ENOUGH
     places, tile = np.unique(place[dense], return_inverse=True)
-    tiles = aligned_zeros(len(places))
-    np.add.at(tiles, (tile, right[dense] % LANES), values[dense])
-    firsts, lengths = np.unique(places // nodes * LANES, return_counts=True)
+    tiles = aligned_zeros(len(places)).reshape(-1, width)[: len(places)]
+    np.add.at(tiles, (tile, right[dense] % width), values[dense])
+    firsts, lengths = np.unique(places // nodes * width, return_counts=True)
     panels = _unsigned(np.column_stack([firsts, np.cumsum(lengths)]))
-    lone = np.flatnonzero(~dense)
-    lone = lone[np.argsort(_mixed(len(lone)))]
-    lefts = _unsigned(places % nodes)
-    return Form(panels, lefts, tiles, _unsigned(products[lone, 1:]), values[lone], offset)
+    order, _, rights, rows = _in_runs(left[~dense], right[~dense], 0 * left[~dense])
+    lefts, entries = _unsigned(places % nodes), values[~dense][order]
+    return Form(panels, lefts, tiles, rows, _unsigned(rights), entries, offset)
 
 
-def _mixed(count: int) -> Array:
-    """Return sort keys that part neighbours, which would each wait for the other's write."""
-    return np.arange(count) * (1 + 5**0.5) / 2 % 1
+def _in_runs(a: Indices, b: Indices, levels: Indices) -> tuple[Indices, Indices, Indices, Indices]:
+    """Sort products of two nodes by level, into runs that keep their commoner node in a register.
+
+    Returns their order, their shared and their other nodes, and the runs.
+    """
+    uses = np.bincount(np.append(a, b))
+    shared, other = np.where(uses[a] < uses[b], [b, a], [a, b])
+    # Neighbours that write to the same node would wait for each other, so each run is shuffled.
+    order = np.lexsort((np.arange(len(a)) * (1 + 5**0.5) / 2 % 1, shared, levels))
+    keys = np.column_stack([levels, shared])[order]
+    _, starts, lengths = np.unique(keys, axis=0, return_index=True, return_counts=True)
+    runs = _unsigned(np.column_stack([keys[starts, 1], starts, starts + lengths]))
+    return order, shared[order], other[order], runs
 
 
 def _unsigned(indices: object, width: int | None = None) -> Indices:

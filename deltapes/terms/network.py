@@ -114,4 +114,4 @@ def _block(
         adjoints[b] += slope * nodes[a]
     for k in range(components):
         forces[k] = zero
-    kernels.backward(program, x, nodes, pair_slopes, adjoints, forces)
+    kernels.backward(program, x, nodes, pair_slopes, adjoints, forces, zero)

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from deltapes.arrays import Array, Indices
-from deltapes.backends.jit import bind
+from deltapes.backends.jit import bind, in_parallel
 from deltapes.backends.source.tracing import Code
 from deltapes.basis import kernels
-from deltapes.basis.derivatives import hessian_parts, term_values
+from deltapes.basis.derivatives import term_values
+from deltapes.basis.hessians import add_hessians
 from deltapes.basis.monomials import Basis
 from deltapes.basis.program import Form, Program, bilinear_form, compile_basis
 from deltapes.basis.variables import Variables
 from deltapes.core.term import Result, Term
-from deltapes.molecule.geometry import pair_hessian
 from deltapes.terms.uncertainty import Uncertainty
 
 
@@ -31,36 +31,33 @@ class Polynomial(Term):
     uncertainty: Uncertainty | None = None
 
     @cached_property
-    def tables(self) -> tuple[Program, Form, Indices]:
+    def tables(self) -> tuple[Program, Form]:
         program, products = compile_basis(self.basis, self.variables)
-        return program, bilinear_form(products, self.coefficients, self.offset), products
+        return program, bilinear_form(products, self.coefficients, self.offset)
 
     @cached_property
     def _add_singly(self) -> Callable[[Array, Array, Array], None]:
         frames = np.empty((0, 0, 3))
-        return bind(kernels.add_singly, self.tables[:2], (frames, np.empty(0), frames))
+        return bind(kernels.add_singly, self.tables, (frames, np.empty(0), frames))
 
     def fill(self, numbers: Indices, positions: Array, result: Result) -> None:
         if len(positions) > 1:
-            kernels.add_batch(*self.tables[:2], positions, result.energies, result.forces)
+            kernels.add_batch(*self.tables, positions, result.energies, result.forces)
         else:
             forces = 0 * positions if result.forces is None else result.forces
             self._add_singly(positions, result.energies, forces)
 
     def export(self, code: Code, numbers: Indices, positions: Any, result: Result) -> None:
         arrays = positions.ravel(), result.energies, result.forces.ravel()
-        code.call(kernels.plain_sweep, *self.tables[:2], *arrays)
+        program, products = compile_basis(self.basis, self.variables)
+        form = bilinear_form(products, self.coefficients, self.offset, width=4)
+        code.call(kernels.plain_sweep, program, form, *arrays)
 
     def hessians(self, numbers: Indices, positions: Array) -> Array:
-        return np.array([self._hessian(np.array(x, order="C")) for x in positions])
-
-    def _hessian(self, x: Array) -> Array:
-        pairs, transform = self.variables.pairs, self.variables.transform
-        jacobian, weighted, adjoints = hessian_parts(*self.tables, self.coefficients, x)
-        lengths = np.linalg.norm(np.subtract(*x[pairs.T]), axis=1)
-        slopes = adjoints * (transform.rate * transform(lengths) if transform.rate else 1)
-        slopes, half = slopes / self.variables.deviation, jacobian.T @ weighted
-        return half + half.T + pair_hessian(x, pairs, slopes, transform.rate * slopes)
+        x = np.ascontiguousarray(positions, np.float64)
+        hessians = np.zeros((len(x), 3 * x.shape[1], 3 * x.shape[1]))
+        in_parallel(lambda part: add_hessians(*self.tables, x[part], hessians[part]), len(x), 8)
+        return hessians
 
     def variances(self, numbers: Indices, positions: Array) -> Array | None:
         if self.uncertainty is None:
@@ -82,8 +79,7 @@ class Polynomial(Term):
 
     def term_values(self, positions: Array) -> Array:
         """Return the value of each term on each frame, (terms, frames)."""
-        program, _, products = self.tables
-        return term_values(program, products, positions)
+        return term_values(*compile_basis(self.basis, self.variables), positions)
 
     def __repr__(self) -> str:
         return f"<polynomial of {len(self.basis):,} terms>"

@@ -51,9 +51,9 @@ class Subsets(Term):
     @cached_property
     def _tables(self) -> tuple[Any, Indices, Indices]:
         """The polynomials' joined tables with their starts and sizes, the runs, and the members."""
-        programs, forms, _ = zip(*(each.tables for each in self.polynomials), strict=True)
-        rows = [(*program[:3], *form[:5]) for program, form in zip(programs, forms, strict=True)]
-        starts = np.cumsum([[0] * 8, *(list(map(len, row)) for row in rows)], axis=0)
+        programs, forms = zip(*(each.tables for each in self.polynomials), strict=True)
+        rows = [(*program[:-1], *form[:-1]) for program, form in zip(programs, forms, strict=True)]
+        starts = np.cumsum([[0] * len(rows[0]), *(list(map(len, row)) for row in rows)], axis=0)
         sizes, offsets = np.array([p.size for p in programs]), np.array([f.offset for f in forms])
         ends = np.cumsum([each.size for each in self.members])
         runs = [
@@ -66,11 +66,14 @@ class Subsets(Term):
 
 @kernel
 def _unpack(packed: Any, kind: int) -> tuple[Program, Form]:
-    starts, sizes, offsets, pairs, morse, steps, panels, lefts, tiles, places, entries = packed
+    starts, sizes, offsets, pairs, morse, steps, runs = packed[:7]
+    panels, lefts, tiles, rows, rights, entries = packed[7:]
     a, b = starts[kind], starts[kind + 1]
-    program = Program(pairs[a[0] : b[0]], morse[a[1] : b[1]], steps[a[2] : b[2]], sizes[kind])
-    dense = panels[a[3] : b[3]], lefts[a[4] : b[4]], tiles[a[5] : b[5]]
-    return program, Form(*dense, places[a[6] : b[6]], entries[a[7] : b[7]], offsets[kind])
+    variables = pairs[a[0] : b[0]], morse[a[1] : b[1]]
+    program = Program(*variables, steps[a[2] : b[2]], runs[a[3] : b[3]], sizes[kind])
+    dense = panels[a[4] : b[4]], lefts[a[5] : b[5]], tiles[a[6] : b[6]]
+    lone = rows[a[7] : b[7]], rights[a[8] : b[8]], entries[a[9] : b[9]]
+    return program, Form(*dense, *lone, offsets[kind])
 
 
 @kernel

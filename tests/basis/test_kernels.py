@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pytest
 from ase.build import molecule
@@ -5,11 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import deltapes as dp
-from deltapes.basis.monomials import rows_of
-from deltapes.basis.products import full_basis
+from deltapes.basis.monomials import all_orbits, rows_of, some_of
+from deltapes.basis.products import full_basis, leading_products
 from deltapes.basis.variables import Morse, Variables
 from deltapes.core.potential import Surface
 from deltapes.molecule.geometry import atom_pairs
+from deltapes.molecule.symmetry import elements
 from deltapes.terms.polynomial import Polynomial
 
 CASES = [("H2", 9), ("H2O", 1), ("HCN", 5), ("CH4", 5), ("CH3CH2OH", 4)]
@@ -60,10 +63,27 @@ def test_every_kernel_agrees_with_the_slow_twin(name, degree):
 
 @pytest.mark.parametrize(("name", "degree"), CASES)
 def test_hessian_agrees_with_differences_of_the_forces(name, degree):
-    polynomial, found, (x,) = random_polynomial(name, degree, frames=1)
-    numerical = dp.Term.hessians(polynomial, found.numbers, x[None])
-    analytic = polynomial.hessians(found.numbers, x[None])
+    polynomial, found, x = random_polynomial(name, degree, frames=17)
+    numerical = dp.Term.hessians(polynomial, found.numbers, x)
+    analytic = polynomial.hessians(found.numbers, x)
     assert np.abs(analytic - numerical).max() < 1e-6 * np.abs(numerical).max()
+
+
+@given(st.integers(0, 2**16))
+def test_products_lead_with_the_monomials_of_the_selected_sums(seed):
+    found, rng = dp.Molecule.from_atoms(molecule("CH4")), np.random.default_rng(seed)
+    sums = all_orbits(found.pair_symmetry, 5)
+    sums = some_of(sums, rng.choice(len(sums), 20, replace=False))
+    products = leading_products(sums, elements(found.pair_symmetry))
+    members = rows_of(products.monomials)
+    for term, leader, size in zip(
+        rows_of(products.terms), rows_of(sums.leaders), products.sizes, strict=True
+    ):
+        factors = [[members[m] for m in np.flatnonzero(products.orbit == each)] for each in term]
+        expanded = [tuple(sorted(sum(each, ()))) for each in product(*factors)]
+        assert (min(expanded), len(expanded)) == (leader, size)
+    assert rows_of(products.leaders) == rows_of(sums.leaders)
+    assert len(products.monomials) < len(sums.monomials)
 
 
 @given(st.permutations(range(1, 5)), st.integers(0, 2**16))

@@ -32,7 +32,7 @@ from deltapes.terms.clusters.expansion import Constant
 from deltapes.terms.polynomial import Polynomial
 
 #: For each order: the gaps (Å) between two monomers' spheres at which their switch starts and ends,
-GAPS = {2: (4.0, 6.0), 3: (3.0, 4.5), 4: (4.0, 6.0)}
+GAPS = {2: (4.0, 6.0), 3: (2.5, 3.8), 4: (4.0, 6.0)}
 #: and the most monomials that a fit keeps, which set its speed.
 BUDGETS = {2: 12_000, 3: 25_000, 4: 400_000}
 #: The terms are selected among those that have so many times as many, up to so many terms.

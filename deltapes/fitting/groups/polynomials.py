@@ -34,12 +34,12 @@ class GroupTerms:
 
     def traits(self) -> Array:
         """Return (terms, traits): what tells the size of a coefficient in any kind of group."""
-        leaders, degrees = self.basis.leaders[1:], self.basis.degrees
+        leaders, degrees = self.basis.leaders, self.basis.degrees
         powers = (leaders[..., None] == np.arange(len(self._hops))).sum(axis=1)
         by_hops = np.equal.outer(self._hops, np.arange(1, NEAR + 2)) * 1.0
         size = np.full(len(leaders), self.variables.pairs.max() - 1)
         spread = powers @ np.log(self.variables.deviation / self.variables.mean / 0.05)
-        shape = gammaln(powers + 1).sum(axis=1), np.log(self.basis.sizes[1:]), spread
+        shape = gammaln(powers + 1).sum(axis=1), np.log(self.basis.sizes), spread
         return np.column_stack(
             [degrees - 2, size, *shape, powers @ by_hops, (powers > 0) @ by_hops]
         )

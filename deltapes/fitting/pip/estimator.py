@@ -7,11 +7,12 @@ import numpy as np
 from deltapes.basis.monomials import MOST_DEGREE
 from deltapes.basis.products import in_products, product_basis
 from deltapes.basis.variables import Morse, Variables
+from deltapes.errors import DataError
 from deltapes.fitting.fitter import Fitter
 from deltapes.fitting.linear.audit import Contradiction
 from deltapes.fitting.linear.posterior import require_room_for
 from deltapes.fitting.linear.solving import penalties, with_learned_prior, with_ridge
-from deltapes.fitting.pip.planning import Plan, audit, audit_degree, full_sums, plan
+from deltapes.fitting.pip.planning import Plan, as_products, audit, audit_degree, full_sums, plan
 from deltapes.fitting.pip.prior import Prior
 from deltapes.fitting.pip.rows import polynomial_problem
 from deltapes.fitting.pip.training import Training
@@ -48,6 +49,9 @@ class PIP(Fitter):
         learns λ
     max_terms : the most terms to use, which are those that matter most. Without it or a degree,
         the budget is 8,000 terms, and fewer for very few or very many labels
+    products : whether to fit products of short orbit sums in place of the selected ones. They
+        take a third of the time for about a tenth more error, given many thousands of terms and
+        at least twice as many energies and force components. It does not go with a ``ridge``
     energy_weighting : E₀ of MSA's factor ``E₀ / (E₀ + E - lowest)`` on each frame's errors, eV
     guard : whether to bound the surface outside the training data
     check_labels : whether to look for wrong signs, units and zeros, and to leave out outliers
@@ -71,6 +75,7 @@ class PIP(Fitter):
         ridge: float | str = "auto",
         *,
         max_terms: int | None = None,
+        products: bool = False,
         energy_weighting: float | None = None,
         guard: bool = True,
         check_labels: bool = True,
@@ -81,6 +86,7 @@ class PIP(Fitter):
         self.force_weight = force_weight
         self.ridge = ridge
         self.max_terms = max_terms
+        self.products = products
         self.energy_weighting = energy_weighting
         self.guard = guard
         self.check_labels = check_labels
@@ -94,7 +100,10 @@ class PIP(Fitter):
         return self.polynomial_
 
     def _fit_learned(self, task: Task, training: Training) -> Polynomial:
-        basis, is_full, morse_range, theta = self._plan(training, audit=task.check)
+        sums, is_full, morse_range, theta = chosen = self._plan(training, audit=task.check)
+        basis = sums
+        if self.products and not is_full:
+            basis, theta = as_products(training, chosen)
         bayes, trusted = training.bayes(basis, morse_range), task.undamped[task.given > 0]
         try:
             solution = with_learned_prior(bayes, theta, trusted, audit=task.check)
@@ -106,7 +115,7 @@ class PIP(Fitter):
             solution = with_learned_prior(bayes, theta, trusted, audit=False)
         coefficients, uncertainty, ridges, theta, _ = solution
         self.ridge_ = float(np.median(ridges[basis.degrees == basis.degrees.max()]))
-        self.prior_ = Prior.of(training, basis, morse_range, theta)
+        self.prior_ = Prior.of(training, sums, morse_range, theta)
         members = uncertainty.members
         if is_full:
             both = in_products(basis, np.vstack([coefficients, members]))
@@ -152,6 +161,8 @@ class PIP(Fitter):
             require("morse_range, unless 'auto',", self.morse_range, 0, above=True)
         if self._is_plain:
             require("ridge, unless 'auto',", self.ridge, 0)
+            if self.products:
+                raise DataError("products=True needs the learned prior: leave out ridge=")
         if self.max_terms is not None:
             require("max_terms", self.max_terms, 2, whole=True)
 

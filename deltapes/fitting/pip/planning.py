@@ -9,6 +9,8 @@ from scipy.spatial.distance import squareform
 
 from deltapes.arrays import Array
 from deltapes.basis.monomials import Basis, all_orbits, highest_degree, some_of
+from deltapes.basis.products import leading_products
+from deltapes.errors import warn
 from deltapes.fitting.linear.audit import check_zeros
 from deltapes.fitting.linear.posterior import require_room_for
 from deltapes.fitting.linear.solving import with_learned_prior
@@ -17,7 +19,7 @@ from deltapes.fitting.pip.training import LEARNING_ROWS, Training
 from deltapes.fitting.pip.traits import log_mean_squares
 from deltapes.molecule.geometry import distances
 from deltapes.molecule.molecule import Molecule
-from deltapes.molecule.symmetry import order
+from deltapes.molecule.symmetry import elements, order
 from deltapes.settings import require
 from deltapes.units import BOHR
 
@@ -27,6 +29,8 @@ MOST_TERMS, MOST_FLOPS = 8000, 4e12
 TERMS_PER_ROW = 5
 #: Nor can ``max_terms`` select more than this, which would take 20 GB and many hours.
 MOST_SELECTED = 50_000
+#: Products are given up if their errors on a few frames are so many times those of orbit sums.
+WORSE = 1.6
 #: Up to so many atoms, a full basis is taken, which is far quicker to evaluate.
 FEW_ATOMS = 5
 #: Its highest degrees are dropped while they hold less than this share of the sum of γ.
@@ -72,6 +76,18 @@ def plan(
         needed = np.count_nonzero(shares[::-1].cumsum() > NEGLIGIBLE * shares.sum()) - 1
         full = some_of(full, np.flatnonzero(full.degrees <= max(needed, 2)))
     return Plan(full, True, morse_range, theta)
+
+
+def as_products(training: Training, chosen: Plan) -> tuple[Basis, Array]:
+    """Return products in place of selected orbit sums, and their θ, unless they fit far worse."""
+    sums, _, morse_range, theta = chosen
+    products = leading_products(sums, elements(training.molecule.pair_symmetry))
+    samples = [training.bayes(each, morse_range).sample(LEARNING_ROWS) for each in (sums, products)]
+    (_, best), (own, value) = (each.learn(theta, 6) for each in samples)
+    if best - value < math.log(WORSE) * samples[0].problem.size:
+        return products, own
+    warn(f"{len(sums):,} terms are too few for products=True, so the fit keeps its orbit sums")
+    return sums, theta
 
 
 def audit(training: Training) -> None:

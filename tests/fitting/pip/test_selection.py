@@ -60,6 +60,20 @@ def test_selected_terms_beat_a_full_basis_of_more_and_keep_the_symmetry(tmp_path
         np.testing.assert_allclose(turned, model.energy(test), rtol=0, atol=1e-9)
 
 
+def test_products_replace_selected_sums_unless_they_fit_far_worse():
+    train, test = labelled("CH3CH2OH", 260, spread=0.08).split(100)
+    with pytest.warns(UserWarning, match="150 terms are too few for products=True"):
+        kept = PIP(8, max_terms=150, products=True).fit(train)
+    assert kept.polynomial_.basis.terms.shape[1] == 1
+    # Nearly all of methane's 208 terms span much the same functions in either form.
+    train, test = labelled("CH4", 200).split(100)
+    sums, products = (PIP(5, max_terms=205, products=each).fit(train) for each in (False, True))
+    assert len(products.polynomial_.basis.monomials) < len(sums.polynomial_.basis.monomials) / 2
+    assert products.evaluate(test).force_mae < 1.5 * sums.evaluate(test).force_mae
+    with pytest.raises(dp.DataError, match="leave out ridge"):
+        PIP(ridge=0, products=True).fit(train)
+
+
 def test_a_basis_that_is_small_enough_stays_whole():
     data = labelled()
     np.testing.assert_array_equal(
