@@ -25,7 +25,7 @@ def main(*sizes: int, walkers: int = 2500, steps: int = 4000):
     for count in sizes or range(2, 7):
         minimum = lowest_minimum(model, count)
         depth = dp.analysis.binding_energy(model, minimum) / WAVENUMBER
-        rows.append([count, depth, model.baseline_.by_order(minimum)[2] / WAVENUMBER, None, None])
+        rows.append([count, depth, model.by_order(minimum)[2] / WAVENUMBER, None, None])
         if count in (2, 3, 6):
             holes = dp.analysis.find_holes(model, minimum, samples=walkers * 2, minimisations=20)
             state = dp.simulation.diffusion_monte_carlo(

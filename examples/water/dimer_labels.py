@@ -3,7 +3,8 @@
 Each label is a pair energy with the counterpoise correction, a frozen core and fitted integrals.
 The basis sets are augmented on oxygen alone. Every geometry gets MP2/haDZ with forces. The first
 quarter also get an estimate of CCSD(T) at the basis set limit: Hartree–Fock in haQZ, MP2's
-correlation extrapolated from haTZ and haQZ, and CCSD(T) less MP2 in haDZ.
+correlation extrapolated from haTZ and haQZ, and CCSD(T) less MP2 in haDZ. Their ``mp2_gain`` is what
+haTZ adds to MP2's correlation in haDZ.
 
 The stored geometries are those of ``labels/dimer-mp2.xyz``. Nine tenths were drawn on GFN2-xTB,
 at random and from rigid walks, each with displaced monomers. The rest are the minimum and Monte
@@ -59,10 +60,11 @@ def at_mp2(atoms):
 
 def at_ccsdt(atoms):
     triple, quadruple = (pair_energies(atoms, f"mp2/heavy-aug-cc-pv{n}z") for n in "tq")
-    _, second, coupled = pair_energies(atoms, "ccsd(t)/heavy-aug-cc-pvdz")
+    first, second, coupled = pair_energies(atoms, "ccsd(t)/heavy-aug-cc-pvdz")
     limit = (64 * (quadruple[1] - quadruple[0]) - 27 * (triple[1] - triple[0])) / 37
     info = {
         "energy": quadruple[0] + limit + coupled - second,
+        "mp2_gain": (triple[1] - triple[0]) - (second - first),
         "level": "CCSD(T)/CBS, 2-body with counterpoise",
     }
     return Atoms(atoms.numbers, atoms.positions, info=info)

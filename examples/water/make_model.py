@@ -7,8 +7,11 @@ triples are GFN2-xTB, and are labelled here.
 import tempfile
 from pathlib import Path
 
+import ase.io
 import cyclopts
 import numpy as np
+from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import cross_val_predict
 
 import deltapes as dp
 from deltapes.units import WAVENUMBER
@@ -18,10 +21,24 @@ LABELS = Path(__file__).with_name("labels")
 TRIPLES, FOLDS = 1500, 5
 
 
+def in_larger_basis(high):
+    """Add what haTZ changes in CCSD(T) less MP2, from a regression on every ninth frame."""
+    gains = [atoms.info["mp2_gain"] for atoms in ase.io.read(LABELS / "dimer-ccsdt.xyz", ":")]
+    traits, known = np.column_stack([gains, high.energies]), dp.read(LABELS / "dimer-basis.xyz")
+    line = LinearRegression(fit_intercept=False)
+    misses = cross_val_predict(line, traits[::9], known.energies, cv=len(known)) - known.energies
+    print(
+        f"Held-out RMSE of the basis's share: {np.sqrt(np.mean(misses**2)) / WAVENUMBER:.1f} cm⁻¹"
+    )
+    added = line.fit(traits[::9], known.energies).predict(traits)
+    return high.replace(energies=high.energies + added)
+
+
 def main(output: Path, /):
     """Fit the model and save it, and estimate the error of its pairs."""
     monomer = dp.pretrained("h2o-ccsdt")
     low, high = (dp.read(LABELS / f"dimer-{name}.xyz") for name in ("mp2", "ccsdt"))
+    high = in_larger_basis(high)
     pairs, modes = dp.ManyBody().fit([monomer, low]), dp.analysis.normal_modes(monomer)
     with tempfile.TemporaryDirectory() as folder:
         frames = sample_clusters([modes] * 3, TRIPLES, pairs)
