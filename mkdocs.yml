@@ -20,33 +20,32 @@ plugins:
 nav:
   - index.md
   - tutorial.md
-  - How to:
+  - choosing.md
+  - warnings.md
+  - Data:
       - data.md
       - program-outputs.md
-      - label-checks.md
+      - labelling.md
+      - active-learning.md
+  - Models:
       - polynomials.md
       - delta-models.md
+      - clusters.md
+      - groups.md
       - networks.md
       - force-fields.md
-      - groups.md
-      - clusters.md
       - guard.md
+  - Using a surface:
       - analysis.md
-      - dipoles.md
       - spectra.md
       - tunnelling.md
       - simulation.md
-      - labelling.md
-      - active-learning.md
       - other-programs.md
-      - command-line.md
-  - Studies:
-      - h2plus.md
-      - ethanol.md
   - Reference:
-      - theory.md
-      - files.md
+      - command-line.md
       - api.md
       - benchmarks.md
       - limits.md
+      - theory.md
+      - files.md
       - code.md

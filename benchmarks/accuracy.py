@@ -6,7 +6,6 @@ The B3LYP surfaces are the shipped ones; ``fit.py`` and ``defaults.py`` fit them
 import time
 import warnings
 
-import numpy as np
 from yardstick import show
 
 import deltapes as dp
@@ -15,29 +14,15 @@ from deltapes.units import WAVENUMBER
 
 
 def ethanol():
-    shipped, (train, test) = dp.pretrained("ethanol-ccsdt"), dp.datasets.split("ethanol-ccsdt")
+    shipped, test = dp.pretrained("ethanol-ccsdt"), dp.datasets.split("ethanol-ccsdt")[1]
     report, low_test = shipped.evaluate(test), dp.datasets.split("ethanol-b3lyp")[1]
-
-    def corrected(name, data, target):
-        model = DeltaModel(shipped.baseline, PIP()).fit(data)
-        within = np.abs(model.energy(test) - test.energies) < 2 * model.uncertainty(test)
-        return (name, model.evaluate(test).rmse, target), (
-            "    % within 2σ",
-            100 * within.mean(),
-            None,
-        )
-
     paper = dp.pretrained("ethanol-b3lyp").evaluate(low_test).rmse
     return [
         ("Ethanol, the paper's fit", paper, "≤ 51"),
         ("B3LYP, 15,000 terms", shipped.baseline.evaluate(low_test).rmse, "≤ 21"),
         ("  against CCSD(T), offset removed", report.baseline.rmse, None),
-        *corrected("  + Δ on 10 frames with forces", train[:10], "≤ 38"),
-        *corrected("  + Δ on 25", train[:25], "≤ 22"),
         ("  + Δ on 800", report.rmse, "≤ 13"),
         ("    its force MAE, meV/Å", report.force_mae, "≤ 4.8"),
-        *corrected("  + Δ on 50 energies alone", train[:50].without_forces(), "≤ 58"),
-        *corrected("  + Δ on 200", train[:200].without_forces(), "≤ 31"),
     ]
 
 

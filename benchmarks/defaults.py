@@ -24,6 +24,7 @@ FITS = {
     "b3lyp-default": ("ethanol-b3lyp", None, None, None, None),
     "rmd17-50": ("rmd17-ethanol", 50, None, None, "≤ 35"),
     "rmd17-ethanol": ("rmd17-ethanol", None, 15_000, None, "≤ 4.3"),
+    "rmd17-ethanol-7000": ("rmd17-ethanol", None, 7000, None, None),
     "rmd17-aspirin": ("rmd17-aspirin", None, 10_000, None, "≤ 16.4"),
 }
 
@@ -71,7 +72,7 @@ def malonaldehyde():
 
 
 def main(name: str, /, *, save: Path | None = None):
-    """Run b3lyp, b3lyp-default, rmd17-50, rmd17-ethanol, rmd17-aspirin or malonaldehyde."""
+    """Run one of the names in FITS, or malonaldehyde."""
     warnings.simplefilter("ignore", dp.ExtrapolationWarning)
     model, rows = malonaldehyde() if name == "malonaldehyde" else standard(*FITS[name])
     show(name, rows)

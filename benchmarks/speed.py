@@ -1,7 +1,7 @@
-"""The speed of the main job, through the public calls: ``python benchmarks/speed.py``.
+"""Speed through the public calls, with checks and guard: ``python benchmarks/speed.py [COMMAND]``.
 
-The model is ethanol's degree-4 B3LYP surface with a degree-2 correction, guard and checks included.
-With the packages of ``rivals.txt`` installed, sGDML and MOLPIPx are timed in the same run.
+For a processor without AVX-512, set ``NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx2,+fma`` and
+``OPENBLAS_CORETYPE=Haswell``.
 """
 
 import os
@@ -10,8 +10,10 @@ import sys
 import tempfile
 import warnings
 from collections import deque
+from pathlib import Path
 from unittest.mock import patch
 
+import cyclopts
 import numpy as np
 import rivals
 from ase import Atoms
@@ -19,11 +21,7 @@ from yardstick import best_time, best_times, dgemm, show, threads
 
 import deltapes as dp
 
-
-def main_job(guard=True):
-    train, _ = dp.datasets.split("ethanol-ccsdt")
-    model = dp.DeltaModel(dp.pretrained("ethanol-b3lyp"), dp.PIP(2), guard=guard)
-    return model.fit(train.without_forces())
+app = cyclopts.App()
 
 
 def batch(call, frames, count=1):
@@ -48,6 +46,12 @@ def move_and_ask(model):
     return call
 
 
+def in_kernel(model, frames):
+    """Return the job of the bare polynomial's kernel for one geometry, with no call from Python."""
+    energies, forces = np.zeros(len(frames)), np.zeros(frames.shape)
+    return lambda: model.polynomial_._add_singly(frames, energies, forces), len(frames)
+
+
 def process_time(*arguments, repeats=3):
     """Time a new Python with an empty kernel cache, as on a first run."""
 
@@ -59,44 +63,59 @@ def process_time(*arguments, repeats=3):
     return best_time(run, repeats)
 
 
-def main():
-    warnings.simplefilter("ignore", dp.ExtrapolationWarning)
-    model, bare = main_job(), main_job(guard=False)
-    data = dp.datasets.load("ethanol-ccsdt")
-    frames, singles = np.tile(data.positions, (32, 1, 1)), list(data.positions[:500])
+@app.default
+def shipped(*, fits: Path | None = None):
+    """Time the shipped ethanol models, and any rMD17 fits that ``defaults.py`` has saved."""
+    dft, ccsdt = dp.pretrained("ethanol-b3lyp"), dp.pretrained("ethanol-ccsdt")
+    positions = dp.datasets.load("ethanol-ccsdt").positions
+    frames, singles = np.tile(positions, (4, 1, 1)), list(positions[:100])
+    jobs = {
+        ("ethanol-b3lyp: energy and forces in a batch", "≤ 3"): batch(
+            dft.energy_and_forces, frames
+        ),
+        ("  the energy alone", "≤ 1.7"): batch(dft.energy, frames),
+        ("  without the guard", ""): batch(dft.bare.energy_and_forces, frames),
+        ("  on two threads", ""): batch(dft.energy_and_forces, np.tile(frames, (4, 1, 1)), 2),
+        ("  one geometry", "≤ 10"): singly(dft.energy_and_forces, singles),
+        ("    of it in the kernel", ""): in_kernel(dft, positions[:100]),
+        ("  through ASE", "≤ 15"): singly(move_and_ask(dft), singles),
+        ("  a Hessian in a batch", "40 gradients"): batch(dft.hessian, frames[:64]),
+        ("ethanol-ccsdt in a batch", "≤ 8"): batch(ccsdt.energy_and_forces, frames[:2000]),
+        ("  one geometry", " "): singly(ccsdt.energy_and_forces, singles),
+        ("  through ASE", ""): singly(move_and_ask(ccsdt), singles),
+    }
+    for name, target in {"rmd17-ethanol": "≤ 7", "rmd17-aspirin": "≤ 10"}.items() if fits else ():
+        for path in sorted(fits.glob(f"{name}*.h5")):
+            test = dp.datasets.split(name)[1].positions
+            jobs[f"{path.stem} in a batch", target] = batch(dp.load(path).energy_and_forces, test)
     with threads(1):
-        unit, one, energy, single, ase, unguarded, two = best_times(
-            dgemm(),
-            batch(model.energy_and_forces, frames),
-            batch(model.energy, frames),
-            singly(model.energy_and_forces, singles),
-            singly(move_and_ask(model), singles),
-            batch(bare.energy_and_forces, frames),
-            batch(model.energy_and_forces, frames, count=2),
-        )
+        unit, *times = best_times(dgemm(), *jobs.values(), rounds=60)
     rows = [
-        ("energy and forces, batch, L", one / unit, "≤ 5"),
-        ("energy alone, batch, L", energy / unit, "≤ 3"),
-        ("two threads over one", one / two, "≥ 1.7"),
-        ("one geometry, L", single / unit, "≤ 25"),
-        ("ASE get_forces, L", ase / unit, "≤ 60"),
-        ("what the guard adds to a batch, %", 100 * (one / unguarded - 1), "≤ 15"),
+        (name, f"{time * 1e6:,.2f} µs = {time / unit:,.2f} L", target)
+        for (name, target), time in zip(jobs, times, strict=True)
     ]
     show(f"L = {unit * 1e6:.2f} µs", rows)
 
+
+@app.command
+def starting():
+    """Time the import, and a first run that compiles the kernels."""
     rows = [
         ("import deltapes", process_time("-c", "import deltapes"), "≤ 1.5"),
-        (
-            "with DeltaModel and PIP",
-            process_time("-c", "from deltapes import DeltaModel, PIP"),
-            None,
-        ),
+        ("with PIP", process_time("-c", "from deltapes import DeltaModel, PIP"), None),
         ("deltapes demo, first run", process_time("-m", "deltapes", "demo", repeats=1), "≤ 60"),
     ]
     show("Seconds", rows)
+
+
+@app.command
+def others():
+    """Time sGDML and MOLPIPx beside ours. It needs the packages of ``rivals.txt``."""
+    model, frames = dp.pretrained("ethanol-ccsdt"), dp.datasets.load("ethanol-ccsdt").positions
     with threads(1):
-        rivals.compare(model, one)
+        rivals.compare(model, *best_times(batch(model.energy_and_forces, frames)))
 
 
 if __name__ == "__main__":
-    main()
+    warnings.simplefilter("ignore", dp.ExtrapolationWarning)
+    app()

@@ -19,7 +19,7 @@ import deltapes as dp
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 OPTIONAL = {"distributed", "pyscf", "pyvibdmc", "sella", "tblite"}
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "examples/h2plus/README.md"]
 
 
 def lacks_a_package(block):

@@ -5,6 +5,7 @@ product of two lower leading monomials, the basis takes the product of their fun
 the orbit's sum. The change is triangular, so the span and the count stay those of MSA's basis.
 """
 
+import math
 from collections.abc import Callable
 from functools import cache
 from itertools import combinations
@@ -15,6 +16,9 @@ from scipy.sparse.linalg import spsolve_triangular
 
 from deltapes.arrays import Array, Indices
 from deltapes.basis.monomials import Basis, Product, all_orbits, orbit_basis, rows_of, table
+
+#: Sums of so few monomials are cheap, and hold the high powers of single bonds, which matter most.
+SHORT = 3
 
 
 def full_basis(symmetry: Indices, degree: int) -> Basis:
@@ -42,22 +46,27 @@ def leading_products(sums: Basis, group: Indices) -> Basis:
     """Return the products that have the same leading monomials as some selected orbit sums.
 
     Each is its orbit sum and some later ones, which need not be among the selected. So the span is
-    not quite the same. ``group`` is (elements, variables).
+    not quite the same, and a short sum gives way only to a product that equals it.
+    ``group`` is (elements, variables).
     """
 
     @cache
-    def is_leader(monomial: Product) -> bool:
-        return monomial == tuple(min(np.sort(group[:, monomial]).tolist()))
+    def orbit(monomial: Product) -> set[Product]:
+        return set(map(tuple, np.sort(group[:, monomial]).tolist()))
 
     @cache
     def factors(leader: Product) -> list[Product]:
-        pair = _split(leader, is_leader)
+        pair = _split(leader, lambda part: part == min(orbit(part)))
         return [leader] if pair is None else factors(pair[0]) + factors(pair[1])
 
-    terms, degree = list(map(factors, rows_of(sums.leaders[1:]))), sums.leaders.shape[1]
-    kept = sorted({each for term in terms for each in term}, key=lambda row: (len(row), row))
+    def term(leader: Product) -> list[Product]:
+        own, multiplied = len(orbit(leader)), math.prod(len(orbit(f)) for f in factors(leader))
+        return [leader] if own <= SHORT and own < multiplied else factors(leader)
+
+    terms, degree = list(map(term, rows_of(sums.leaders[1:]))), sums.leaders.shape[1]
+    kept = sorted(set().union(*terms), key=lambda row: (len(row), row))
     places = {leader: place for place, leader in enumerate(kept)}
-    rows = [tuple(sorted(map(places.__getitem__, term))) for term in terms]
+    rows = [tuple(sorted(map(places.__getitem__, each))) for each in terms]
     orbits = orbit_basis(table([(), *kept], degree), group)
     return Basis(orbits.monomials, orbits.orbit, table([(), *rows], degree))
 

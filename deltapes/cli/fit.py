@@ -31,7 +31,12 @@ def fit(
     max_terms: Annotated[
         int | None, about("The most terms of the polynomial: by default up to 8,000.")
     ] = None,
-    morse_range: Annotated[Literal["auto"] | float | None, about("In Å.")] = None,
+    products: Annotated[
+        bool, about("Fit products in place of the selected terms: faster, and a little less exact.")
+    ] = False,
+    morse_range: Annotated[
+        Literal["auto"] | float | None, about("The λ of the variables exp(−r/λ), in Å.")
+    ] = None,
     force_weight: Annotated[
         float | None, about("At 1, energies and forces count equally in atomic units.")
     ] = None,
@@ -68,6 +73,7 @@ def fit(
         degree=degree,
         symmetry=None if symmetry == "auto" else symmetry,
         max_terms=max_terms,
+        products=products or None,
         morse_range=morse_range,
         force_weight=force_weight,
         ridge=ridge,

@@ -11,7 +11,7 @@ from deltapes.cli.options import about
 
 
 def learn(
-    molecule: Annotated[str, about("A file with one geometry, or one of ASE's names, like H2O.")],
+    molecule: Annotated[str, about("A file with one geometry, or a name like H2O or methanol.")],
     /,
     *,
     low: Annotated[
@@ -97,14 +97,7 @@ def run_learning(
 
 
 def open_molecule(name: str, **reading: Any) -> Any:
-    """Return the geometry in a file, or ASE's molecule of that name."""
-    from ase.build import molecule
+    """Return the geometry in a file, or the molecule of that name."""
+    from deltapes.molecule.names import named_molecule
 
-    if Path(name).exists():
-        return open_geometry(name, **reading)
-    try:
-        return molecule(name)
-    except KeyError:
-        raise dp.DataError(
-            f"{name} is neither a file nor one of ASE's molecules, such as H2O, NH3 or CH3OH"
-        ) from None
+    return open_geometry(name, **reading) if Path(name).exists() else named_molecule(name)

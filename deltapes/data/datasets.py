@@ -50,7 +50,13 @@ def load(name: str) -> Dataset:
 
 
 def split(name: str) -> tuple[Dataset, Dataset]:
-    """Return a set's standard training and test frames, on which errors can be compared."""
+    """Return a set's standard training and test frames, on which errors can be compared.
+
+    ``ethanol-b3lyp`` has 8,500 and 2,511, and ``ethanol-ccsdt`` its first 800 and last 200.
+    ``formaldehyde-b3lyp`` has 3,000 and ``formaldehyde-ccsdt`` 25, with the same 1,001 to test.
+    All but ``ethanol-ccsdt`` are first shuffled by ``numpy.random.default_rng(0).permutation``.
+    ``rmd17-ethanol`` and ``rmd17-aspirin`` have their published split.
+    """
     if name in _PUBLISHED_SPLITS:
         return load(f"{name}-train"), load(f"{name}-test")
     if name not in _SPLITS:

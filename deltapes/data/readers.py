@@ -50,12 +50,15 @@ def read(
         MSA or extended xyz, npz, HDF5, a diatomic's table, a program's output, or a trajectory or
         database of ASE. A pattern's files come in natural order, ``job2`` before ``job10``.
     energy_unit, length_unit, force_unit : such as "kcal/mol", "bohr" and "hartree/bohr"
+        Energies are in eV, meV, hartree, rydberg, kcal/mol, kJ/mol or cm-1, and lengths in
+        angstrom, bohr or nm.
         Forces are in energy / length, unless the format has a unit for them, as MSA's has.
     dipole_unit : "e·Å", "debye" or "e·bohr". Beside eV and Å, the first is the default
         With it, three numbers after the energy on an MSA comment line are read as the dipole.
     gradients : whether the vectors are gradients, ∂E/∂x, and not forces, −∂E/∂x
     energies, forces : files of labels for the geometries in ``path``, in the same order
-        They need ``energy_unit`` and ``force_unit``.
+        They are text or ``.npy``, and need ``energy_unit`` and ``force_unit``. Forces take a line
+        for each atom or for each frame. With ``energies``, the labels in ``path`` are left out.
     symbols : the two atoms of a table of r and E
     energy_key, forces_key, dipoles_key : the labels' names; ``""`` reads no forces or no dipoles
         For Molpro's explicitly correlated methods, ``energy_key`` is "F12a" or "F12b".

@@ -71,8 +71,8 @@ def learn(
     low, high : levels for PySCF, or ASE calculators. A potential as ``low`` is the baseline itself
     folder : keeps every label
     target : the RMSE on walkers of the ground state at which to stop, eV.
-        The low level aims at half of it
-    budget, low_budget : the most training frames to label at each level
+        The default is 2 cm⁻¹, and the low level aims at half of it
+    budget, low_budget : the most training frames to label at each level. Test frames come on top
     max_energy : how far above the minimum to sample. By default the walkers have no limit, and the
         displacements reach the zero-point energy, or 1 eV if that is more
     degree, low_degree : of the correction and of the baseline; by default they come from the data

@@ -94,7 +94,7 @@ def sample_dynamics(
     model : a potential or an ASE calculator
     atoms : one start for all trajectories, or one for each; a calculator needs them
     trajectories : by default one for each of several starts, or else up to ten
-    spacing_fs : the time between two frames of a trajectory
+    spacing_fs : the time between two frames of a trajectory, which first warms up for 300 fs
     """
     require("count", count, 1, MOST_SAMPLES, whole=True)
     require("temperature_K", temperature_K, 0)

@@ -220,7 +220,7 @@ def test_the_command_learns_from_a_name_and_resumes_from_a_file(tmp_path, capsys
 
 @pytest.mark.parametrize(
     ("name", "high", "message"),
-    [("water", "HF/3-21G", "neither a file"), ("H2O", "CCSD(T)", "method/basis")],
+    [("caffeine", "HF/3-21G", "neither a file"), ("H2O", "CCSD(T)", "method/basis")],
 )
 def test_the_command_refuses_before_any_work(tmp_path, name, high, message):
     pytest.importorskip("pyscf")

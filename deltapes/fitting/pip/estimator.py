@@ -37,10 +37,11 @@ class PIP(Fitter):
 
     Parameters
     ----------
-    degree : the highest total degree. Without ``max_terms``, all terms up to it are used
-    symmetry : ``"auto"``, ``"full"``, MSA's ``"4 1"``, blocks such as ``[(3, 4), (5, 6, 7)]``,
-        or permutations that generate the group
-    morse_range : λ, Å
+    degree : the highest total degree. Without ``max_terms``, all terms up to it are used. By
+        default up to five atoms get the highest that the budget allows and the labels need
+    symmetry : ``"auto"``; ``"full"`` for all like atoms; MSA's block sizes, as in ``"4 1"``; blocks
+        of atoms, as in ``[(3, 4), (5, 6, 7)]``; permutations that generate the group; or ``[]``
+    morse_range : λ, Å. By default the likeliest from 1 to 12 bohr
     force_weight : on the squared force errors. At 1, energies and forces count equally in atomic
         units, as in MSA; at 0 the forces are not used
     ridge : a number gives plain least squares in place of the learned prior, with this penalty on
@@ -48,9 +49,10 @@ class PIP(Fitter):
         and λ and the force weight default to MSA's, 2 bohr and 1. ``morse_range="auto"`` still
         learns λ
     max_terms : the most terms to use, which are those that matter most. Without it or a degree,
-        the budget is 8,000 terms, and fewer for very few or very many labels
+        the budget is 8,000 terms. It is at most five for each energy or force component, beyond
+        the first 1,000 terms, and shrinks past 60,000 of those
     products : whether to fit products of short orbit sums in place of the selected ones. They
-        take a third of the time for about a tenth more error, given many thousands of terms and
+        take half the time for about a tenth more error, given many thousands of terms and
         at least twice as many energies and force components. It does not go with a ``ridge``
     energy_weighting : E₀ of MSA's factor ``E₀ / (E₀ + E - lowest)`` on each frame's errors, eV
     guard : whether to bound the surface outside the training data

@@ -1,0 +1,53 @@
+"""Starting geometries by name, from ASE's G2 set."""
+
+import re
+from contextlib import suppress
+
+from ase import Atoms
+from ase.build import molecule
+from ase.data import g2
+from ase.formula import Formula
+
+from deltapes.errors import DataError
+
+
+def named_molecule(name: str) -> Atoms:
+    """Return the molecule of a key such as "SH2", a formula "H2S" or a name "hydrogen sulfide".
+
+    A formula counts only as the set writes it, since another order may mean an isomer.
+    """
+    with suppress(KeyError):
+        return molecule(name)
+    found = [key for key in g2.data if _plain(name) in _aliases(key)]
+    if len(found) == 1 and not _isomers(name)[1:]:
+        return molecule(found[0])
+    near = "; ".join(f"{key}, {_title(key)}" for key in _isomers(name) or found)
+    raise DataError(
+        f"{name} is neither a file nor the name of one molecule in ASE's G2 set. Give an xyz file, "
+        + (
+            f"or one of these if you mean it: {near}"
+            if near
+            else "or a name such as H2O or methanol"
+        )
+    )
+
+
+def _title(key: str) -> str:
+    """Return the words that a description starts with, as in "Ammonia (NH3), C3v symm."."""
+    return re.split(r" \(|[,.] ", str(g2.data[key]["description"]))[0]
+
+
+def _aliases(key: str) -> set[str]:
+    formulas = re.findall(r"^[^(]* \((\w+)\)", str(g2.data[key]["description"]))
+    return set(map(_plain, [_title(key), *formulas]))
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s,_-]", "", name).casefold()
+
+
+def _isomers(formula: str) -> list[str]:
+    with suppress(ValueError):
+        counts = Formula(formula).count()
+        return [key for key in g2.data if Formula(g2.data[key]["symbols"]).count() == counts]
+    return []
