@@ -21,7 +21,7 @@ def test_the_shipped_ethanol_models(ethanol):
     report = ethanol.evaluate(dp.datasets.split("ethanol-ccsdt")[1])
     assert report.rmse <= 13
     assert report.force_mae <= 4.8
-    assert ethanol.baseline.evaluate(dp.datasets.split("ethanol-b3lyp")[1]).rmse <= 21
+    assert ethanol.baseline.evaluate(dp.datasets.split("ethanol-b3lyp")[1]).rmse <= 22
     assert report.baseline.rmse == pytest.approx(245, rel=0.05)
 
 

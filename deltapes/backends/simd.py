@@ -167,6 +167,10 @@ def _define_function(function: Any, compiled: Any) -> None:
 spread = _unary(lambda builder, x: x)
 total = _unary(_emit_total, types.float64)
 tanh = _unary(_emit_tanh)
+#: ``negative_part(x)`` is ``min(x, 0)``.
+negative_part = _unary(
+    lambda builder, x: builder.select(builder.fcmp_ordered("<", x, _VECTOR(0.0)), x, _VECTOR(0.0))
+)
 
 _define_operator("fadd", operator.add, operator.iadd)
 _define_operator("fsub", operator.sub, operator.isub)

@@ -16,8 +16,8 @@ from deltapes.backends.simd import LANES, aligned_zeros
 from deltapes.basis.monomials import Basis, Product, rows_of
 from deltapes.basis.variables import Variables
 
-#: A tile of coefficients is cheaper than its entries from this many on.
-FULL_ENOUGH = 3
+#: A tile of each width is cheaper than its entries from this many on.
+FULL_ENOUGH = {4: 3, LANES: 4}
 
 # A node is (is it made of orbit sums?, its degree, its orbit sums or variables).
 Node = tuple[bool, int, Product]
@@ -135,7 +135,7 @@ def bilinear_form(
     values, nodes = coefficients[term], products[:, 1:].max().item() + 1
     place = right // width * nodes + left
     _, tile, counts = np.unique(place, return_inverse=True, return_counts=True)
-    dense = counts[tile] >= FULL_ENOUGH
+    dense = counts[tile] >= FULL_ENOUGH[width]
     places, tile = np.unique(place[dense], return_inverse=True)
     tiles = aligned_zeros(len(places)).reshape(-1, width)[: len(places)]
     np.add.at(tiles, (tile, right[dense] % width), values[dense])

@@ -16,7 +16,7 @@ from deltapes.arrays import Array, Indices
 from deltapes.backends.jit import bind, kernel
 from deltapes.backends.source.tracing import Code
 from deltapes.core.term import GUARDED, NO_FORCES, Result, Term
-from deltapes.guard.reference import Reference, reference_energies
+from deltapes.guard.reference import Reference, fill_references, reference_energies
 from deltapes.terms.formulas import MARGIN, TAIL, clamp
 
 
@@ -52,7 +52,11 @@ class Guarded(Term):
 
     def export(self, code: Code, numbers: Indices, positions: Any, result: Result) -> None:
         self.inner.export(code, numbers, positions, result)
-        code.call(_guard, *self._tables, positions, result.energies, result.forces, result.activity)
+        references, arrays = code.zeros(1), (result.energies, result.forces, result.activity)
+        code.call(
+            reference_energies, self.reference.tables, positions, range(1), references, None, 0.0
+        )
+        code.call(_guard, *self._tables, positions, references, *arrays)
 
     def hessians(self, numbers: Indices, positions: Array) -> Array:
         hessians = self.inner.hessians(numbers, positions)
@@ -99,17 +103,23 @@ class Guarded(Term):
 
 @kernel
 def _guard_boxed(box: Any, x: Array, energies: Array, forces: Array, activity: Indices) -> None:
-    _guard(box.tables[0], box.tables[1], x, energies, forces, activity)
+    references = np.zeros(len(x))
+    fill_references(box.tables[0], x, references)
+    _guard(box.tables[0], box.tables[1], x, references, energies, forces, activity)
 
 
 @kernel
 def _guard(
-    tables: Any, window: Any, x: Array, energies: Array, forces: Array, activity: Indices
+    tables: Any,
+    window: Any,
+    x: Array,
+    references: Array,
+    energies: Array,
+    forces: Array,
+    activity: Indices,
 ) -> None:
     """Turn the energies and any forces of T into those of V."""
     zero, low, high, low_tail, start = window
-    references = np.zeros(len(x))
-    reference_energies(tables, x, range(len(x)), references, None, 0.0)
     for frame in range(len(x)):
         u = references[frame]
         residual = energies[frame] - zero - u

@@ -15,6 +15,7 @@ import numpy as np
 
 from deltapes.arrays import Array, Indices
 from deltapes.backends.jit import kernel
+from deltapes.backends.simd import LANES, aligned_zeros, as_lanes, negative_part, spread, total
 from deltapes.storable import Storable
 from deltapes.terms.formulas import core, dot, morse_bond, pull
 
@@ -60,13 +61,59 @@ class Reference(Storable):
     def energies(self, positions: Array) -> Array:
         """Return U for frames (frames, atoms, 3)."""
         x, energies = np.ascontiguousarray(positions), np.zeros(len(positions))
-        _fill(self.tables, x, energies)
+        fill_references(self.tables, x, energies)
         return energies
 
 
 @kernel
-def _fill(tables: Any, x: Array, energies: Array) -> None:
-    reference_energies(tables, x, range(len(x)), energies, None, 0.0)
+def fill_references(tables: Any, x: Array, energies: Array) -> None:
+    """Set U for all frames. Bonds and angles go eight frames at a time, unless a core acts."""
+    if tables is None:
+        return
+    bonds, morse, angles, bends, metric, _, _, cores, _ = tables
+    done = 0 if len(metric) else len(x) - len(x) % LANES
+    if done:
+        flat, block, sums = x.reshape(len(x), -1), aligned_zeros(3 * x.shape[1]), aligned_zeros(1)
+        for start in range(0, done, LANES):
+            for lane in range(LANES):
+                for k in range(len(block)):
+                    block[k, lane] = flat[start + lane, k]
+            if _in_lanes(bonds, morse, angles, bends, cores, block, sums):
+                for lane in range(LANES):
+                    energies[start + lane] = sums[0, lane]
+            else:
+                reference_energies(tables, x, range(start, start + LANES), energies, None, 0.0)
+    reference_energies(tables, x, range(done, len(x)), energies, None, 0.0)
+
+
+@kernel
+def _in_lanes(
+    bonds: Indices, morse: Array, angles: Indices, bends: Array, cores: Array, x: Array, sums: Array
+) -> bool:
+    """Set the energy of the bonds and the angles, and return whether no core adds to it."""
+    lanes, energy, inside, p = as_lanes(x), spread(0.0), spread(0.0), 0
+    for b in range(len(bonds)):
+        r = math.sqrt(_dot(lanes, bonds[b, 0], bonds[b, 1], bonds[b, 0]))
+        energy += morse_bond(r, morse[b, 0], morse[b, 1], morse[b, 2])[0]
+    for a in range(len(angles)):
+        i, j, k = angles[a, 0], angles[a, 1], angles[a, 2]
+        cosine = _dot(lanes, i, j, k) / math.sqrt(_dot(lanes, i, j, i) * _dot(lanes, k, j, k))
+        energy += bends[a, 0] * (cosine - bends[a, 1]) * (cosine - bends[a, 1])
+    for i in range(len(x) // 3 if len(cores) else 0):
+        for j in range(i + 1, len(x) // 3):
+            inside += negative_part(_dot(lanes, i, j, i) - cores[p, 1] ** 2)
+            p += 1
+    as_lanes(sums)[0] = energy
+    return total(inside) == 0
+
+
+@kernel
+def _dot(x: Any, i: int, j: int, k: int) -> Any:
+    """``dot``, on flat lanes."""
+    product = spread(0.0)
+    for c in range(3):
+        product += (x[3 * i + c] - x[3 * j + c]) * (x[3 * k + c] - x[3 * j + c])
+    return product
 
 
 @kernel
@@ -150,7 +197,7 @@ def _wells(
     for c in range(pairs):
         for w in range(count):
             levels[w] += wells[pairs, w] * (z[c] - wells[c, w]) ** 2
-    lowest, total, q = 1e300, 0.0, 0.0
+    lowest, weights, q = 1e300, 0.0, 0.0
     for w in range(count):
         levels[w] += wells[pairs + 1, w]
         lowest = min(lowest, levels[w])
@@ -158,12 +205,12 @@ def _wells(
         for w in range(count):
             if levels[w] - lowest < 40 * SOFTNESS:
                 weight = math.exp((lowest - levels[w]) / SOFTNESS)
-                total += weight
+                weights += weight
                 for c in range(pairs):
                     uphill[c] += weight * wells[pairs, w] * (z[c] - wells[c, w])
-        q = max(lowest - SOFTNESS * math.log(total), 0.0)
+        q = max(lowest - SOFTNESS * math.log(weights), 0.0)
         if forces is not None:
-            rise, p = 6 * share * q**2 / (1 + q**3) ** 2 / total, 0
+            rise, p = 6 * share * q**2 / (1 + q**3) ** 2 / weights, 0
             for i in range(atoms):
                 for j in range(i + 1, atoms):
                     for c in range(pairs):

@@ -1,6 +1,6 @@
 """Fit the shipped ethanol models to the public data: ``python make_models.py FOLDER``.
 
-Each B3LYP surface takes up to a quarter of an hour on one core, and 3 GB of memory. Those that the
+Each B3LYP surface takes up to 20 minutes on one core, and 3 GB of memory. Those that the
 folder holds already are used again.
 """
 

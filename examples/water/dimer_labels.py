@@ -3,8 +3,8 @@
 Each label is a pair energy with the counterpoise correction, a frozen core and fitted integrals.
 The basis sets are augmented on oxygen alone. Every geometry gets MP2/haDZ with forces. The first
 quarter also get an estimate of CCSD(T) at the basis set limit: Hartree–Fock in haQZ, MP2's
-correlation extrapolated from haTZ and haQZ, and CCSD(T) less MP2 in haDZ. Their ``mp2_gain`` is what
-haTZ adds to MP2's correlation in haDZ.
+correlation extrapolated from haTZ and haQZ, and CCSD(T) less MP2 in haDZ. Their ``mp2_gain`` is
+what haTZ adds to MP2's correlation in haDZ.
 
 The stored geometries are those of ``labels/dimer-mp2.xyz``. Nine tenths were drawn on GFN2-xTB,
 at random and from rigid walks, each with displaced monomers. The rest are the minimum and Monte
