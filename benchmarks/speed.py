@@ -110,8 +110,10 @@ def starting():
 
 @app.command
 def others():
-    """Time sGDML and MOLPIPx beside ours. It needs the packages of ``rivals.txt``."""
-    model, frames = dp.pretrained("ethanol-ccsdt"), dp.datasets.load("ethanol-ccsdt").positions
+    """Time sGDML beside the paper's ethanol model, and MOLPIPx. See ``rivals.txt``."""
+    train, _ = dp.datasets.split("ethanol-ccsdt")
+    model = dp.DeltaModel(dp.pretrained("ethanol-b3lyp"), dp.PIP(2)).fit(train.without_forces())
+    frames = np.tile(train.positions, (10, 1, 1))
     with threads(1):
         rivals.compare(model, *best_times(batch(model.energy_and_forces, frames)))
 

@@ -1,7 +1,7 @@
 """Ethanol's zero-point energy by diffusion Monte Carlo: ``python zero_point.py FOLDER``.
 
 The main run is checked against a quarter of the walkers, and those at half the time step. All three
-take about half an hour on one core, and resume from ``FOLDER``.
+take about a quarter of an hour on one core, and resume from ``FOLDER``.
 """
 
 import sys

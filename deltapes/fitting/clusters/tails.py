@@ -12,8 +12,8 @@ from deltapes.terms.coulomb import COULOMB
 
 #: Frames count from this contact on, or else the farthest share of them.
 APART, FARTHEST = 1.3, 0.15
-#: The usual miss at 6 Å, eV.
-MISS = 1e-3
+#: The usual miss at 6 Å, eV, and how many of those make a frame count less.
+MISS, GROSS = 1e-3, 10.0
 STARTS = 4
 
 
@@ -65,5 +65,8 @@ def tail_strengths(cluster: Cluster, positions: Array, energies: Array) -> Array
         return np.append(fitted - weights * energies[far], values)
 
     starts = np.random.default_rng(0).normal(0, 0.5, (STARTS, sum(sizes) + len(at_rest)))
-    fits = (least_squares(misses, start, loss="soft_l1", max_nfev=200) for start in starts)
+    fits = (
+        least_squares(misses, start, loss="soft_l1", f_scale=GROSS, max_nfev=200)
+        for start in starts
+    )
     return strengths(min(fits, key=lambda fit: fit.cost).x)
