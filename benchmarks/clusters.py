@@ -74,7 +74,7 @@ def placed(monomer, places, rng):
 
 def cost(model, cluster):
     """Return the seconds and the bytes that one geometry takes, for each monomer."""
-    seconds = best_time(lambda: model.energy_and_forces(cluster), 15)
+    seconds = best_time(lambda: model.energy_and_forces(cluster), 40)
     tracemalloc.start()
     model.energy_and_forces(cluster)
     peak = tracemalloc.get_traced_memory()[1]

@@ -172,9 +172,8 @@ def _connected_sets(points: Array, reach: float, size: int) -> Indices:
         ).tocsr()
         rows, added = ((held @ (links + links.T)) > held).nonzero()
         sets, shape = np.sort(np.column_stack([sets[rows], added])), [count] * (known + 1)
-        sets = np.transpose(
-            np.unravel_index(np.unique(np.ravel_multi_index(tuple(sets.T), shape)), shape)
-        )
+        keys = np.sort(np.ravel_multi_index(tuple(sets.T), shape))  # np.unique is far slower
+        sets = np.transpose(np.unravel_index(keys[np.diff(keys, prepend=-1) > 0], shape))
     return sets
 
 
