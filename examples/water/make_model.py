@@ -18,7 +18,9 @@ from deltapes.units import WAVENUMBER
 from deltapes.workflows import label_clusters, sample_clusters
 
 LABELS = Path(__file__).with_name("labels")
-TRIPLES, FOLDS = 1500, 5
+#: For each round of triples, their number and the share of walkers among them.
+TRIPLES = (1500, 0.25), (300, 0.9)
+FOLDS = 5
 
 
 def in_larger_basis(high):
@@ -40,10 +42,13 @@ def main(output: Path, /):
     low, high = (dp.read(LABELS / f"dimer-{name}.xyz") for name in ("mp2", "ccsdt"))
     high = in_larger_basis(high)
     pairs, modes = dp.ManyBody().fit([monomer, low]), dp.analysis.normal_modes(monomer)
+    baseline, frames = pairs, []
     with tempfile.TemporaryDirectory() as folder:
-        frames = sample_clusters([modes] * 3, TRIPLES, pairs)
-        triples = label_clusters(frames, "GFN2-xTB", Path(folder, "trimers.labels"))
-    baseline = dp.ManyBody().fit([monomer, low, triples])
+        # Triples bind a trimer more tightly, so the second round takes walkers of a fit with them.
+        for seed, (count, walkers) in enumerate(TRIPLES):
+            frames += sample_clusters([modes] * 3, count, baseline, walkers=walkers, seed=seed)
+            triples = label_clusters(frames, "GFN2-xTB", Path(folder, "trimers.labels"))
+            baseline = dp.ManyBody().fit([monomer, low, triples])
     # Few energies need few terms, and each adds to the time of the baseline's.
     correction = dp.ManyBody(max_terms=150)
     print(model := dp.DeltaModel(baseline, correction).fit(high))

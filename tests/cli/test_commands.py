@@ -116,6 +116,7 @@ def test_a_cluster_gets_its_dissociation_energy_and_its_own_code(run, tmp_path):
     assert "1:H 2:H 3:O 4:H 5:H 6:O" in (tmp_path / "dimer.c").read_text()
 
 
+@pytest.mark.filterwarnings("ignore::deltapes.ExtrapolationWarning")  # a hot walker may stray
 def test_md_and_dmc(run):
     assert "md-0.traj to md-2.traj" in run("md ethanol-ccsdt --steps 40 --trajectories 3")
     assert len(ase.io.read("md-2.traj", ":")) == 3

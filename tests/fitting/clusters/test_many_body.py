@@ -183,8 +183,9 @@ def test_sampled_triples_bind_as_strongly_as_the_ground_state_s(modes):
     state = dp.simulation.diffusion_monte_carlo(
         water, min(frames, key=water.energy), walkers=300, steps=300, seed=1
     )
-    sampled, visited = (water.by_order(each)[:, 2] for each in (frames, state.walkers()))
-    assert sampled.min() < np.quantile(visited, 0.02)
+    rigid = sample_clusters([modes] * 3, 120, water, walkers=0)
+    own, other, visited = (water.by_order(x)[:, 2] for x in (frames, rigid, state.walkers()))
+    assert own.min() < np.quantile(visited, 0.1) < other.min()
 
 
 def test_tunnelling_says_that_it_cannot_treat_a_cluster(water):

@@ -65,11 +65,14 @@ def test_products_replace_selected_sums_unless_they_fit_far_worse():
     with pytest.warns(UserWarning, match="150 terms are too few for products=True"):
         kept = PIP(8, max_terms=150, products=True).fit(train)
     assert kept.polynomial_.basis.terms.shape[1] == 1
-    # Nearly all of methane's 208 terms span much the same functions in either form.
-    train, test = labelled("CH4", 200).split(100)
+    # Within this noise, nearly all of methane's 208 terms span the same functions in either form.
+    (train, test), rng = labelled("CH4", 200).split(100), np.random.default_rng(0)
+    train = train.replace(
+        energies=rng.normal(train.energies, 1e-3), forces=rng.normal(train.forces, 5e-3)
+    )
     sums, products = (PIP(5, max_terms=205, products=each).fit(train) for each in (False, True))
     assert len(products.polynomial_.basis.monomials) < len(sums.polynomial_.basis.monomials) / 2
-    assert products.evaluate(test).force_mae < 1.5 * sums.evaluate(test).force_mae
+    assert products.evaluate(test).force_mae < 1  # a fifth of the noise
     with pytest.raises(dp.DataError, match="leave out ridge"):
         PIP(ridge=0, products=True).fit(train)
 
