@@ -17,6 +17,7 @@ import cyclopts
 import numpy as np
 import rivals
 from ase import Atoms
+from defaults import FITS
 from yardstick import best_time, best_times, dgemm, show, threads
 
 import deltapes as dp
@@ -65,7 +66,7 @@ def process_time(*arguments, repeats=3):
 
 @app.default
 def shipped(*, fits: Path | None = None):
-    """Time the shipped ethanol models, and any rMD17 fits that ``defaults.py`` has saved."""
+    """Time the shipped ethanol models, and two rMD17 fits that ``defaults.py`` has saved."""
     dft, ccsdt = dp.pretrained("ethanol-b3lyp"), dp.pretrained("ethanol-ccsdt")
     positions = dp.datasets.load("ethanol-ccsdt").positions
     frames, singles = np.tile(positions, (4, 1, 1)), list(positions[:100])
@@ -84,10 +85,10 @@ def shipped(*, fits: Path | None = None):
         ("  one geometry", " "): singly(ccsdt.energy_and_forces, singles),
         ("  through ASE", ""): singly(move_and_ask(ccsdt), singles),
     }
-    for name, target in {"rmd17-ethanol": "≤ 7", "rmd17-aspirin": "≤ 10"}.items() if fits else ():
-        for path in sorted(fits.glob(f"{name}*.h5")):
-            test = dp.datasets.split(name)[1].positions
-            jobs[f"{path.stem} in a batch", target] = batch(dp.load(path).energy_and_forces, test)
+    for name, target in {"rmd17-ethanol-7000": "≤ 7", "rmd17-aspirin": "≤ 10"}.items():
+        if fits is not None:
+            model, test = dp.load(fits / f"{name}.h5"), dp.datasets.split(FITS[name][0])[1]
+            jobs[f"{name} in a batch", target] = batch(model.energy_and_forces, test.positions)
     with threads(1):
         unit, *times = best_times(dgemm(), *jobs.values(), rounds=60)
     rows = [

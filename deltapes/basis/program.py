@@ -16,8 +16,8 @@ from deltapes.backends.simd import LANES, aligned_zeros
 from deltapes.basis.monomials import Basis, Product, rows_of
 from deltapes.basis.variables import Variables
 
-#: A tile of each width is cheaper than its entries from this many on.
-FULL_ENOUGH = {4: 3, LANES: 4}
+#: For each use of a form: its tiles' width, and from how many entries on a tile is the cheaper.
+IN_BATCHES, SINGLY, EXPORTED = (LANES, 4), (LANES, 2), (4, 3)
 
 # A node is (is it made of orbit sums?, its degree, its orbit sums or variables).
 Node = tuple[bool, int, Product]
@@ -128,14 +128,14 @@ def _steps(basis: Basis, variables: int) -> tuple[Indices, Indices, int, Indices
 
 
 def bilinear_form(
-    products: Indices, coefficients: Array, offset: float, width: int = LANES
+    products: Indices, coefficients: Array, offset: float, use: tuple[int, int]
 ) -> Form:
     """Arrange offset + Σ coefficients[term]·node[a]·node[b], over the rows ``(term, a, b)``."""
-    term, left, right = products.T.astype(np.int64)
+    (term, left, right), (width, fewest) = products.T.astype(np.int64), use
     values, nodes = coefficients[term], products[:, 1:].max().item() + 1
     place = right // width * nodes + left
     _, tile, counts = np.unique(place, return_inverse=True, return_counts=True)
-    dense = counts[tile] >= FULL_ENOUGH[width]
+    dense = counts[tile] >= fewest
     places, tile = np.unique(place[dense], return_inverse=True)
     tiles = aligned_zeros(len(places)).reshape(-1, width)[: len(places)]
     np.add.at(tiles, (tile, right[dense] % width), values[dense])

@@ -14,7 +14,15 @@ from deltapes.basis import kernels
 from deltapes.basis.derivatives import term_values
 from deltapes.basis.hessians import add_hessians
 from deltapes.basis.monomials import Basis
-from deltapes.basis.program import Form, Program, bilinear_form, compile_basis
+from deltapes.basis.program import (
+    EXPORTED,
+    IN_BATCHES,
+    SINGLY,
+    Form,
+    Program,
+    bilinear_form,
+    compile_basis,
+)
 from deltapes.basis.variables import Variables
 from deltapes.core.term import Result, Term
 from deltapes.terms.uncertainty import Uncertainty
@@ -32,13 +40,16 @@ class Polynomial(Term):
 
     @cached_property
     def tables(self) -> tuple[Program, Form]:
+        return self._compiled(IN_BATCHES)
+
+    def _compiled(self, use: tuple[int, int]) -> tuple[Program, Form]:
         program, products = compile_basis(self.basis, self.variables)
-        return program, bilinear_form(products, self.coefficients, self.offset)
+        return program, bilinear_form(products, self.coefficients, self.offset, use)
 
     @cached_property
     def _add_singly(self) -> Callable[[Array, Array, Array], None]:
         frames = np.empty((0, 0, 3))
-        return bind(kernels.add_singly, self.tables, (frames, np.empty(0), frames))
+        return bind(kernels.add_singly, self._compiled(SINGLY), (frames, np.empty(0), frames))
 
     def fill(self, numbers: Indices, positions: Array, result: Result) -> None:
         if len(positions) > 1:
@@ -49,9 +60,7 @@ class Polynomial(Term):
 
     def export(self, code: Code, numbers: Indices, positions: Any, result: Result) -> None:
         arrays = positions.ravel(), result.energies, result.forces.ravel()
-        program, products = compile_basis(self.basis, self.variables)
-        form = bilinear_form(products, self.coefficients, self.offset, width=4)
-        code.call(kernels.plain_sweep, program, form, *arrays)
+        code.call(kernels.plain_sweep, *self._compiled(EXPORTED), *arrays)
 
     def hessians(self, numbers: Indices, positions: Array) -> Array:
         x = np.ascontiguousarray(positions, np.float64)

@@ -66,7 +66,6 @@ def tail_strengths(cluster: Cluster, positions: Array, energies: Array) -> Array
 
     starts = np.random.default_rng(0).normal(0, 0.5, (STARTS, sum(sizes) + len(at_rest)))
     fits = (
-        least_squares(misses, start, loss="cauchy", f_scale=GROSS, max_nfev=200)
-        for start in starts
+        least_squares(misses, start, loss="cauchy", f_scale=GROSS, max_nfev=200) for start in starts
     )
     return strengths(min(fits, key=lambda fit: fit.cost).x)
