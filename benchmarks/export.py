@@ -5,7 +5,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from yardstick import best_time, limit, show
+from yardstick import best_times, dgemm, show, threads
 
 import deltapes as dp
 
@@ -45,10 +45,12 @@ def measure(model, compiler, folder):
     command = [compiler, "-O2", "-Wall", "-Werror", source, caller, "-lm", "-o", "loop"]
     subprocess.run(command, cwd=folder, check=True)
     compiling = time.perf_counter() - start
-    call = best_time(lambda: subprocess.run(folder / "loop", check=True), 20) / CALLS
+    with threads(1):
+        job = lambda: subprocess.run(folder / "loop", check=True), CALLS
+        unit, call = best_times(dgemm(), job)
     return [
         (f"{compiler}: seconds to compile", compiling, "≤ 30"),
-        ("  a call, L", call / limit(), "≤ 20"),
+        ("  a call", f"{call * 1e6:.1f} µs = {call / unit:.1f} L", "≤ 20"),
     ]
 
 

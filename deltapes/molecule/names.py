@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from typing import Any
 
 from ase import Atoms
 from ase.build import molecule
@@ -9,6 +10,8 @@ from ase.data import g2
 from ase.formula import Formula
 
 from deltapes.errors import DataError
+
+_G2: Any = g2.data
 
 
 def named_molecule(name: str) -> Atoms:
@@ -18,7 +21,7 @@ def named_molecule(name: str) -> Atoms:
     """
     with suppress(KeyError):
         return molecule(name)
-    found = [key for key in g2.data if _plain(name) in _aliases(key)]
+    found = [key for key in _G2 if _plain(name) in _aliases(key)]
     if len(found) == 1 and not _isomers(name)[1:]:
         return molecule(found[0])
     near = "; ".join(f"{key}, {_title(key)}" for key in _isomers(name) or found)
@@ -34,11 +37,11 @@ def named_molecule(name: str) -> Atoms:
 
 def _title(key: str) -> str:
     """Return the words that a description starts with, as in "Ammonia (NH3), C3v symm."."""
-    return re.split(r" \(|[,.] ", str(g2.data[key]["description"]))[0]
+    return re.split(r" \(|[,.] ", _G2[key]["description"])[0]
 
 
 def _aliases(key: str) -> set[str]:
-    formulas = re.findall(r"^[^(]* \((\w+)\)", str(g2.data[key]["description"]))
+    formulas = re.findall(r"^[^(]* \((\w+)\)", _G2[key]["description"])
     return set(map(_plain, [_title(key), *formulas]))
 
 
@@ -49,5 +52,5 @@ def _plain(name: str) -> str:
 def _isomers(formula: str) -> list[str]:
     with suppress(ValueError):
         counts = Formula(formula).count()
-        return [key for key in g2.data if Formula(g2.data[key]["symbols"]).count() == counts]
+        return [key for key in _G2 if Formula(_G2[key]["symbols"]).count() == counts]
     return []

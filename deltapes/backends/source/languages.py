@@ -77,6 +77,7 @@ class C(Language):
 
     remark = "//"
     forms: ClassVar = {
+        "int": "long",  # an index as wide as an address needs no conversion
         "real": "double", "bool": "int", "True": "1", "False": "0", "float": "{}",
         "scalar": "{} {};", "array": "{} {}[{}];", "index": "{}[{}]", "to real": "(double){}",
         "assign": "{} = {};", "zero": "memset({0}, 0, sizeof {0});", "continuation": "\n      ",

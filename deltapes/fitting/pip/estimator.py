@@ -52,8 +52,8 @@ class PIP(Fitter):
         the budget is 8,000 terms. It is at most five for each energy or force component, beyond
         the first 1,000 terms, and shrinks past 60,000 of those
     products : whether to fit products of short orbit sums in place of the selected ones. They
-        take half the time for about a tenth more error, given many thousands of terms and
-        at least twice as many energies and force components. It does not go with a ``ridge``
+        take about 60% of the time for a tenth more error or so, given many thousands of terms
+        and far more energies and force components. It does not go with a ``ridge``
     energy_weighting : E₀ of MSA's factor ``E₀ / (E₀ + E - lowest)`` on each frame's errors, eV
     guard : whether to bound the surface outside the training data
     check_labels : whether to look for wrong signs, units and zeros, and to leave out outliers
