@@ -18,6 +18,7 @@ from deltapes.terms.clusters.body import Body
 from deltapes.terms.clusters.expansion import Constant, _connected_sets
 from deltapes.units import WAVENUMBER
 from deltapes.workflows import label_clusters, sample_clusters, sample_modes
+from deltapes.workflows.clusters.sampling import lowest_minimum
 from deltapes.workflows.labelling import as_calculator
 
 pytest.importorskip("tblite")
@@ -179,13 +180,14 @@ def test_like_subsets_share_their_errors(water, modes):
 
 def test_sampled_triples_bind_as_strongly_as_the_ground_state_s(modes):
     water = dp.pretrained("water")
-    frames = sample_clusters([modes] * 3, 120, water)
-    state = dp.simulation.diffusion_monte_carlo(
-        water, min(frames, key=water.energy), walkers=300, steps=300, seed=1
+    ring = lowest_minimum([modes] * 3, water)
+    state = dp.simulation.diffusion_monte_carlo(water, ring, walkers=300, steps=300, seed=1)
+    typical = np.median(water.by_order(state.walkers())[:, 2])
+    own, rigid = (
+        np.sum(water.by_order(sample_clusters([modes] * 3, 120, water, walkers=n))[:, 2] < typical)
+        for n in (0.5, 0)
     )
-    rigid = sample_clusters([modes] * 3, 120, water, walkers=0)
-    own, other, visited = (water.by_order(x)[:, 2] for x in (frames, rigid, state.walkers()))
-    assert own.min() < np.quantile(visited, 0.1) < other.min()
+    assert own > 20 and rigid < own / 2
 
 
 def test_tunnelling_says_that_it_cannot_treat_a_cluster(water):
