@@ -36,7 +36,7 @@ def main(steps=1000):
             (
                 "a Monte Carlo walker's step, L",
                 best_time(walk, 2) / (10_000 * 200) / limit(),
-                None,
+                "≤ 5",
             ),
         ]
     show("ethanol-ccsdt", rows)

@@ -116,14 +116,17 @@ def pair_basis(classes: Indices, degree: int) -> Basis:
     return Basis(monomials, orbit, np.arange(-1, orbit.max() + 1)[:, None])
 
 
+def orbit_of(monomial: Product, group: Indices) -> list[Product]:
+    """Return a monomial's distinct images under a group (elements, variables), the leader first."""
+    return sorted(set(map(tuple, np.sort(group[:, monomial]).tolist())))
+
+
 def orbit_basis(leaders: Indices, group: Indices) -> Basis:
     """Return the constant, which is the first leader, and the orbit sums of the others.
 
     ``group`` is (elements, variables): what every element does to the variables.
     """
-    sums = [
-        sorted(set(map(tuple, np.sort(group[:, each]).tolist()))) for each in rows_of(leaders[1:])
-    ]
+    sums = [orbit_of(each, group) for each in rows_of(leaders[1:])]
     monomials = table([each for orbit in sums for each in orbit], leaders.shape[1])
     return _sums(monomials, np.array(list(map(len, sums))))
 

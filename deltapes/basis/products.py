@@ -7,7 +7,7 @@ the orbit's sum. The change is triangular, so the span and the count stay those 
 
 import math
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from itertools import combinations
 
 import numpy as np
@@ -15,7 +15,15 @@ from scipy.sparse import csc_array
 from scipy.sparse.linalg import spsolve_triangular
 
 from deltapes.arrays import Array, Indices
-from deltapes.basis.monomials import Basis, Product, all_orbits, orbit_basis, rows_of, table
+from deltapes.basis.monomials import (
+    Basis,
+    Product,
+    all_orbits,
+    orbit_basis,
+    orbit_of,
+    rows_of,
+    table,
+)
 
 #: Sums of so few monomials are cheap, and hold the high powers of single bonds, which matter most.
 SHORT = 3
@@ -49,14 +57,11 @@ def leading_products(sums: Basis, group: Indices) -> Basis:
     not quite the same, and a short sum gives way only to a product that equals it.
     ``group`` is (elements, variables).
     """
-
-    @cache
-    def orbit(monomial: Product) -> set[Product]:
-        return set(map(tuple, np.sort(group[:, monomial]).tolist()))
+    orbit = cache(partial(orbit_of, group=group))
 
     @cache
     def factors(leader: Product) -> list[Product]:
-        pair = _split(leader, lambda part: part == min(orbit(part)))
+        pair = _split(leader, lambda part: part == orbit(part)[0])
         return [leader] if pair is None else factors(pair[0]) + factors(pair[1])
 
     def term(leader: Product) -> list[Product]:

@@ -63,9 +63,9 @@ class Polynomial(Term):
         code.call(kernels.plain_sweep, *self._compiled(EXPORTED), *arrays)
 
     def hessians(self, numbers: Indices, positions: Array) -> Array:
-        x = np.ascontiguousarray(positions, np.float64)
+        x, tables = np.ascontiguousarray(positions, np.float64), self.tables
         hessians = np.zeros((len(x), 3 * x.shape[1], 3 * x.shape[1]))
-        in_parallel(lambda part: add_hessians(*self.tables, x[part], hessians[part]), len(x), 8)
+        in_parallel(lambda part: add_hessians(*tables, x[part], hessians[part]), len(x), 8)
         return hessians
 
     def variances(self, numbers: Indices, positions: Array) -> Array | None:

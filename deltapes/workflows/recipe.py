@@ -115,8 +115,9 @@ def learn(
             "budget": budget,
             "low_budget": low_budget,
             "max_energy": max_energy,
+            "degree": degree,
+            "low_degree": low_degree,
         }
-        limits |= {"degree": degree, "low_degree": low_degree}
         return learn_complex(
             monomers,
             (low, high),

@@ -61,6 +61,7 @@ def test_what_counts_as_a_complex():
     hydrated = molecule("H2O") + Atoms("Na", [(0, 0, 2.3)])
     hydrated.info["charge"] = 1
     assert [each.info["charge"] for each in closed_shells(hydrated)] == [0, 1]
+    assert len(closed_shells(DIMER)) == 2
     heavy = Atoms(DIMER, masses=[16, 2, 2, 16, 1, 2])
     (sampled,) = dp.workflows.sample_clusters(closed_shells(heavy), 1)
     assert sampled.get_masses().tolist() == [16, 2, 2, 16, 1, 2]

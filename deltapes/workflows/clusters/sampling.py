@@ -63,10 +63,11 @@ def sample_clusters(
     if len(monomers) < 2 or not all(isinstance(m, NormalModes | Atoms) for m in monomers):
         raise DataError("a cluster needs two or more monomers, each as NormalModes or as Atoms")
     rng, size, found = random_numbers(seed), len(monomers), list[Atoms]()
-    if int(walkers * count) and _can_walk(model, monomers):
-        found = [minimum := lowest_minimum(monomers, model, seed)]
-        found += quietly(sample_walkers, model, minimum, int(walkers * count), np.inf, BIAS, seed)
-    count -= len(found := found[: int(walkers * count)])
+    if (wanted := int(walkers * count)) and _can_walk(model, monomers):
+        minimum = lowest_minimum(monomers, model, seed)
+        visited = quietly(sample_walkers, model, minimum, wanted, np.inf, BIAS, seed)
+        found = [minimum, *visited][:wanted]
+    count -= len(found)
     walked = 0 if model is None else count * min(size - 1, 2) // 3
     contacts = PAIR_CONTACTS if size == 2 else LARGER_CONTACTS
     poses = _Poses.random(monomers, count if model is None else 2 * count + 10, contacts, rng)
