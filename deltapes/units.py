@@ -6,6 +6,7 @@ argument and ``energy / WAVENUMBER`` is an energy in cm⁻¹.
 
 import re
 import unicodedata
+from typing import NamedTuple
 
 from ase import units
 
@@ -32,53 +33,72 @@ ENERGIES = {
 LENGTHS = {"Å": 1.0, "bohr": BOHR, "nm": units.nm}
 DIPOLES = {"e·Å": 1.0, "debye": DEBYE, "e·bohr": BOHR}
 
-_ENERGY_ALIASES = {
-    "hartree": ("ha", "eh", "au", "hartrees"),
+#: Other spellings of each unit, as ``_plain`` leaves them.
+_ALIASES = {
+    "hartree": ("ha", "eh", "hartrees"),
     "kcal/mol": ("kcalmol-1", "kcal"),
     "kJ/mol": ("kjmol-1", "kj"),
     "cm-1": ("1/cm", "invcm", "wavenumber", "wavenumbers"),
     "rydberg": ("ry",),
-}
-_LENGTH_ALIASES = {"Å": ("a", "ang", "angstrom", "angstroms", "ångström"), "bohr": ("a0", "au")}
-_DIPOLE_ALIASES = {
-    "e·Å": tuple(f"e{length}" for length in _LENGTH_ALIASES["Å"]),
+    "Å": ("a", "ang", "angstrom", "angstroms", "ångström"),
+    "bohr": ("a0",),
+    "e·Å": ("ea", "eang", "eangstrom", "eangstroms", "eångström"),
     "debye": ("d",),
-    "e·bohr": ("ea0", "au"),
+    "e·bohr": ("ea0",),
 }
 
 
-def energy_unit(name: str) -> float:
-    """Return the size in eV of a unit such as ``"kcal/mol"``."""
-    return _size(name, "energy", ENERGIES, _ENERGY_ALIASES)
+class Dimension(NamedTuple):
+    """A kind of unit: its name in messages, and its powers of energy, length and charge."""
+
+    name: str
+    energy: int = 0
+    length: int = 0
+    charge: int = 0
+
+    def size(self, unit: str) -> float:
+        """Return the size of a unit of this kind in eV, Å and e, such as that of ``"bohr"``."""
+        if _plain(unit) == "au":
+            return HARTREE**self.energy * BOHR**self.length
+        if self not in _NAMED:
+            return self._size_of_quotient(unit)
+        for name, size in _NAMED[self].items():
+            if _plain(unit) in (_plain(name), *_ALIASES.get(name, ())):
+                return size
+        raise DataError(f"unknown {self.name} unit {unit!r}: use one of {', '.join(_NAMED[self])}")
+
+    def knows(self, unit: str) -> bool:
+        """Return whether a word names a unit of this kind."""
+        try:
+            self.size(unit)
+        except DataError:
+            return False
+        return True
+
+    def _size_of_quotient(self, unit: str) -> float:
+        """Return the size of a derivative's unit, which is written as energy/length^n."""
+        power = "" if self.length == -1 else f"^{-self.length}"
+        energy, _, length = unit.rpartition("/")
+        if not energy:
+            raise DataError(
+                f"unknown {self.name} unit {unit!r}: "
+                f"write energy/length{power}, as in 'hartree/bohr{power}'"
+            )
+        if power:
+            length = _plain(length).removesuffix(_plain(power))
+        return ENERGY.size(energy) / LENGTH.size(length) ** -self.length
 
 
-def length_unit(name: str) -> float:
-    """Return the size in Å of a unit such as ``"bohr"``."""
-    return _size(name, "length", LENGTHS, _LENGTH_ALIASES)
+ENERGY = Dimension("energy", energy=1)
+LENGTH = Dimension("length", length=1)
+FORCE = Dimension("force", energy=1, length=-1)
+DIPOLE = Dimension("dipole", length=1, charge=1)
+_NAMED = {ENERGY: ENERGIES, LENGTH: LENGTHS, DIPOLE: DIPOLES}
 
-
-def force_unit(name: str) -> float:
-    """Return the size in eV/Å of a unit such as ``"hartree/bohr"``."""
-    if _plain(name) == "au":
-        return HARTREE / BOHR
-    energy, _, length = name.rpartition("/")
-    if not energy:
-        raise DataError(f"unknown force unit {name!r}: write energy/length, as in 'hartree/bohr'")
-    return energy_unit(energy) / length_unit(length)
-
-
-def dipole_unit(name: str) -> float:
-    """Return the size in e·Å of a unit such as ``"debye"``."""
-    return _size(name, "dipole", DIPOLES, _DIPOLE_ALIASES)
-
-
-def _size(
-    name: str, kind: str, sizes: dict[str, float], aliases: dict[str, tuple[str, ...]]
-) -> float:
-    for unit, size in sizes.items():
-        if _plain(name) in (_plain(unit), *aliases.get(unit, ())):
-            return size
-    raise DataError(f"unknown {kind} unit {name!r}: use one of {', '.join(sizes)}")
+energy_unit = ENERGY.size
+length_unit = LENGTH.size
+force_unit = FORCE.size
+dipole_unit = DIPOLE.size
 
 
 def _plain(name: str) -> str:

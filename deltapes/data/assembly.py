@@ -51,10 +51,14 @@ def assemble(blocks: list[Block], options: Options, **given: Any) -> dict[str, A
         "energies": energies,
         "forces": None if np.isnan(forces).all() else forces,
         "dipoles": _dipoles(blocks, parts, options),
-        # Isotopologues share a surface, so a dataset may mix them. It then has no masses.
-        "masses": masses[0] if np.ptp(masses, axis=0).max() < 1e-3 else None,
+        "masses": common_masses(masses),
         **facts,
     }
+
+
+def common_masses(masses: Array) -> Array | None:
+    """Return the masses (atoms,) that frames share. A mixture of isotopologues has none."""
+    return masses[0] if np.ptp(masses, axis=0).max() < 1e-3 else None
 
 
 def checked_positions(block: Block, options: Options) -> Array:

@@ -7,18 +7,25 @@ from typing import Any, Self
 
 import numpy as np
 from ase import Atoms
+from ase.calculators.calculator import all_properties
 from ase.calculators.singlepoint import SinglePointCalculator
 from numpy.typing import ArrayLike
 
-from deltapes.arrays import Array, Mask
-from deltapes.data.assembly import assemble
+from deltapes.arrays import Array, Indices, Mask
+from deltapes.data.assembly import assemble, common_masses
 from deltapes.data.block import Options, blocks_of
+from deltapes.data.quantities import ENERGIES, QUANTITIES, Quantity, check_finite, is_present
 from deltapes.errors import DataError
 from deltapes.molecule.elements import Elements, formula, nuclei
 from deltapes.molecule.geometry import check_positions
 from deltapes.molecule.masses import Masses, masses_of, unless_standard
 from deltapes.molecule.state import State
 from deltapes.settings import random_numbers, require
+
+#: One quantity's labels for all frames. A frame that lacks its label is None or all NaN.
+Labels = ArrayLike | Sequence[ArrayLike | None] | None
+#: Positions within this (Å) are the same: files round them to five decimals or more.
+_ROUNDING = 1e-5
 
 
 class Dataset:
@@ -39,37 +46,45 @@ class Dataset:
     level : the level of theory, where known
     credit : whom to cite for the data
     source : what messages call these frames, usually the name of their file
+    more : the labels of any other row of ``deltapes.data.quantities.QUANTITIES``, under its name
     """
+
+    energies: Array
+    forces: Array | None
+    dipoles: Array | None
 
     def __init__(
         self,
         symbols: Elements,
         positions: ArrayLike,
         energies: ArrayLike,
-        forces: ArrayLike | Sequence[ArrayLike | None] | None = None,
+        forces: Labels = None,
         *,
-        dipoles: ArrayLike | Sequence[ArrayLike | None] | None = None,
+        dipoles: Labels = None,
         masses: Masses = None,
         charge: int | None = None,
         multiplicity: int | None = None,
         level: str | None = None,
         credit: str | None = None,
         source: str = "the dataset",
+        **more: Labels,
     ) -> None:
+        given = {"energies": energies, "forces": forces, "dipoles": dipoles, **more}
+        if unknown := given.keys() - {quantity.name for quantity in QUANTITIES}:
+            raise TypeError(f"Dataset() got an unexpected keyword argument {unknown.pop()!r}")
         self.level = level
         self.credit = credit
         self.source = source
         try:
             self.charge = _whole("charge", charge)
             self.multiplicity = _whole("multiplicity", multiplicity)
-            self.numbers, own = nuclei(symbols)
-            own = masses_of(Atoms(self.numbers, masses=own), masses)
-            self.masses = unless_standard(self.numbers, own)
-            self.positions: Array = np.array(positions, dtype=float, order="C")
-            self.energies: Array = np.array(energies, dtype=float).reshape(-1)
-            self.forces: Array | None = _stacked(forces, (len(self.numbers), 3))
-            self.dipoles: Array | None = _unless_absent(_stacked(dipoles, (3,)))
-            self._validate()
+            self.numbers, named_masses = nuclei(symbols)
+            all_masses = masses_of(Atoms(self.numbers, masses=named_masses), masses)
+            self.masses = unless_standard(self.numbers, all_masses)
+            self.positions = _checked_positions(self.numbers, positions)
+            for quantity in QUANTITIES:
+                labels = _checked_labels(quantity, given.get(quantity.name), self.shape)
+                setattr(self, quantity.name, labels)
         except (ValueError, TypeError) as error:
             raise DataError(f"{source}: {error}") from None
 
@@ -100,36 +115,30 @@ class Dataset:
             **assemble(blocks, options, charge=charge, multiplicity=multiplicity, level=level)
         )
 
-    def _validate(self) -> None:
-        shape = self.positions.shape
-        if self.positions.size == 0:
-            raise DataError("there are no frames")
-        if shape[1:] != (len(self.numbers), 3):
-            raise DataError(f"positions have shape {shape}, not (frames, {len(self.numbers)}, 3)")
-        if len(self.energies) != shape[0]:
-            raise DataError(f"there are {shape[0]} geometries but {len(self.energies)} energies")
-        check_positions(self.numbers, self.positions)
-        _require(np.isfinite(self.energies), "its energy is not a finite number")
-        if self.forces is not None:
-            if self.forces.shape != shape:
-                raise DataError(f"positions have shape {shape} but forces {self.forces.shape}")
-            complete = np.isfinite(self.forces).all(axis=(1, 2))
-            _require(complete | ~self.has_forces, "a force is not a finite number")
-        if self.dipoles is not None:
-            if self.dipoles.shape != (shape[0], 3):
-                raise DataError(f"dipoles have shape {self.dipoles.shape}, not ({shape[0]}, 3)")
-            complete = np.isfinite(self.dipoles).all(axis=1)
-            _require(complete | ~self.has_dipoles, "its dipole is not three finite numbers")
+    @property
+    def labels(self) -> dict[str, Array]:
+        """The labels under their names, such as ``"forces"``, for the quantities that it has."""
+        return {quantity.name: labels for quantity, labels in self.quantities().items()}
+
+    def quantities(self) -> dict[Quantity, Array]:
+        """Return the labels under their rows of the table of quantities."""
+        found = {quantity: getattr(self, quantity.name, None) for quantity in QUANTITIES}
+        return {quantity: labels for quantity, labels in found.items() if labels is not None}
+
+    def has(self, name: str) -> Mask:
+        """Return which frames have a label of the quantity of this name, such as ``"forces"``."""
+        labels = getattr(self, name)
+        return np.zeros(len(self), dtype=bool) if labels is None else is_present(labels)
 
     @property
     def has_forces(self) -> Mask:
         """Which frames have forces."""
-        return _present(self.forces, len(self))
+        return self.has("forces")
 
     @property
     def has_dipoles(self) -> Mask:
         """Which frames have a dipole."""
-        return _present(self.dipoles, len(self))
+        return self.has("dipoles")
 
     @property
     def facts(self) -> dict[str, Any]:
@@ -154,32 +163,84 @@ class Dataset:
         """Select frames by an index, a slice, an index array or a mask."""
         chosen = np.atleast_1d(np.arange(len(self))[frames])
         part = copy.copy(self)
-        part.positions, part.energies = self.positions[chosen], self.energies[chosen]
-        part.forces, part.dipoles = (
-            None if each is None else _unless_absent(each[chosen])
-            for each in (self.forces, self.dipoles)
-        )
+        part.positions = self.positions[chosen]
+        for quantity, labels in self.quantities().items():
+            setattr(part, quantity.name, _unless_absent(quantity, labels[chosen]))
         return part
+
+    def __sub__(self, other: "Dataset") -> Self:
+        """Return these labels less another dataset's, at the same geometries in the same order.
+
+        A frame keeps a label only where both datasets have it.
+        """
+        is_alike = self.shape == other.shape and np.array_equal(self.numbers, other.numbers)
+        if not is_alike or not np.allclose(self.positions, other.positions, rtol=0, atol=_ROUNDING):
+            raise DataError(
+                f"cannot subtract {other.source} from {self.source}: they must have the same "
+                "atoms at the same positions, frame by frame"
+            )
+        subtracted = other.labels
+        differences = {
+            name: labels - subtracted[name] if name in subtracted else None
+            for name, labels in self.labels.items()
+        }
+        return self.replace(**differences)
+
+    def reordered(self, orders: Indices) -> Self:
+        """Return the frames with their atoms in new orders, which the labels and masses follow.
+
+        Atom i of a new frame is atom ``orders[frame, i]`` of the old. One order (atoms,) serves
+        for all frames. If isotopes come to lie differently from frame to frame, the masses go.
+        """
+        orders = np.broadcast_to(orders, self.shape[:2])
+        numbers = self.numbers[orders]
+        if (numbers != numbers[0]).any():
+            raise DataError(f"{self.source}: the orders must give every frame the same elements")
+        labels = {
+            quantity.name: quantity.reordered(labels, orders)
+            for quantity, labels in self.quantities().items()
+        }
+        masses = None if self.masses is None else common_masses(self.masses[orders])
+        positions = np.take_along_axis(self.positions, orders[..., None], axis=1)
+        return self.replace(symbols=numbers[0], positions=positions, masses=masses, **labels)
+
+    def turned(self, rotations: Array) -> Self:
+        """Return the frames at ``positions @ rotations``, with their labels turned likewise.
+
+        ``rotations`` are orthogonal matrices, (frames, 3, 3) or one (3, 3) for all frames. They
+        turn about the origin, and may mirror.
+        """
+        rotations = np.broadcast_to(rotations, (len(self), 3, 3))
+        labels = {
+            quantity.name: quantity.turned(labels, rotations, len(self.numbers))
+            for quantity, labels in self.quantities().items()
+        }
+        return self.replace(positions=self.positions @ rotations, **labels)
 
     def __iter__(self) -> Iterator[Atoms]:
         return map(self.atoms, range(len(self)))
 
     def __repr__(self) -> str:
         facts = [f"{len(self):,} frames of {formula(self.numbers)}"]
-        facts.append(f"{self.has_forces.sum():,} with forces")
-        facts += [f"{self.has_dipoles.sum():,} with dipoles"] if self.dipoles is not None else []
-        facts += [f"charge {self.charge:+d}"] if self.charge else []
-        facts += [self.level] if self.level else []
+        for name in dict.fromkeys(["forces", *self.labels]):
+            if name != "energies":
+                facts.append(f"{self.has(name).sum():,} with {name}")
+        if self.charge:
+            facts.append(f"charge {self.charge:+d}")
+        if self.level:
+            facts.append(self.level)
         return f"<Dataset: {', '.join(facts)}>"
 
     def atoms(self, frame: int) -> Atoms:
         """Return one frame as ASE ``Atoms`` that carry its labels."""
         atoms = Atoms(self.numbers, self.positions[frame], masses=self.masses, info=self.facts)
-        labels = {"energy": self.energies[frame]}
-        for name, values in {"forces": self.forces, "dipole": self.dipoles}.items():
-            if values is not None and not np.isnan(values[frame]).all():
-                labels[name] = values[frame]
-        atoms.calc = SinglePointCalculator(atoms, **labels)
+        results: dict[str, Array] = {}
+        for quantity, labels in self.quantities().items():
+            if not np.isnan(labels[frame]).all():
+                # ASE's calculators and files drop a result whose key ASE does not know.
+                holder = results if quantity.ase_key in all_properties else atoms.info
+                holder[quantity.ase_key] = labels[frame].copy()
+        atoms.calc = SinglePointCalculator(atoms, **results)
         return atoms
 
     def replace(self, **changes: Any) -> Self:
@@ -187,13 +248,13 @@ class Dataset:
 
         New symbols drop the masses, and new positions the dipoles, unless those are given too.
         """
-        arguments = {**vars(self), **changes}
+        arguments = dict(vars(self))
+        arguments["symbols"] = arguments.pop("numbers")
         if "symbols" in changes:
-            arguments["masses"] = changes.get("masses")
+            arguments["masses"] = None
         if "positions" in changes:
-            arguments["dipoles"] = changes.get("dipoles")
-        arguments.setdefault("symbols", arguments.pop("numbers"))
-        return type(self)(**arguments)
+            arguments |= {quantity.name: None for quantity in QUANTITIES if quantity.is_extra}
+        return type(self)(**arguments | changes)
 
     def split(self, test: float = 0.2, seed: int = 0) -> tuple[Self, Self]:
         """Return random training and test frames; ``test`` is a fraction, or a count."""
@@ -225,24 +286,34 @@ def _whole(name: str, value: Any) -> int | None:
     return None if value is None else int(value)
 
 
-def _stacked(labels: Any, shape: tuple[int, ...]) -> Array | None:
-    if labels is None:
+def _checked_positions(numbers: Indices, given: ArrayLike) -> Array:
+    positions = np.array(given, dtype=float, order="C")
+    if positions.size == 0:
+        raise DataError("there are no frames")
+    if positions.shape[1:] != (len(numbers), 3):
+        raise DataError(f"positions have shape {positions.shape}, not (frames, {len(numbers)}, 3)")
+    check_positions(numbers, positions)
+    return positions
+
+
+def _checked_labels(quantity: Quantity, given: Labels, frames: tuple[int, ...]) -> Array | None:
+    """Return labels as one array for positions of the shape ``frames``, or None if it has none."""
+    if given is None and quantity is not ENERGIES:
         return None
-    if not isinstance(labels, np.ndarray):
-        labels = [np.full(shape, np.nan) if each is None else each for each in labels]
-    return np.array(labels, dtype=float, order="C")
+    count, shape = frames[0], quantity.shape(frames[1])
+    if shape and isinstance(given, Iterable) and not isinstance(given, np.ndarray):
+        given = [np.full(shape, np.nan) if label is None else label for label in given]
+    labels = np.array(given, dtype=float, order="C", ndmin=1)
+    if not shape:
+        labels = labels.ravel()
+    if len(labels) != count:
+        raise DataError(f"there are {count} geometries but {len(labels)} {quantity.name}")
+    if labels.shape[1:] != shape:
+        raise DataError(f"{quantity.name} have shape {labels.shape}, not {(count, *shape)}")
+    check_finite(quantity, labels)
+    return _unless_absent(quantity, labels)
 
 
-def _unless_absent(labels: Array | None) -> Array | None:
-    return None if labels is None or np.isnan(labels).all() else labels
-
-
-def _present(labels: Array | None, frames: int) -> Mask:
-    if labels is None:
-        return np.zeros(frames, dtype=bool)
-    return ~np.asarray(np.isnan(labels).all(axis=tuple(range(1, labels.ndim))))
-
-
-def _require(holds: Mask, problem: str) -> None:
-    if not holds.all():
-        raise DataError(f"frame {np.argmin(holds)}: {problem}")
+def _unless_absent(quantity: Quantity, labels: Array) -> Array | None:
+    """Return None if no frame has a label. A selection of no frames still has its energies."""
+    return labels if quantity is ENERGIES or is_present(labels).any() else None

@@ -1,0 +1,122 @@
+"""A quantity that a user adds as one row is treated like those of the table.
+
+The labels here are those of springs between the atoms, so each can be computed afresh for frames
+that have been reordered or turned.
+"""
+
+import numpy as np
+import pytest
+from ase.build import molecule
+from scipy.spatial.transform import Rotation
+
+from deltapes import DataError
+from deltapes.data import Dataset
+from deltapes.data.quantities import QUANTITIES, Axis, Quantity
+from deltapes.units import Dimension
+
+HESSIANS = Quantity(
+    name="hessians",
+    axes=(Axis.COORDINATE, Axis.COORDINATE),
+    dimension=Dimension("hessian", energy=1, length=-2),
+    ase_key="hessian",
+    npz_key="H",
+    spellings=r"hessians?|^(?-i:H)$",
+)
+
+
+@pytest.fixture(autouse=True)
+def _with_hessians():
+    QUANTITIES.append(HESSIANS)
+    yield
+    QUANTITIES.remove(HESSIANS)
+
+
+def springs(numbers, positions, stiffness=1.0, **facts):
+    """Label frames with V = Σ k Z_a Z_b r_ab⁴ / 4 over pairs, and charges Z at the nuclei."""
+    frames, atoms, _ = positions.shape
+    arms = positions[:, :, None] - positions[:, None]
+    squares = (arms**2).sum(axis=-1)
+    k = stiffness * np.outer(numbers, numbers)
+    blocks = squares[..., None, None] * np.eye(3) + 2 * arms[..., None] * arms[..., None, :]
+    blocks *= -k[..., None, None]
+    blocks[:, range(atoms), range(atoms)] = -blocks.sum(axis=2)
+    return Dataset(
+        numbers,
+        positions,
+        (k * squares**2).sum(axis=(1, 2)) / 8,
+        -((k * squares)[..., None] * arms).sum(axis=2),
+        dipoles=stiffness * numbers @ positions,
+        hessians=blocks.transpose(0, 1, 3, 2, 4).reshape(frames, 3 * atoms, 3 * atoms),
+        **facts,
+    )
+
+
+@pytest.fixture
+def data():
+    atoms = molecule("H2CO")
+    noise = np.random.default_rng(0).normal(0, 0.03, (4, 4, 3))
+    return springs(atoms.numbers, atoms.positions + noise)
+
+
+def assert_labels(found, expected, tolerance=1e-9):
+    assert found.labels.keys() == expected.labels.keys()
+    for name, labels in expected.labels.items():
+        np.testing.assert_allclose(found.labels[name], labels, rtol=0, atol=tolerance, err_msg=name)
+
+
+def test_construction_and_slicing(data):
+    assert list(data.labels) == ["energies", "forces", "dipoles", "hessians"]
+    some = data.replace(hessians=[None, data.hessians[1], None, None])
+    assert some.has("hessians").tolist() == [False, True, False, False]
+    assert "1 with hessians" in repr(some)
+    np.testing.assert_array_equal(some[[1, 0]].hessians[0], data.hessians[1])
+    assert some[2:].hessians is None
+    assert data.replace(positions=data.positions + 1).hessians is None
+
+
+def test_wrong_labels_are_named(data):
+    with pytest.raises(DataError, match=r"hessians have shape \(4, 12, 9\), not \(4, 12, 12\)"):
+        data.replace(hessians=data.hessians[..., :9])
+    with pytest.raises(DataError, match="4 geometries but 3 hessians"):
+        data.replace(hessians=data.hessians[:3])
+    data.hessians[2, 0, 0] = np.nan
+    with pytest.raises(DataError, match="frame 2: a component of its hessian is not a finite"):
+        data.replace()
+    with pytest.raises(TypeError, match="'hesians'"):
+        data.replace(hesians=data.hessians)
+
+
+def test_reordering(data):
+    orders = np.array([[2, 0, 3, 1], [3, 0, 2, 1]] * 2)
+    moved = data.reordered(orders)
+    assert moved.numbers.tolist() == [1, 8, 1, 6]
+    np.testing.assert_array_equal(moved.positions[1], data.positions[1, orders[1]])
+    assert_labels(moved, springs(moved.numbers, moved.positions))
+    with pytest.raises(DataError, match="same elements"):
+        data.reordered(np.array([[0, 1, 2, 3], [1, 0, 2, 3]] * 2))
+
+
+def test_masses_follow_their_atoms_unless_the_frames_then_differ(data):
+    deuterated = data.replace(masses={2: "D"})
+    assert deuterated.reordered(np.array([2, 0, 3, 1])).masses.round().tolist() == [2, 16, 1, 12]
+    assert deuterated.reordered(np.array([[0, 1, 2, 3], [0, 1, 3, 2]] * 2)).masses is None
+
+
+def test_turning(data):
+    rotations = Rotation.random(4, random_state=0).as_matrix()
+    rotations[0] *= -1
+    turned = data.turned(rotations)
+    np.testing.assert_allclose(turned.positions[1], data.positions[1] @ rotations[1])
+    assert_labels(turned, springs(data.numbers, turned.positions))
+
+
+def test_subtraction(data):
+    stiff = springs(data.numbers, data.positions, stiffness=3.0)
+    assert_labels(stiff - data, springs(data.numbers, data.positions, stiffness=2.0))
+    lacking = data.replace(dipoles=None, hessians=[data.hessians[0], None, None, None])
+    for difference in (stiff - lacking, lacking - stiff):
+        assert difference.dipoles is None
+        assert difference.has("hessians").tolist() == [True, False, False, False]
+    for other in (data[::-1], data[:2]):
+        with pytest.raises(DataError, match="same atoms at the same positions"):
+            stiff - other
