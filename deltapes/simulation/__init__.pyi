@@ -1,8 +1,6 @@
-from .dissociation import dissociation_energy
 from .ground_state import GroundState
-from .integrators import dynamics
-from .monte_carlo import diffusion_monte_carlo
-from .trajectories import Trajectories
+from .monte_carlo import diffusion_monte_carlo, dissociation_energy
+from .trajectories import Trajectories, dynamics
 
 __all__ = [
     "GroundState",

@@ -1,4 +1,4 @@
-"""What diffusion Monte Carlo finds."""
+"""What diffusion Monte Carlo finds, and the error bar of its correlated steps."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,12 +6,15 @@ from pathlib import Path
 import numpy as np
 from ase import Atoms
 
-from deltapes.analysis.plots import Figure, finish, new_figure
-from deltapes.analysis.prediction import Prediction
+from deltapes.analysis.common import Prediction
 from deltapes.arrays import Array
 from deltapes.memory import require_room_for_atoms
+from deltapes.plots import Figure, finish, new_figure
 from deltapes.report import table
 from deltapes.units import WAVENUMBER
+
+#: With fewer independent samples than this, an error bar is itself too uncertain to be trusted.
+ENOUGH_SAMPLES = 25
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,6 +40,7 @@ class GroundState(Prediction):
 
     @property
     def zero_point_energy(self) -> float:
+        """The mean of the estimates after equilibration."""
         return float(self.energies[self.equilibration :].mean())
 
     @property
@@ -47,25 +51,24 @@ class GroundState(Prediction):
     @property
     def converged(self) -> bool:
         """Whether the run spans enough correlation times for its error bar to be trusted."""
-        return standard_error(self.energies[self.equilibration :])[1] >= 25
+        return standard_error(self.energies[self.equilibration :])[1] >= ENOUGH_SAMPLES
 
     def walkers(self, snapshot: int = -1) -> list[Atoms]:
         """Return the walkers of one snapshot."""
-        require_room_for_atoms(
-            self.snapshots.shape[1], len(self.minimum), "use the array of snapshots"
-        )
-        numbers, masses = self.minimum.numbers, self.minimum.get_masses()
-        return [Atoms(numbers, each, masses=masses) for each in self.snapshots[snapshot]]
+        _, walkers, atoms, _ = self.snapshots.shape
+        require_room_for_atoms(walkers, atoms, "use the array of snapshots")
+        masses = self.minimum.get_masses()
+        return [Atoms(self.minimum.numbers, x, masses=masses) for x in self.snapshots[snapshot]]
 
     def plot(self, path: str | Path | None = None) -> Figure:
         """Draw each step's estimate and their running mean, and save the figure if given a path."""
         figure, axes = new_figure()
         times = self.timestep_au * np.arange(1, len(self.energies) + 1)
-        energies, used = self.energies / WAVENUMBER, slice(self.equilibration, None)
-        running = np.cumsum(energies[used]) / np.arange(1, len(energies[used]) + 1)
-        axes.plot(times, energies, color="0.7", linewidth=0.5, label="each step")
-        axes.plot(times[used], running, color="C0", label=f"running mean: {self._result()}")
-        axes.set_ylim(running[-1] + np.array([-6, 6]) * energies[used].std())
+        used = self.energies[self.equilibration :] / WAVENUMBER
+        running = np.cumsum(used) / np.arange(1, len(used) + 1)
+        axes.plot(times, self.energies / WAVENUMBER, color="0.7", linewidth=0.5, label="each step")
+        axes.plot(times[-len(used) :], running, color="C0", label=f"running mean: {self._result()}")
+        axes.set_ylim(running[-1] - 6 * used.std(), running[-1] + 6 * used.std())
         axes.set(xlabel="imaginary time (a.u.)", ylabel="zero-point energy (cm⁻¹)")
         axes.legend(frameon=False)
         return finish(figure, path, self.missed_target)
@@ -88,10 +91,12 @@ class GroundState(Prediction):
 def standard_error(series: Array) -> tuple[float, float]:
     """Return the standard error of a correlated series' mean, and its effective length.
 
-    The autocovariance is summed in pairs for as long as they are positive (Geyer, 1992).
+    The autocovariance is summed in pairs for as long as they are positive, which is the initial
+    positive sequence of Geyer, Stat. Sci. 7, 473 (1992).
     """
-    count, deviations = len(series), series - series.mean()
-    covariance = np.fft.irfft(np.abs(np.fft.rfft(deviations, 2 * count)) ** 2)[:count] / count
+    count = len(series)
+    power = np.abs(np.fft.rfft(series - series.mean(), 2 * count)) ** 2
+    covariance = np.fft.irfft(power)[:count] / count
     pairs = covariance[: count // 2 * 2].reshape(-1, 2).sum(axis=1)
     used = int(np.argmax(np.append(pairs, 0) <= 0))
     variance = max(2 * pairs[:used].sum() - covariance[0], covariance[0])

@@ -1,43 +1,180 @@
-"""Diffusion Monte Carlo, without a guiding function.
+"""Diffusion Monte Carlo without a guiding function (Anderson, J. Chem. Phys. 63, 1499, 1975).
 
 Walkers diffuse with variance ``ħ dτ / m``, gain the weight ``exp(-dτ (V + V′) / 2ħ)``, and are
 resampled to the same number. Their mean weight decays at the ground state's energy, with an
 error of second order in dτ and of first order in 1 / walkers.
+
+``Walk`` is the rule for that step. ``ConfinedWalk`` is a relative that no hole can draw in, which
+serves to sample geometries on a surface that is still being learned.
 """
 
-import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from ase import Atoms, units
 
-from deltapes.analysis.common import isotopologue, resolve
-from deltapes.analysis.prediction import marked
+from deltapes.analysis.binding import binding_energy, monomers_of
+from deltapes.analysis.common import PotentialLike, isotopologue, marked, resolve
 from deltapes.analysis.stationary import minimize
 from deltapes.arrays import Array, Indices
 from deltapes.core.evaluator import Evaluator
-from deltapes.core.term import GUARDED
+from deltapes.core.term import GUARDED, Result, Term
 from deltapes.errors import DataError
 from deltapes.memory import require_memory
 from deltapes.molecule.masses import Masses, masses_of
-from deltapes.progress import progress
 from deltapes.settings import MOST_SAMPLES, MOST_STEPS, random_numbers, require
+from deltapes.simulation import stepper
 from deltapes.simulation.ground_state import GroundState
-from deltapes.simulation.walk import Walk, stored_masses
+from deltapes.simulation.trajectories import are_intact
 from deltapes.units import BOHR, HARTREE, WAVENUMBER
 
+#: In u.
 ELECTRON_MASS = units._me / units._amu
-CHECKPOINT_SECONDS = 30
-#: The share of walkers that a guard touches is counted at every so many steps.
-CENSUS_INTERVAL = 50
-#: A guarded walker below this height is on a floor, and a run stops past this share of them.
-FLOOR, MOST_ON_FLOOR = 50 * WAVENUMBER, 0.02
+#: A guarded walker below this height (eV) lies on the floor with which a guard covers a hole.
+FLOOR = 50 * WAVENUMBER
+#: A run stops past this share of walkers on that floor, since they spoil its energy.
+MOST_ON_FLOOR = 0.02
+
+
+class Walk(stepper.Rule):
+    """Walkers that start at a minimum (atoms, 3), whose energy is ``zero``.
+
+    Attributes
+    ----------
+    energy : the last step's estimate of the ground state's energy above the minimum, eV
+    deepest : the lowest height that any walker has had, eV
+    """
+
+    title = "Monte Carlo"
+    state = (*stepper.Rule.state, "deepest")
+
+    def __init__(
+        self,
+        surface: Callable[[Array], Result],
+        minimum: Array,
+        zero: float,
+        masses: Array,
+        rng: np.random.Generator,
+        *,
+        walkers: int,
+        timestep_au: float,
+        snapshot_interval: int,
+    ) -> None:
+        super().__init__(surface, np.repeat(minimum[None], walkers, axis=0), rng, zero)
+        self.masses = masses
+        self.timestep_au = timestep_au
+        self.widths = diffusion_widths(masses, timestep_au)
+        self.snapshot_interval = snapshot_interval
+        self.energy = 0.0
+        self.deepest = np.inf
+
+    def move(self) -> Array:
+        moved = self.rng.standard_normal(self.positions.shape)
+        moved *= self.widths
+        moved += self.positions
+        return moved
+
+    def accept(self, moved: Array, result: Result) -> None:
+        heights = result.energies - self.zero
+        self.branch(moved, heights, (heights + self.heights) / 2)
+        self.deepest = min(self.deepest, heights.min())
+        on_floor = np.count_nonzero(heights[result.activity == GUARDED] < FLOOR)
+        if not self.energy > 0 or on_floor > MOST_ON_FLOOR * len(heights):
+            raise DataError(
+                f"the walkers fell below the minimum at step {self.step}. The surface has a "
+                "hole, or a far deeper well than the one they started in: fit it to hotter frames, "
+                "or see find_holes()"
+            )
+
+    def branch(self, positions: Array, heights: Array, mean_heights: Array) -> None:
+        """Resample walkers by the weights ``exp(−dτ V / ħ)`` of their mean heights in the step."""
+        rate = self.timestep_au / HARTREE
+        lowest = mean_heights.min()
+        weights = np.exp(-rate * (mean_heights - lowest))
+        self.energy = lowest - np.log(weights.mean()) / rate
+        survivors = resample(weights, self.rng)
+        self.positions = positions.take(survivors, axis=0)
+        self.heights = heights[survivors]
+
+    def record(self) -> stepper.Records:
+        if self.step % self.snapshot_interval == 0:
+            return {"energies": self.energy, "snapshots": self.positions}
+        return {"energies": self.energy}
+
+
+class ConfinedWalk(Walk):
+    """Walkers whose move is undone if it breaks a bond, or leaves the heights from 0 to a ceiling.
+
+    Walkers crowd under a low ceiling, so it rises by ``rise`` (eV) a step, to cover the range. The
+    time step shrinks until half of the moves stand. The term is in the minimum's atom order.
+    """
+
+    def __init__(
+        self,
+        term: Term,
+        minimum: Atoms,
+        rng: np.random.Generator,
+        *,
+        rise: float,
+        walkers: int,
+        timestep_au: float,
+        snapshot_interval: int,
+    ) -> None:
+        super().__init__(
+            partial(_where_intact, term, minimum),
+            minimum.positions,
+            term.energies(minimum.numbers, minimum.positions[None])[0],
+            minimum.get_masses(),
+            rng,
+            walkers=walkers,
+            timestep_au=timestep_au,
+            snapshot_interval=snapshot_interval,
+        )
+        self.rise = rise
+        self.longest_timestep = timestep_au
+
+    def accept(self, moved: Array, result: Result) -> None:
+        reached = result.energies - self.zero
+        stands = (reached >= 0) & (reached <= self.rise * self.step)
+        heights = np.where(stands, reached, self.heights)
+        self.branch(np.where(stands[:, None, None], moved, self.positions), heights, heights)
+        factor = 1.1 if stands.mean() > 0.5 else 0.7
+        self.timestep_au = min(self.longest_timestep, factor * self.timestep_au)
+        self.widths = diffusion_widths(self.masses, self.timestep_au)
+
+
+def _where_intact(term: Term, minimum: Atoms, positions: Array) -> Result:
+    """Return the energies of frames: NaN for a broken molecule, and where a calculator fails."""
+    energies = np.full(len(positions), np.nan)
+    intact = are_intact(minimum, positions)
+    with suppress(DataError):
+        energies[intact] = term.energies(minimum.numbers, positions[intact])
+    return Result(energies, None, np.zeros(len(positions), np.int8))
+
+
+def diffusion_widths(masses: Array, timestep_au: float) -> Array:
+    """Return the standard deviations ``√(ħ dτ / m)`` (atoms, 3) of one step's moves, Å."""
+    return BOHR * np.sqrt(timestep_au * ELECTRON_MASS / masses[:, None]).repeat(3, axis=1)
+
+
+def resample(weights: Array, rng: np.random.Generator) -> Indices:
+    """Return as many walkers, each in proportion to its weight, by one evenly spaced comb.
+
+    This is systematic resampling (Kitagawa, 1996), which adds less noise than independent draws.
+    """
+    ends = np.cumsum(weights)
+    teeth = np.floor(ends * (len(ends) / ends[-1]) + rng.random()).astype(int)
+    teeth[-1] = len(ends)
+    return np.repeat(np.arange(len(ends)), np.diff(np.minimum(teeth, len(ends)), prepend=0))
 
 
 @marked
 def diffusion_monte_carlo(
-    model: Any,
+    model: PotentialLike,
     atoms: Atoms | None = None,
     *,
     walkers: int = 5000,
@@ -81,81 +218,86 @@ def diffusion_monte_carlo(
         f"a run of {walkers:,} walkers and {steps:,} steps",
         "use fewer of either, or raise snapshot_interval=",
     )
-    start = minimize(potential, atoms)
-    evaluator = Evaluator(potential._surface, start)
-    frames, order = evaluator.batch, evaluator.batch.order()
-    given = masses_of(start, masses)
+
+    minimum = minimize(potential, atoms)
+    evaluator = Evaluator(potential._surface, minimum)
+    order = evaluator.batch.order()
     # A run that began with the standard atomic weights goes on with them.
-    is_begun = given[order].tolist() == stored_masses(checkpoint)
-    start = isotopologue(potential, start, given if is_begun else masses)
-    start.calc = potential.calculator()
-    (lowest,) = evaluator.run(forces=False).energies
-
-    def heights_of(x: Array) -> Array:
-        return evaluator.run(x, forces=False).energies - lowest
-
+    weights = masses_of(minimum, masses)
+    if weights[order].tolist() == stepper.saved_settings(checkpoint).get("masses"):
+        masses = weights
+    minimum = isotopologue(potential, minimum, masses)
+    minimum.calc = potential.calculator()
+    walk = Walk(
+        partial(evaluator.run, forces=False),
+        evaluator.batch.positions[0],
+        evaluator.run(forces=False).energies[0],
+        minimum.get_masses()[order],
+        rng,
+        walkers=walkers,
+        timestep_au=timestep_au,
+        snapshot_interval=snapshot_interval,
+    )
     settings = {
         "walkers": walkers,
         "timestep_au": timestep_au,
-        "masses": start.get_masses()[order].tolist(),
+        "masses": walk.masses.tolist(),
         "snapshot_interval": snapshot_interval,
         "seed": seed,
     }
-    walk = Walk.begin(
-        np.repeat(frames.positions, walkers, axis=0), settings, rng, checkpoint, heights_of
-    )
-    widths = diffusion_widths(start.get_masses()[order], timestep_au)
-    rate, saved = timestep_au / HARTREE, time.monotonic()
+    file = None if checkpoint is None else stepper.Checkpoint(Path(checkpoint), settings)
+    history = stepper.run(walk, steps, file)
 
-    for step in progress(range(len(walk.energies) + 1, steps + 1), "Monte Carlo"):
-        moved = walk.rng.standard_normal(walk.positions.shape)
-        moved *= widths
-        moved += walk.positions
-        result = evaluator.run(moved, forces=False)
-        heights, guarded = result.energies - lowest, result.activity == GUARDED
-        means = (heights + walk.heights) / 2
-        weights = np.exp(-rate * (means - means.min()))
-        energy = means.min() - np.log(weights.mean()) / rate
-        # A guard's floor only hides a hole: the walkers that gather on it spoil the energy.
-        if not energy > 0 or np.count_nonzero(heights[guarded] < FLOOR) > MOST_ON_FLOOR * walkers:
-            raise DataError(
-                f"the walkers fell below the minimum at step {step}. The surface has a "
-                "hole, or a far deeper well than the one they started in: fit it to hotter frames, "
-                "or see find_holes()"
-            )
-        survivors = resample(weights, walk.rng)
-        walk.positions, walk.heights = moved.take(survivors, axis=0), heights[survivors]
-        walk.energies.append(energy)
-        walk.deepest = min(walk.deepest, heights.min())
-        if step % CENSUS_INTERVAL == 0:
-            walk.touched.append(guarded.mean())
-        if step % snapshot_interval == 0:
-            walk.snapshots.append(walk.positions)
-        if checkpoint and (step == steps or time.monotonic() - saved > CHECKPOINT_SECONDS):
-            walk.save(checkpoint)
-            saved = time.monotonic()
+    def equilibrated(name: str, interval: int) -> list:
+        return history[name][equilibration // interval : steps // interval]
 
-    snapshots = walk.snapshots[equilibration // snapshot_interval : steps // snapshot_interval]
-    touched = walk.touched[equilibration // CENSUS_INTERVAL : steps // CENSUS_INTERVAL]
+    snapshots = equilibrated("snapshots", snapshot_interval) or [walk.positions]
     return GroundState(
-        minimum=start,
-        energies=np.array(walk.energies[:steps]),
+        minimum=minimum,
+        energies=np.array(history["energies"][:steps]),
         equilibration=equilibration,
         timestep_au=timestep_au,
-        snapshots=np.array(snapshots or [walk.positions])[:, :, np.argsort(order)],
-        guarded_share=float(np.mean(touched or [0])),
+        snapshots=np.array(snapshots)[:, :, np.argsort(order)],
+        guarded_share=float(np.mean(equilibrated("touched", stepper.CENSUS_INTERVAL) or [0])),
         deepest=float(walk.deepest),
     )
 
 
-def diffusion_widths(masses: Array, timestep_au: float) -> Array:
-    """Return the standard deviations (atoms, 3) of one step's moves, Å."""
-    return BOHR * np.sqrt(timestep_au * ELECTRON_MASS / masses[:, None]) * np.ones(3)
+@marked
+def dissociation_energy(
+    model: PotentialLike, state: GroundState, *, seed: int = 0
+) -> tuple[float, float]:
+    """Return D₀ and its standard error in eV, given a cluster's ground state on a many-body model.
+
+    Each kind of monomer gets a run like the cluster's, so that their errors of time step cancel.
+
+    >>> water = dp.pretrained("water")
+    >>> state = dp.simulation.diffusion_monte_carlo(water, walkers=100, steps=100)
+    >>> energy, error = dp.simulation.dissociation_energy(water, state)
+    """
+    depth = binding_energy(model, state.minimum)
+    excess, error = excess_zero_point_energy(model, state, seed)
+    return depth - excess, error
 
 
-def resample(weights: Array, rng: np.random.Generator) -> Indices:
-    """Return as many walkers, each in proportion to its weight, by one evenly spaced comb."""
-    ends = np.cumsum(weights)
-    teeth = np.floor(ends * (len(ends) / ends[-1]) + rng.random()).astype(int)
-    teeth[-1] = len(ends)
-    return np.repeat(np.arange(len(ends)), np.diff(np.minimum(teeth, len(ends)), prepend=0))
+def excess_zero_point_energy(
+    model: PotentialLike, state: GroundState, seed: int
+) -> tuple[float, float]:
+    """Return Dₑ − D₀, a cluster's zero-point energy less its monomers', and its error in eV."""
+    monomers = [each for each in monomers_of(*resolve(model, state.minimum)) if len(each) > 1]
+    kinds = [(tuple(monomer.get_masses()), monomer.info["charge"]) for monomer in monomers]
+    excess = state.zero_point_energy
+    errors = [state.error]
+    for kind, count in Counter(kinds).items():
+        alone = diffusion_monte_carlo(
+            model,
+            monomers[kinds.index(kind)],
+            walkers=state.snapshots.shape[1],
+            steps=len(state.energies),
+            timestep_au=state.timestep_au,
+            equilibration=state.equilibration,
+            seed=seed + len(errors),
+        )
+        excess -= count * alone.zero_point_energy
+        errors.append(count * alone.error)
+    return excess, float(np.linalg.norm(errors))

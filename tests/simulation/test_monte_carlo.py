@@ -8,7 +8,7 @@ from scipy.signal import lfilter
 from surfaces import Springs, labelled
 
 import deltapes as dp
-from deltapes.simulation import diffusion_monte_carlo, monte_carlo
+from deltapes.simulation import diffusion_monte_carlo, monte_carlo, stepper
 from deltapes.simulation.ground_state import standard_error
 
 HF = Atoms("HF", [(0, 0, 0), (0.92, 0, 0)])
@@ -60,7 +60,7 @@ def test_an_interrupted_run_goes_on_exactly(tmp_path, monkeypatch):
             raise KeyboardInterrupt
         return resample(*arguments)
 
-    monkeypatch.setattr(monte_carlo, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(stepper, "CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr(monte_carlo, "resample", interrupted)
     options["checkpoint"] = tmp_path / "walk.h5"
     with pytest.raises(KeyboardInterrupt):
