@@ -255,7 +255,8 @@ def are_intact(start: Atoms, positions: Array) -> Mask:
     """Return which frames (frames, atoms, 3) keep the bonds of a start, with no atoms collapsed."""
     bonded = stretches(start.numbers, start.positions) < BONDED
     stretch = stretches(start.numbers, positions)
-    return (stretch[:, bonded] < BROKEN).all(axis=1) & (stretch > COLLAPSED).all(axis=1)
+    is_sound = (stretch > COLLAPSED) & (~bonded | (stretch < BROKEN))
+    return np.asarray(is_sound.all(axis=1))
 
 
 def trajectory_paths(path: Path, count: int) -> list[Path]:
