@@ -1,5 +1,10 @@
-"""The one memory check: work that cannot fit is refused before it starts."""
+"""The one memory check: work that cannot fit is refused before it starts.
 
+Otherwise the system would kill the process, with no message. Call ``require_memory`` before any
+array whose size a user sets.
+"""
+
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -66,22 +71,21 @@ def _left_by_ulimits() -> Iterator[int]:
 
 
 def _left_by_cgroups() -> Iterator[int]:
-    """Yield what is left by each group that holds this process, up to the root."""
+    """Yield what is left by each control group that holds this process, up to the root."""
     lines = MEMBERSHIP.read_text(encoding="utf-8").splitlines() if MEMBERSHIP.exists() else []
     for _, controller, name in (line.split(":", 2) for line in lines):
         if controller in _CGROUP_FILES:
-            group = Path(name.lstrip("/"))
-            for each in (group, *group.parents):
+            innermost = Path(name.lstrip("/"))
+            for group in (innermost, *innermost.parents):
                 # A group may be hidden, have no memory controller, or have the limit "max".
                 with suppress(OSError, ValueError):
-                    yield _left_by(CGROUPS / controller / each, *_CGROUP_FILES[controller])
+                    yield _left_by(CGROUPS / controller / group, *_CGROUP_FILES[controller])
 
 
 def _left_by(group: Path, limit: str, usage: str, prefix: str) -> int:
     left = int((group / limit).read_bytes()) - int((group / usage).read_bytes())
     # The usage counts cached files, which the kernel drops when the memory is wanted.
     with suppress(OSError):
-        words = (group / "memory.stat").read_text(encoding="ascii").split()
-        statistics = dict(zip(words[::2], map(int, words[1::2]), strict=True))
-        left += sum(statistics.get(f"{prefix}{kind}_file", 0) for kind in ("active", "inactive"))
+        statistics = (group / "memory.stat").read_text(encoding="ascii")
+        left += sum(map(int, re.findall(rf"^{prefix}(?:in)?active_file (\d+)", statistics, re.M)))
     return left

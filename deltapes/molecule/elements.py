@@ -1,4 +1,4 @@
-"""Elements and isotopes, and the names that messages give to atoms."""
+"""Elements and isotopes as users write them, and the names that messages give to atoms."""
 
 import re
 import unicodedata
@@ -36,12 +36,13 @@ def nucleus(name: str) -> tuple[int, float]:
         return _NUMBERS[plain], float(atomic_masses[_NUMBERS[plain]])
     # C13, without the hyphen, is the usual label of a molecule's thirteenth atom.
     plain = re.sub(r"([a-z]+)-(\d+)", r"\2\1", _HEAVY_HYDROGENS.get(plain, plain))
-    if (parts := re.fullmatch(r"(\d+)([a-z]+)", plain)) and parts[2] in _NUMBERS:
+    isotope = re.fullmatch(r"(\d+)([a-z]+)", plain)
+    if isotope and isotope[2] in _NUMBERS:
         from periodictable import elements
 
-        element = elements[_NUMBERS[parts[2]]]
-        if int(parts[1]) in element.isotopes:
-            return element.number, float(element[int(parts[1])].mass)
+        element = elements[_NUMBERS[isotope[2]]]
+        if int(isotope[1]) in element.isotopes:
+            return element.number, float(element[int(isotope[1])].mass)
     raise DataError(f"{name[:40]!r} is not an element, nor an isotope such as D or 13C")
 
 

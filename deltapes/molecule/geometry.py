@@ -1,18 +1,24 @@
-"""Distances between atoms, and the directions in which a molecule can deform."""
+"""Distances and angles between atoms, and the directions in which a molecule can deform.
+
+Positions are (..., atoms, 3) in Å. Every array over pairs is in the order of ``atom_pairs``.
+"""
 
 from functools import cache
 
 import numpy as np
+from scipy.spatial import KDTree
+from scipy.spatial.distance import squareform
 
 from deltapes.arrays import Array, Indices
 from deltapes.errors import DataError
 from deltapes.molecule.elements import atom_name
 
-#: Atoms closer than this (Å) are in one place.
+#: Atoms closer than this (Å) are in one place, as far as files print them.
 COINCIDENT = 1e-6
 #: A frame is linear if a rotation about its axis moves the atoms by less than this (Å).
 STRAIGHT = 1e-6
-#: A stationary point is linear if its width is less than this fraction of its length.
+#: An optimiser leaves a linear molecule slightly bent, so a stationary point counts as linear if
+#: its width is less than this fraction of its length.
 LINEAR = 0.01
 #: A unit vector that no usual plane of symmetry is normal to.
 _SKEW = np.sqrt([2.0, 3.0, 5.0]) / np.sqrt(10)
@@ -30,18 +36,23 @@ def distances(positions: Array) -> Array:
     frames = positions.reshape(-1, *positions.shape[-2:])
     squares = np.empty((len(frames), len(first)))
     # A few frames at a time stay in the cache.
-    for start in range(0, len(frames), step := 2**13 // (len(first) + 1) + 1):
+    step = 2**13 // (len(first) + 1) + 1
+    for start in range(0, len(frames), step):
         x = np.ascontiguousarray(frames[start : start + step].T)
         squares[start : start + step] = np.square(x[:, first] - x[:, second]).sum(axis=0).T
     return np.sqrt(squares, out=squares).reshape(*positions.shape[:-2], len(first))
 
 
+def angle_cosines(positions: Array, angles: Indices) -> Array:
+    """Return the cosines (frames, angles) of triples of atoms that have the apex second."""
+    arms = positions[:, angles[:, ::2]] - positions[:, angles[:, 1:2]]
+    return (arms / np.linalg.norm(arms, axis=-1, keepdims=True)).prod(axis=2).sum(axis=-1)
+
+
 def pair_permutation(permutation: Indices) -> Indices:
     """Return the pair that each pair becomes when atom i becomes ``permutation[i]``."""
-    first, second = atom_pairs(len(permutation)).T
-    index = np.zeros((len(permutation),) * 2, dtype=np.int64)
-    index[first, second] = index[second, first] = np.arange(len(first))
-    return index[permutation[first], permutation[second]]
+    first, second = permutation[atom_pairs(len(permutation))].T
+    return squareform(np.arange(len(first)))[first, second]
 
 
 def rigid_motions(positions: Array) -> Array:
@@ -54,7 +65,7 @@ def rigid_motions(positions: Array) -> Array:
 def best_turn(positions: Array, target: Array, *, proper: bool = False) -> Array:
     """Return the orthogonal R (..., 3, 3) for which centred ``positions @ R`` are nearest a target.
 
-    R may mirror them, unless it is to be ``proper``.
+    This is the method of Kabsch (1976). R may mirror them, unless it is to be ``proper``.
     """
     left, _, right = np.linalg.svd(positions.mT @ target)
     if proper:
@@ -90,7 +101,8 @@ def internal_modes(hessian: Array, positions: Array, masses: Array) -> tuple[Arr
     roots = np.repeat(np.sqrt(masses), 3)
     length, width = np.linalg.svd(positions - positions.mean(axis=0), compute_uv=False)[:2]
     rigid = rigid_motions(positions).reshape(6, -1) * roots
-    internal = np.linalg.svd(rigid)[2][5 if width < LINEAR * length else 6 :] / roots
+    rigid_count = 5 if width < LINEAR * length else 6
+    internal = np.linalg.svd(rigid)[2][rigid_count:] / roots
     curvatures, vectors = np.linalg.eigh(internal @ hessian @ internal.T)
     return curvatures, (vectors.T @ internal).reshape(len(curvatures), -1, 3)
 
@@ -103,34 +115,21 @@ def check_positions(numbers: Indices, positions: Array, first: int = 0) -> None:
     finite = np.isfinite(positions).all(axis=(1, 2))
     if not finite.all():
         raise DataError(f"frame {first + np.argmin(finite)}: a coordinate is not a finite number")
-    frame, *pair = _first_coincidence(np.ascontiguousarray(positions, np.float64))
-    if frame >= 0:
-        own = np.broadcast_to(numbers, positions.shape[:2])[frame]
-        names = " and ".join(atom_name(own[atom], atom) for atom in pair)
-        raise DataError(f"frame {first + frame}: atoms {names} are in the same place")
-
-
-def _first_coincidence(positions: Array) -> tuple[int, int, int]:
-    """Return the frame and the two atoms that first share a place, or −1 for each.
-
-    Such atoms are neighbours along any line, so sorting along one finds them in linear memory.
-    """
-    along = positions @ _SKEW
-    order = np.argsort(along, axis=1)
-    along = np.take_along_axis(along, order, axis=1)
-    found = []
-    for step in range(1, positions.shape[1]):
-        frames, places = np.nonzero(along[:, step:] - along[:, :-step] < COINCIDENT)
-        if not len(frames):
-            break
-        pairs = np.sort([order[frames, places], order[frames, places + step]], axis=0)
-        gaps = np.linalg.norm(positions[frames, pairs[0]] - positions[frames, pairs[1]], axis=1)
-        found += np.vstack([frames, pairs]).T[gaps < COINCIDENT][:1].tolist()
-    return tuple(min(found, default=(-1, -1, -1)))  # type: ignore[return-value]
+    # Atoms in one place are neighbours along any line, so sorting along one clears most frames.
+    gaps = np.diff(np.sort(positions @ _SKEW, axis=1), axis=1)
+    for frame in np.flatnonzero((gaps < COINCIDENT).any(axis=1)):
+        lengths, nearest = KDTree(positions[frame]).query(positions[frame], k=2)
+        if len(pairs := nearest[lengths[:, 1] < COINCIDENT]):
+            elements = np.broadcast_to(numbers, positions.shape[:2])[frame]
+            names = " and ".join(atom_name(elements[atom], atom) for atom in sorted(pairs[0]))
+            raise DataError(f"frame {first + frame}: atoms {names} are in the same place")
 
 
 def pair_hessian(positions: Array, pairs: Indices, slopes: Array, curvatures: Array) -> Array:
-    """Return the Hessian (3N, 3N) of Σ v(r) over pairs, from each pair's v′ and v″."""
+    """Return the Hessian (3N, 3N) of Σ v(r) over pairs, from each pair's v′ and v″.
+
+    A pair has the curvature v″ along its axis, and v′ / r across it.
+    """
     incidence = np.eye(len(positions))[pairs[:, 0]] - np.eye(len(positions))[pairs[:, 1]]
     vectors = incidence @ positions
     lengths = np.linalg.norm(vectors, axis=1)

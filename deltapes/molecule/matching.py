@@ -1,6 +1,12 @@
 """Matching the atoms of a frame to those of a molecule.
 
-A match is an ``order``: ``positions[order]`` is the frame in the molecule's atom order.
+A match is an ``order``: ``positions[order]`` is the frame in the molecule's atom order. Each frame
+takes the first of these that applies:
+
+1. With the elements in line, it has no bond that the molecule lacks. Its order stays.
+2. Its bond graph is one of the molecule's with the atoms renumbered.
+3. It is an intact isomer that the molecule does not know, which is an error.
+4. It is stretched or squeezed, and gets the order in which the molecule's bonds are shortest.
 """
 
 from collections.abc import Iterator
@@ -17,7 +23,7 @@ from deltapes.molecule.elements import formula
 from deltapes.molecule.geometry import pair_permutation
 from deltapes.molecule.molecule import Molecule
 
-#: How many ways to complete a broken frame are compared, at most.
+#: The ways to complete a broken frame grow as a factorial, so at most so many are compared.
 MOST_EMBEDDINGS = 500
 #: So many frames show every common bond graph of a file, and are matched at once.
 MANY_FRAMES = 20_000
@@ -46,42 +52,73 @@ def match(
     orders = np.array(np.broadcast_to(by_element(molecule.numbers, numbers), positions.shape[:2]))
     stretch = bonds.stretches(molecule.numbers, reorder(positions, orders))
     graphs = stretch < bonds.BONDED
-    fitting = np.any([~(graphs & ~known).any(axis=1) for known in molecule.graphs], axis=0)
-    found: dict[bytes, Indices | None] = {}
-    for frame in np.flatnonzero(~fitting):
-        if (key := graphs[frame].tobytes()) not in found:
-            found[key] = exact_match(molecule, graphs[frame])
-        order = found[key]
-        if order is None and strict and _is_intact(molecule.numbers, stretch[frame]):
-            where = f"frame {frame}" if len(positions) > 1 else "this geometry"
-            raise DataError(
-                f"{where} is an isomer of {formula(molecule.numbers)} that the model never saw: "
-                "other atoms are bonded"
-            )
+    in_order = np.any([(graphs <= known).all(axis=1) for known in molecule.graphs], axis=0)
+    exact_matches: dict[bytes, Indices | None] = {}
+    for frame in np.flatnonzero(~in_order):
+        key = graphs[frame].tobytes()
+        if key not in exact_matches:
+            exact_matches[key] = _exact_match(molecule, graphs[frame])
+        order = exact_matches[key]
         if order is None:
+            is_clear = bonds.is_clear(stretch[frame])
+            if strict and is_clear and bonds.is_molecule(molecule.numbers, graphs[frame]):
+                where = f"frame {frame}" if len(positions) > 1 else "this geometry"
+                raise DataError(
+                    f"{where} is an isomer of {formula(molecule.numbers)} that the model never "
+                    "saw: other atoms are bonded"
+                )
             order = _closest_match(molecule, stretch[frame])
         orders[frame] = orders[frame, order]
     return orders
 
 
-def exact_match(molecule: Molecule, graph: Mask) -> Indices | None:
+def _exact_match(molecule: Molecule, graph: Mask) -> Indices | None:
     """Return an order under which a graph, its elements in line, is one of the molecule's."""
     numbers = molecule.numbers
     if (graph == molecule.graphs).all(axis=1).any():
         return np.arange(len(numbers))
-    twins = (bonds.isomorphism(numbers, known, numbers, graph) for known in molecule.graphs)
-    return next((order for order in twins if order is not None), None)
+    orders = (bonds.isomorphism(numbers, known, numbers, graph) for known in molecule.graphs)
+    return next((order for order in orders if order is not None), None)
+
+
+def _closest_match(molecule: Molecule, stretch: Array) -> Indices:
+    """Return the order with the least ``Σ log stretch`` over the molecule's stretched bonds."""
+
+    def strain(order: Indices) -> float:
+        stretched = np.clip(stretch[pair_permutation(order)], 1, None)
+        return min(np.log(stretched[known]).sum() for known in molecule.graphs)
+
+    return min([np.arange(len(molecule.numbers)), *_candidates(molecule, stretch)], key=strain)
+
+
+def _candidates(molecule: Molecule, stretch: Array) -> Iterator[Indices]:
+    """Yield the orders that a damaged frame may have, unless it has all the molecule's bonds."""
+    graph = stretch < bonds.BONDED
+    if (graph >= molecule.graphs).all(axis=1).any():
+        return
+    # The shortest links that join the pieces are most often the bonds that broke.
+    tree = minimum_spanning_tree(squareform(stretch)).toarray()
+    order = _exact_match(molecule, graph | (squareform(tree + tree.T) > 0))
+    if order is not None:
+        yield order
+        return
+    for known in molecule.graphs:
+        if graph.sum() > known.sum():
+            orders = bonds.embeddings(molecule.numbers, known, graph)
+        else:
+            orders = map(np.argsort, bonds.embeddings(molecule.numbers, graph, known))
+        yield from islice(orders, MOST_EMBEDDINGS)
 
 
 def align(numbers: Indices, positions: Array) -> tuple[Indices, Indices]:
     """Return common atomic numbers and the orders that give them to frames of one formula."""
-    common, sample = numbers[0], slice(None, None, len(numbers) // MANY_FRAMES + 1)
+    common = numbers[0]
+    sample = slice(None, None, len(numbers) // MANY_FRAMES + 1)
     in_line = reorder(positions[sample], by_element(common, numbers[sample]))
     molecule = Molecule.from_frames(common, in_line)
     parts = (slice(start, start + MANY_FRAMES) for start in range(0, len(numbers), MANY_FRAMES))
-    return common, np.concatenate(
-        [match(molecule, numbers[part], positions[part], strict=False) for part in parts]
-    )
+    orders = [match(molecule, numbers[part], positions[part], strict=False) for part in parts]
+    return common, np.concatenate(orders)
 
 
 def reorder(vectors: Array, orders: Indices) -> Array:
@@ -96,38 +133,6 @@ def restore(vectors: Array, orders: Indices) -> Array:
 
 def restore_hessians(hessians: Array, orders: Indices) -> Array:
     """Return Hessians (frames, 3N, 3N) in the caller's order."""
-    back = (3 * np.argsort(np.atleast_2d(orders))[..., None] + np.arange(3)).reshape(
-        -1, hessians.shape[1]
-    )
+    coordinates = 3 * np.argsort(orders)[..., None] + np.arange(3)
+    back = coordinates.reshape(-1, hessians.shape[1])
     return hessians[np.arange(len(hessians))[:, None, None], back[:, :, None], back[:, None]]
-
-
-def _is_intact(numbers: Indices, stretch: Array) -> bool:
-    return bool(bonds.is_clear(stretch)) and bonds.is_molecule(numbers, stretch < bonds.BONDED)
-
-
-def _closest_match(molecule: Molecule, stretch: Array) -> Indices:
-    """Match a stretched or squeezed frame, so that the molecule's bonds come out shortest."""
-
-    def length(order: Indices) -> float:
-        lengths = np.clip(stretch[pair_permutation(order)], 1, None)
-        return min(np.log(lengths[known]).sum() for known in molecule.graphs)
-
-    return min([np.arange(len(molecule.numbers)), *_candidates(molecule, stretch)], key=length)
-
-
-def _candidates(molecule: Molecule, stretch: Array) -> Iterator[Indices]:
-    numbers, graph = molecule.numbers, stretch < bonds.BONDED
-    if (graph >= molecule.graphs).all(axis=1).any():
-        return
-    tree = minimum_spanning_tree(squareform(stretch)).toarray()
-    mended = graph | (squareform(tree + tree.T) > 0)
-    if (order := exact_match(molecule, mended)) is not None:
-        yield order
-        return
-    for known in molecule.graphs:
-        if graph.sum() > known.sum():
-            yield from islice(bonds.embeddings(numbers, known, numbers, graph), MOST_EMBEDDINGS)
-        else:
-            twins = islice(bonds.embeddings(numbers, graph, numbers, known), MOST_EMBEDDINGS)
-            yield from map(np.argsort, twins)

@@ -1,5 +1,6 @@
-"""What a potential knows of its molecule."""
+"""What a potential knows of its molecule, and how that is found from a set of frames."""
 
+import math
 from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Self
@@ -8,15 +9,17 @@ import numpy as np
 from ase import Atoms
 
 from deltapes.arrays import Array, Indices, Mask
+from deltapes.molecule import bonds
 from deltapes.molecule import symmetry as groups
-from deltapes.molecule.bonds import BONDED, isomorphism, stretches
 from deltapes.molecule.elements import atom_name, formula
 from deltapes.molecule.geometry import atom_pairs, pair_permutation
-from deltapes.molecule.survey import survey
 from deltapes.storable import Storable
 
-#: Up to this many permutations of like atoms, the automatic symmetry takes them all.
+#: Up to this many permutations of like atoms, the automatic symmetry takes them all. That includes
+#: A₄B₂, with 48, and so most small molecules whose atoms may change places.
 SMALL_GROUP = 50
+#: A bond that forms in fewer of the frames than this is an accident, not a reaction.
+REACTIVE_SHARE = 0.005
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,17 +49,14 @@ class Molecule(Storable):
         The symmetry is every permutation of like atoms where those are few. Otherwise it is
         what keeps a common bond graph, or turns one into another.
         """
-        stretch = stretches(numbers, positions)
-        graphs, common = survey(numbers, stretch)
-        group = groups.full_group(numbers)
-        if np.unique_counts(numbers).counts.max() > 4 or groups.order(group) > SMALL_GROUP:
-            found = [g for graph in graphs[common] for g in groups.automorphisms(numbers, graph)]
-            for graph, other in combinations(graphs[common], 2):
-                if (exchange := isomorphism(numbers, graph, numbers, other)) is not None:
-                    found.append(exchange)
-            group = groups.as_group(found, len(numbers))
-        usual = ((stretch < BONDED) == graphs[0]).all(axis=1)
-        return cls(numbers, positions[np.argmax(usual)].round(2), graphs, group)
+        stretch = bonds.stretches(numbers, positions)
+        graphs, is_common = _graphs_in(numbers, stretch)
+        if math.prod(map(math.factorial, np.bincount(numbers))) <= SMALL_GROUP:
+            symmetry = groups.full_group(numbers)
+        else:
+            symmetry = _symmetry_of(numbers, graphs[is_common])
+        is_usual = ((stretch < bonds.BONDED) == graphs[0]).all(axis=1)
+        return cls(numbers, positions[np.argmax(is_usual)].round(2), graphs, symmetry)
 
     @classmethod
     def from_atoms(cls, atoms: Atoms) -> Self:
@@ -87,11 +87,53 @@ class Molecule(Storable):
 
     def __repr__(self) -> str:
         classes = groups.orbits(self.symmetry)
-        like = [
-            " ".join(atom_name(self.numbers[i], i) for i in np.flatnonzero(classes == each))
-            for each in np.flatnonzero(np.bincount(classes) > 1)
+        like = ""
+        for orbit in np.flatnonzero(np.bincount(classes) > 1):
+            names = (atom_name(self.numbers[i], i) for i in np.flatnonzero(classes == orbit))
+            like += f" ({' '.join(names)})"
+        symmetry = f"{groups.order(self.symmetry):,} permutations of{like}"
+        return f"{formula(self.numbers)}, {symmetry if like else 'no symmetry'}"
+
+
+def _graphs_in(numbers: Indices, stretch: Array) -> tuple[Mask, Mask]:
+    """Return the bond graphs that stretches (frames, pairs) really show, and which are common.
+
+    The first is the usual one: the commonest that is an intact molecule. A graph that only lacks
+    bonds is a stretched frame, and does not count. A known graph with its atoms in another order
+    counts only if some frames lie between the two, as they do in a proton transfer.
+    """
+    packed = np.packbits(stretch < bonds.BONDED, axis=1)
+    _, first_frames, graph_of_frame, counts = np.unique(
+        packed, axis=0, return_index=True, return_inverse=True, return_counts=True
+    )
+    graphs = stretch[first_frames] < bonds.BONDED
+    is_common = counts >= max(3, REACTIVE_SHARE * len(stretch))
+    is_clear = np.bincount(graph_of_frame, bonds.is_clear(stretch)) > 0
+
+    def is_intact(index: int) -> bool:
+        return is_clear[index] and bonds.is_molecule(numbers, graphs[index])
+
+    def is_bridged(graph: Mask, other: Mask) -> bool:
+        return bool((stretch[:, graph ^ other] < bonds.BRIDGING).all(axis=1).any())
+
+    ranking = np.lexsort((first_frames, -counts))
+    kept = [next(filter(is_intact, ranking), ranking[0])]
+    for index in ranking:
+        graph = graphs[index]
+        if (graph <= graphs[kept]).all(axis=1).any():
+            continue
+        twins = [
+            g for g in graphs[kept] if bonds.isomorphism(numbers, g, numbers, graph) is not None
         ]
-        if not like:
-            return f"{formula(self.numbers)}, no symmetry"
-        count = groups.order(self.symmetry)
-        return f"{formula(self.numbers)}, {count:,} permutations of ({') ('.join(like)})"
+        is_transfer = is_common[index] and any(is_bridged(graph, twin) for twin in twins)
+        if is_transfer or (not twins and is_intact(index)):
+            kept.append(index)
+    is_common[kept[0]] = True
+    return graphs[kept], is_common[kept]
+
+
+def _symmetry_of(numbers: Indices, graphs: Mask) -> Indices:
+    """Return the group of the permutations that keep a graph, or turn one into another."""
+    within = np.vstack([groups.automorphisms(numbers, graph) for graph in graphs])
+    between = (bonds.isomorphism(numbers, a, numbers, b) for a, b in combinations(graphs, 2))
+    return groups.as_group([*within, *(g for g in between if g is not None)], len(numbers))

@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from typing import Any
 
 from ase import Atoms
 from ase.build import molecule
@@ -11,7 +10,7 @@ from ase.formula import Formula
 
 from deltapes.errors import DataError
 
-_G2: Any = g2.data
+G2: dict[str, dict[str, str]] = g2.data  # type: ignore[assignment]
 
 
 def named_molecule(name: str) -> Atoms:
@@ -21,27 +20,26 @@ def named_molecule(name: str) -> Atoms:
     """
     with suppress(KeyError):
         return molecule(name)
-    found = [key for key in _G2 if _plain(name) in _aliases(key)]
-    if len(found) == 1 and not _isomers(name)[1:]:
+    found = [key for key in G2 if _plain(name) in _aliases(key)]
+    isomers = _isomers(name)
+    if len(found) == 1 and len(isomers) <= 1:
         return molecule(found[0])
-    near = "; ".join(f"{key}, {_title(key)}" for key in _isomers(name) or found)
+    near = "; ".join(f"{key}, {_title(key)}" for key in isomers or found)
+    advice = f"one of these if you mean it: {near}" if near else "a name such as H2O or methanol"
     raise DataError(
         f"{name} is neither a file nor the name of one molecule in ASE's G2 set. Give an xyz file, "
-        + (
-            f"or one of these if you mean it: {near}"
-            if near
-            else "or a name such as H2O or methanol"
-        )
+        f"or {advice}"
     )
 
 
 def _title(key: str) -> str:
     """Return the words that a description starts with, as in "Ammonia (NH3), C3v symm."."""
-    return re.split(r" \(|[,.] ", _G2[key]["description"])[0]
+    return re.split(r" \(|[,.] ", G2[key]["description"])[0]
 
 
 def _aliases(key: str) -> set[str]:
-    formulas = re.findall(r"^[^(]* \((\w+)\)", _G2[key]["description"])
+    """Return a molecule's title, and any formula that follows that in brackets."""
+    formulas = re.findall(r"^[^(]* \((\w+)\)", G2[key]["description"])
     return set(map(_plain, [_title(key), *formulas]))
 
 
@@ -50,7 +48,8 @@ def _plain(name: str) -> str:
 
 
 def _isomers(formula: str) -> list[str]:
+    """Return the keys of the molecules that have a formula's atoms."""
     with suppress(ValueError):
         counts = Formula(formula).count()
-        return [key for key in _G2 if Formula(_G2[key]["symbols"]).count() == counts]
+        return [key for key in G2 if Formula(G2[key]["symbols"]).count() == counts]
     return []

@@ -1,10 +1,13 @@
-"""Groups of atoms that turn about a bond. Angles are in degrees, as in ASE."""
+"""Groups of atoms that turn about a bond, for scans and for sampling conformers.
 
+Angles are in degrees, as in ASE.
+"""
+
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from ase.data import covalent_radii
 from numpy.typing import ArrayLike
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import squareform
@@ -12,9 +15,10 @@ from scipy.spatial.transform import Rotation
 
 from deltapes.arrays import Array, Indices
 from deltapes.errors import DataError
+from deltapes.molecule.bonds import stretches
 from deltapes.molecule.molecule import Molecule
 
-#: Two unsaturated atoms closer than this, in sums of their covalent radii, share a multiple bond.
+#: Two unsaturated atoms share a multiple bond below this stretch: C=C has 0.88, and C–C 1.01.
 MULTIPLE = 0.9
 #: An atom within about ten degrees of a bond's axis does not define a dihedral.
 SMALLEST_SINE = 0.17
@@ -36,7 +40,8 @@ class Rotor:
     @classmethod
     def about(cls, molecule: Molecule, first: int, second: int) -> Self:
         """Return the rotor of a bond, whatever its order."""
-        graph, name = squareform(molecule.graphs[0]), f"atoms {first} and {second}"
+        graph = squareform(molecule.graphs[0])
+        name = f"atoms {first} and {second}"
         if not ({first, second} <= set(range(len(graph))) and graph[first, second]):
             raise DataError(f"{name} are not bonded")
         graph[first, second] = graph[second, first] = False
@@ -45,13 +50,13 @@ class Rotor:
             raise DataError(f"{name} are in a ring, so neither side can turn")
         k, j = sorted((second, first), key=lambda atom: np.sum(sides == sides[atom]))
         outer = []
-        for own, other in (j, k), (k, j):
-            axis = _unit(molecule.positions[own] - molecule.positions[other])
-            near = np.flatnonzero(graph[own])
-            arms = _unit(molecule.positions[near] - molecule.positions[own])
+        for end, other in (j, k), (k, j):
+            axis = _unit(molecule.positions[end] - molecule.positions[other])
+            near = np.flatnonzero(graph[end])
+            arms = _unit(molecule.positions[near] - molecule.positions[end])
             near = near[np.linalg.norm(np.cross(arms, axis), axis=1) > SMALLEST_SINE]
             if len(near) == 0:
-                raise DataError(f"{name} have no dihedral: atom {own} has no bond off their axis")
+                raise DataError(f"{name} have no dihedral: atom {end} has no bond off their axis")
             outer.append(int(near[np.argmax(molecule.numbers[near])]))
         group = np.setdiff1d(np.flatnonzero(sides == sides[k]), k)
         return cls((outer[0], int(j), int(k), outer[1]), group)
@@ -64,7 +69,7 @@ class Rotor:
     def angle(self, positions: Array) -> Array:
         """Return the dihedral, from 0 to 360, of positions (..., atoms, 3)."""
         first, axis, last = np.moveaxis(np.diff(positions[..., self.dihedral, :], axis=-2), -2, 0)
-        normal, other = np.cross(first, axis), np.cross(axis, last)
+        normal, other = np.cross([first, axis], [axis, last])
         sine = np.vecdot(np.cross(normal, other), _unit(axis))
         return np.degrees(np.arctan2(sine, np.vecdot(normal, other))) % 360
 
@@ -84,16 +89,13 @@ class Rotor:
 
 def find_rotors(molecule: Molecule) -> list[Rotor]:
     """Return the rotors of all single bonds that have one."""
-    rotors, neighbours = [], squareform(molecule.graphs[0]).sum(axis=1)
-    for bond in molecule.bonds:
-        length = np.linalg.norm(np.subtract(*molecule.positions[bond]))
-        short = length < MULTIPLE * covalent_radii[molecule.numbers[bond]].sum()
-        if neighbours[bond].min() == 1 or (short and neighbours[bond].max() < 4):
-            continue
-        try:
+    neighbours = squareform(molecule.graphs[0]).sum(axis=1)[molecule.bonds]
+    stretch = stretches(molecule.numbers, molecule.positions)[molecule.graphs[0]]
+    is_multiple = (stretch < MULTIPLE) & (neighbours.max(axis=1) < 4)
+    rotors = []
+    for bond in molecule.bonds[~is_multiple & (neighbours.min(axis=1) > 1)]:
+        with suppress(DataError):
             rotors.append(Rotor.about(molecule, *bond))
-        except DataError:
-            continue
     return rotors
 
 

@@ -1,13 +1,19 @@
 """The charge and spin that a file or ASE ``Atoms`` state.
 
-Both keep them under many names, as one number or as a number for each atom. This is the one
-place that knows those names.
+Both keep them under many keys, as one number or as a number for each atom. This is the one place
+that knows those keys. The first of these that is present counts:
+
+1. a total, such as ``charge``, ``multiplicity`` or ``uhf``;
+2. ``spin``, which may be 2S + 1 or S;
+3. the sum of what a user has set for each atom, such as ``initial_charges``;
+4. the sum of what a calculator has found, such as ``magmoms``, if that is a whole number.
 """
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from itertools import chain, product
 
 import numpy as np
 from ase import Atoms
@@ -17,20 +23,20 @@ from deltapes.errors import DataError
 from deltapes.molecule.elements import formula
 from deltapes.storable import Storable
 
-NAMES = ("charge", "multiplicity")
-
-#: Words that may come before a name, and only say that it is the whole molecule's.
+#: Words that may come before a key, and only say that it is the whole molecule's.
 _OF_ALL = ("", "total", "tot", "net", "overall", "formal", "system", "mol", "molecule", "molecular")
-_CHARGE = (*(f"{word}charge" for word in _OF_ALL), "chrg", "q")
-_MULTIPLICITY = tuple(
-    word + name for word in _OF_ALL for name in ("multiplicity", "spinmultiplicity", "mult")
-)
-_SPIN = tuple(f"{word}spin" for word in _OF_ALL)
+_MULTIPLICITY = ("multiplicity", "spinmultiplicity", "mult")
+#: Keys are compared in lower case, without hyphens and underscores.
+_TOTAL = {
+    "charge": (*(f"{word}charge" for word in _OF_ALL), "chrg", "q"),
+    "multiplicity": tuple(word + key for word in _OF_ALL for key in _MULTIPLICITY),
+}
 _UNPAIRED = ("unpaired", "unpairedelectrons", "uhf")
-#: What a user sets for each atom, then what a calculator finds.
+_SPIN = tuple(f"{word}spin" for word in _OF_ALL)
 _SET = {"charge": ("initialcharges",), "multiplicity": ("initialmagmoms",)}
 _FOUND = {"charge": ("charges", "charge"), "multiplicity": ("magmoms", "magmom")}
-#: A total is whole if it lies this close to an integer.
+_KEYS = set(chain(*_TOTAL.values(), _UNPAIRED, _SPIN, *_SET.values(), *_FOUND.values()))
+#: Atoms' charges are printed to few decimals, so a sum this close to an integer is whole.
 _WHOLE = 0.02
 
 
@@ -43,13 +49,10 @@ class State(Storable):
 
     def agreed(self, other: "State", name: str, other_name: str) -> "State":
         """Return all that two states say, or raise if they contradict each other."""
-        known = {}
-        for key in NAMES:
-            own, theirs = getattr(self, key), getattr(other, key)
-            if None not in (own, theirs) and own != theirs:
-                raise DataError(f"{name} has {key} {own}, but {other_name} has {theirs}")
-            known[key] = theirs if own is None else own
-        return State(**known)
+        for key, theirs in other.info.items():
+            if self.info.get(key, theirs) != theirs:
+                raise DataError(f"{name} has {key} {self.info[key]}, but {other_name} has {theirs}")
+        return State(**(other.info | self.info))
 
     @property
     def info(self) -> dict[str, int]:
@@ -61,7 +64,7 @@ UNSTATED = State()
 
 
 def stated_by(
-    values: Mapping[str, Any], name: str, numbers: Indices, charge: int | None = None
+    values: Mapping[str, np.ndarray], name: str, numbers: Indices, charge: int | None = None
 ) -> Array | None:
     """Return the ``"charge"`` or ``"multiplicity"`` of each frame: NaN or None if unstated.
 
@@ -73,22 +76,26 @@ def stated_by(
     """
     totals = {_plain(key): array for key, array in values.items() if array.ndim == 1}
     of_atoms = {_plain(key): array for key, array in values.items() if array.ndim > 1}
-    if name == "charge":
-        claims = [_numbers(totals[key], key, name) for key in _CHARGE if key in totals]
-    else:
-        claims = [_numbers(totals[key], key, name) for key in _MULTIPLICITY if key in totals]
-        claims += [_numbers(totals[key], key, name) + 1 for key in _UNPAIRED if key in totals]
-        if not claims and (spins := [key for key in _SPIN if key in totals]):
+
+    def given(keys: Iterable[str]) -> list[Array]:
+        return [_as_numbers(totals[key], key, name) for key in keys if key in totals]
+
+    def summed(keys: Iterable[str]) -> list[Array]:
+        return [_total(of_atoms[key], name) for key in keys if key in of_atoms]
+
+    claims = given(_TOTAL[name])
+    if name == "multiplicity":
+        claims += [unpaired + 1 for unpaired in given(_UNPAIRED)]
+        if not claims and given(_SPIN):
             charges = stated_by(values, "charge", numbers) if charge is None else charge
             electrons = numbers.sum(axis=1) - (np.nan if charges is None else charges)
-            claims = [_spin(_numbers(totals[key], key, name), electrons) for key in spins]
-    claims = claims or [_total(of_atoms[key], name) for key in _SET[name] if key in of_atoms]
+            claims = [_as_multiplicity(spin, electrons) for spin in given(_SPIN)]
+    claims = claims or summed(_SET[name])
     if not claims:
+        moments = given(["magmom"]) if name == "multiplicity" else []
+        found = [abs(moment) + 1 for moment in moments] or summed(_FOUND[name])
         # A population analysis need not add up, and then says nothing of the state.
-        found = [_total(of_atoms[key], name) for key in _FOUND[name] if key in of_atoms]
-        if name == "multiplicity" and "magmom" in totals:
-            found = [abs(_numbers(totals["magmom"], "magmom", name)) + 1]
-        claims = [np.where(abs(each - np.rint(each)) < _WHOLE, each, np.nan) for each in found]
+        claims = [np.where(abs(total - np.rint(total)) < _WHOLE, total, np.nan) for total in found]
     if not claims:
         return None
     table = np.array(claims)
@@ -103,29 +110,29 @@ def state_of(
     images: Iterable[Atoms], charge: int | None = None, multiplicity: int | None = None
 ) -> State:
     """Return what geometries state of their charge and multiplicity, unless those are given."""
-    state = given = State(charge, multiplicity)
-    for said, atoms in {statements(atoms): atoms for atoms in images}.items():
-        for name in NAMES if said else ():
-            if name not in given.info:
-                claim = stated_by(values_of(atoms), name, atoms.numbers[None], charge)
-                own = {} if claim is None or np.isnan(claim[0]) else {name: int(claim[0])}
-                state = state.agreed(State(**own), "one frame", "another")
+    state = State(charge, multiplicity)
+    unknown = [name for name in _TOTAL if name not in state.info]
+    # Most frames state the same, or nothing. One of each kind is read.
+    kinds = {statements(atoms): atoms for atoms in images}
+    kinds.pop((), None)
+    for atoms, name in product(kinds.values(), unknown):
+        claim = stated_by(values_of(atoms), name, atoms.numbers[None], charge)
+        if claim is not None and not np.isnan(claim[0]):
+            state = state.agreed(State(**{name: int(claim[0])}), "one frame", "another")
     return state
 
 
-def statements(atoms: Atoms) -> tuple[Any, ...]:
+def statements(atoms: Atoms) -> tuple[tuple[str, bytes], ...]:
     """Return all that ``Atoms`` say of their state, in a form that is quick to compare."""
-    found = [
-        *atoms.info.items(),
-        *atoms.arrays.items(),
-        *getattr(atoms.calc, "results", {}).items(),
-    ]
-    return tuple([(key, np.asarray(value).tobytes()) for key, value in found if _states(key)])
+    results = getattr(atoms.calc, "results", {})
+    found = [*atoms.info.items(), *atoms.arrays.items(), *results.items()]
+    return tuple([(key, np.asarray(value).tobytes()) for key, value in found if _is_state(key)])
 
 
 def check_state(atoms: Atoms, charge: int, multiplicity: int) -> None:
     """Refuse a spin that the electrons cannot have."""
-    electrons, unpaired = atoms.numbers.sum() - charge, multiplicity - 1
+    electrons = atoms.numbers.sum() - charge
+    unpaired = multiplicity - 1
     if not 0 <= unpaired <= electrons or (electrons - unpaired) % 2:
         raise DataError(
             f"{formula(atoms.numbers)} with charge {charge} has {electrons} electrons, "
@@ -133,37 +140,34 @@ def check_state(atoms: Atoms, charge: int, multiplicity: int) -> None:
         )
 
 
-def values_of(atoms: Atoms) -> dict[str, Any]:
+def values_of(atoms: Atoms) -> dict[str, np.ndarray]:
     """Return what ASE keeps in ``arrays``, in the calculator and in ``info``, as one frame."""
     values = {}
     # The results, not get_forces(), which would zero the forces on fixed atoms.
     for key, value in {**atoms.arrays, **atoms.info, **getattr(atoms.calc, "results", {})}.items():
         if value is not None and key not in ("numbers", "positions"):
-            try:
+            with suppress(ValueError):  # Nested lists of unequal lengths are no label.
                 values[str(key)] = np.asarray(value)[None]
-            except ValueError:
-                continue  # Nested lists of unequal lengths are no label.
     return values
 
 
 @cache
-def _states(key: object) -> bool:
-    of_atoms = (name for table in (_SET, _FOUND) for names in table.values() for name in names)
-    return _plain(str(key)) in (*_CHARGE, *_MULTIPLICITY, *_SPIN, *_UNPAIRED, *of_atoms)
+def _is_state(key: object) -> bool:
+    return _plain(str(key)) in _KEYS
 
 
 def _plain(key: str) -> str:
     return key.lower().replace("_", "").replace("-", "")
 
 
-def _numbers(array: Any, key: str, name: str) -> Array:
+def _as_numbers(array: np.ndarray, key: str, name: str) -> Array:
     try:
         return array.astype(float)
     except (ValueError, TypeError):
         raise DataError(f"its {key}, {array[0]}, is no integer: pass {name}=") from None
 
 
-def _spin(spin: Array, electrons: Array) -> Array:
+def _as_multiplicity(spin: Array, electrons: Array) -> Array:
     """``spin`` is the multiplicity in most files. Only S can be 0 or half an integer."""
     multiplicity = np.where((spin == 0) | (spin % 1 == 0.5), 2 * spin + 1, spin)
     if (odd := spin[(multiplicity + electrons) % 2 == 0]).size:
@@ -175,7 +179,10 @@ def _spin(spin: Array, electrons: Array) -> Array:
 
 
 def _total(of_atoms: Array, name: str) -> Array:
-    """Sum over the atoms. All zeros are ASE's default, and state nothing."""
+    """Return the charges or multiplicities (frames,) that the atoms' charges or moments add up to.
+
+    All zeros are ASE's default, and state nothing.
+    """
     of_atoms = of_atoms.reshape(*of_atoms.shape[:2], -1).astype(float)
     sums = of_atoms.sum(axis=1)
     totals = sums[:, 0] if name == "charge" else np.linalg.norm(sums, axis=1) + 1

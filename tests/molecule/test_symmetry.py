@@ -1,9 +1,12 @@
+from itertools import permutations
+
 import numpy as np
 import pytest
 from ase import Atoms
 from ase.build import molecule
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.spatial.distance import squareform
 
 import deltapes as dp
 from deltapes.molecule import symmetry
@@ -17,9 +20,28 @@ def closure(generators, size):
 
 
 @given(st.lists(st.permutations(range(6)), max_size=3))
-def test_order_is_the_size_of_the_closure(permutations):
-    group = symmetry.as_group(map(np.array, permutations), 6)
+def test_order_is_the_size_of_the_closure(generators):
+    group = symmetry.as_group(map(np.array, generators), 6)
     assert symmetry.order(group) == len(closure(group, 6))
+
+
+@settings(max_examples=100)
+@given(
+    st.lists(st.sampled_from([1, 1, 6]), min_size=5, max_size=5),
+    st.lists(st.booleans(), min_size=10, max_size=10),
+)
+def test_the_automorphisms_are_all_permutations_that_keep_a_graph(numbers, graph):
+    numbers, adjacent = np.array(numbers), squareform(np.array(graph))
+    keeping = {
+        tuple(p)
+        for p in map(list, permutations(range(5)))
+        if (numbers[p] == numbers).all() and (adjacent[p][:, p] == adjacent).all()
+    }
+    assert closure(symmetry.automorphisms(numbers, np.array(graph)), 5) == keeping
+
+
+def test_the_order_of_a_huge_group_is_exact():
+    assert symmetry.order(symmetry.full_group(np.repeat([6, 1], [6, 14]))) == 720 * 87_178_291_200
 
 
 @pytest.mark.parametrize(
@@ -30,6 +52,7 @@ def test_order_is_the_size_of_the_closure(permutations):
         ("C2H2", 4),
         ("CH3CH2OH", 12),
         ("C2H6", 72),
+        ("CH3SiH3", 36),
         ("C6H6", 12),
         ("isobutane", 1296),
     ],
