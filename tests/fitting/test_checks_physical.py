@@ -8,8 +8,7 @@ from surfaces import labelled
 
 import deltapes as dp
 from deltapes import PIP, DeltaModel
-from deltapes.fitting.checks.balance import check_balance
-from deltapes.fitting.checks.stiffness import check_stiffness
+from deltapes.fitting.checks import Labels, check_balance, check_stiffness
 from deltapes.fitting.task import prepare
 from deltapes.units import ENERGIES, HARTREE
 
@@ -193,11 +192,16 @@ def test_a_few_absurd_frames_pass(hydronium):
 @pytest.mark.parametrize("name", dp.datasets.names())
 def test_no_part_of_a_public_set_alarms(name, public_data):
     data, rng = dp.datasets.load(name), np.random.default_rng(0)
-    check_balance(data, np.ones(len(data), dtype=bool))
+    molecule = dp.Molecule.from_atoms(data.atoms(0))
+
+    def labels(part):
+        return Labels(part, molecule, *np.ones((2, len(part)), dtype=bool))
+
+    check_balance(labels(data))
     for size in (3, 5, 10, 25, 100) * 5:
-        check_stiffness(data[rng.permutation(len(data))[:size]])
+        check_stiffness(labels(data[rng.permutation(len(data))[:size]]))
     with pytest.raises(dp.DataError, match="energy_unit="):
-        check_stiffness(misread(data, "kJ/mol", "eV"))
+        check_stiffness(labels(misread(data, "kJ/mol", "eV")))
 
 
 def test_four_body_energies_pass(public_data):

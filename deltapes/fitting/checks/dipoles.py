@@ -1,11 +1,15 @@
-"""Checks of dipoles: zeros in place of missing ones, a wrong unit, and an unstated charge."""
+"""Checks of dipoles: zeros in place of missing ones, a wrong unit, and an unstated charge.
+
+These only tell what they find, since wrong dipoles must not stop the fit of the energies. Dipoles
+are (frames, 3), in e·Å.
+"""
 
 import numpy as np
 from ase.symbols import symbols2numbers
 
 from deltapes import units
 from deltapes.arrays import Array, Indices, Mask
-from deltapes.fitting.checks.common import nearest_unit, wrong_slope
+from deltapes.fitting.checks.common import VECTOR_TOLERANCE, near, wrong_slope
 from deltapes.molecule.state import State
 
 #: No dipole below this (e·Å) counts against a label.
@@ -27,9 +31,8 @@ def filled_zeros(numbers: Indices, positions: Array, dipoles: Array) -> Mask:
     """
     sizes = np.linalg.norm(dipoles, axis=1)
     zeros = sizes == 0
-    others = sizes[sizes > 0]
-    if not zeros.any() or (len(others) and others.max() < NEGLIGIBLE):
-        return np.zeros(len(sizes), dtype=bool)
+    if not zeros.any() or 0 < sizes.max() < NEGLIGIBLE:
+        return np.zeros_like(zeros)
     return zeros & (_polarities(numbers, positions[zeros][:200]).max() > POLAR)
 
 
@@ -63,16 +66,15 @@ def excess(numbers: Indices, positions: Array, dipoles: Array, charge: int) -> f
 def mismatch(high: Array, low: Array) -> str | None:
     """Say how dipoles (frames, 3) differ from a baseline's, if they are a multiple of those."""
     # Dipoles have no arbitrary zero, so the regression goes through the origin.
-    slope = wrong_slope(np.append(low, -low), np.append(high, -high), tolerance=1.6)
+    slope = wrong_slope(np.append(low, -low), np.append(high, -high), VECTOR_TOLERANCE)
     # Two levels may well disagree on a dipole, as for CO. A unit also scales how it varies.
     if slope is None or np.linalg.norm(high - slope * low) > 0.3 * np.linalg.norm(high):
         return None
     sizes, scaled = np.linalg.norm([high, slope * low], axis=2)
     if np.std(sizes - scaled) > 0.5 * np.std(sizes):
         return None
-    ours = nearest_unit(abs(slope), {name: 1 / size for name, size in units.DIPOLES.items()}, 0.15)
-    theirs = nearest_unit(abs(slope), units.DIPOLES, 0.15)
     cause = "check the dipole_unit= of both" if slope > 0 else "one level has the wrong sign"
-    cause += f", since these look like {ours}" if ours and slope > 0 else ""
-    cause += f", since the baseline's look like {theirs}" if theirs and slope > 0 else ""
+    for whose, factor in ("these", 1 / slope), ("the baseline's", slope):
+        for unit in near(units.DIPOLES, factor, 1.16):
+            cause += f", since {whose} look like {unit}"
     return f"are {slope:.3g} times the baseline's: {cause}"
