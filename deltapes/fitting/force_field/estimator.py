@@ -70,7 +70,8 @@ class ForceField(Fitter):
         if missing := layout.missing(values):
             names = ", ".join(f"{key} of {name}" for name, key in missing)
             raise DataError(f"the force field lacks {names}: give these, or call fit(data)")
-        self.parameters_, self.surface_ = values, Surface(layout.terms(values), molecule)
+        self.parameters_ = values
+        self.surface_ = Surface(layout.terms(values), molecule)
         self.provenance_ = self.training_errors_ = None
         return self
 
@@ -89,6 +90,7 @@ class ForceField(Fitter):
         return layout.terms(self.parameters_, np.average(data.energies - energies, weights=weights))
 
     def _layout(self, molecule: Molecule) -> tuple[Layout, Parameters]:
+        """Check the settings, and return the field's types with the values given for each."""
         if self.bonds not in ("morse", "harmonic"):
             raise DataError(f"bonds must be 'morse' or 'harmonic', not {self.bonds!r}")
         for n in self.multiplicities:
@@ -100,8 +102,8 @@ class ForceField(Fitter):
             curvature=CONVENTIONS.get(self.convention or "k/2", np.nan),
         )
         values = layout.assign(self.parameters or {}, molecule.numbers)
-        stated = self.convention is not None or any("k" in own for own in values.values())
-        if stated and self.convention not in CONVENTIONS:
+        is_needed = self.convention is not None or any("k" in given for given in values.values())
+        if is_needed and self.convention not in CONVENTIONS:
             raise DataError(
                 "convention must be 'k/2' if the constants belong to ½k(r − rₑ)², or 'k' if to "
                 f"k(r − rₑ)², not {self.convention!r}"
@@ -111,9 +113,9 @@ class ForceField(Fitter):
     def _details(self) -> dict[str, object]:
         width = max(map(len, self.parameters_), default=0)
         rows = [
-            f"{name:<{width}}  " + "  ".join(f"{key} {value:.4g}" for key, value in own.items())
-            for name, own in self.parameters_.items()
-            if own
+            f"{name:<{width}}  " + "  ".join(f"{key} {value:.4g}" for key, value in values.items())
+            for name, values in self.parameters_.items()
+            if values
         ]
         title = f"eV, Å and degrees; convention {self.convention or 'k/2'}"
         return {"parameters": "\n".join([title, *rows])}

@@ -1,4 +1,4 @@
-"""Fitting the parameters that the user left open."""
+"""Force matching (Ercolessi and Adams, 1994): fitting the parameters that a user left open."""
 
 import numpy as np
 from scipy.optimize import least_squares
@@ -20,35 +20,42 @@ def match_forces(layout: Layout, given: Parameters, data: Dataset, weights: Arra
     parameter is drawn to a typical value, as by a Gaussian prior: in proportion to the remaining
     error, and not at all if the field fits exactly.
     """
-    if not (free := layout.missing(given)):
+    free = layout.missing(given)
+    if not free:
         return given
     rows = len(data) + data.positions[0].size * int(data.has_forces.sum())
     used = np.random.default_rng(0).permutation(len(data))[: len(data) * MOST_ROWS // rows]
     data, weights = data[used], weights[used]
-    typical, width, lowest, highest = np.transpose([_prior(layout, *each, data) for each in free])
-    roots, pulled = np.sqrt(weights), data.has_forces
+    priors = [_prior(layout, name, key, data) for name, key in free]
+    typical, width, lowest, highest = np.transpose(priors)
+    roots = np.sqrt(weights)
 
-    def completed(steps: Array) -> Parameters:
-        values = {name: dict(own) for name, own in given.items()}
-        for (name, key), value in zip(free, typical + width * steps, strict=True):
-            values[name][key] = float(value)
-        return values
+    def completed(scores: Array) -> Parameters:
+        """Return the parameters whose free ones lie so many widths from their typical values."""
+        parameters = {name: dict(values) for name, values in given.items()}
+        for (name, key), value in zip(free, typical + width * scores, strict=True):
+            parameters[name][key] = float(value)
+        return parameters
 
-    def residuals(steps: Array) -> Array:
-        field = layout.terms(completed(steps)).run(data.numbers, data.positions)
+    def residuals(scores: Array) -> Array:
+        field = layout.terms(completed(scores)).run(data.numbers, data.positions)
         gaps = field.energies - (data.energies - data.energies[0])
         misses = roots * (gaps - np.average(gaps, weights=weights))
         if data.forces is not None:
-            pulls = (field.forces - data.forces)[pulled] * (BOHR * roots[pulled, None, None])
-            misses = np.append(misses, pulls)
-        return np.append(misses, np.sqrt(np.mean(misses**2)) * steps)
+            of_forces = (field.forces - data.forces) * (BOHR * roots[:, None, None])
+            misses = np.append(misses, of_forces[data.has_forces])
+        return np.append(misses, np.sqrt(np.mean(misses**2)) * scores)
 
     bounds = (lowest - typical) / width, (highest - typical) / width
     return completed(least_squares(residuals, 0 * width, bounds=bounds, ftol=1e-6, max_nfev=100).x)
 
 
 def _prior(layout: Layout, name: str, key: str, data: Dataset) -> tuple[float, ...]:
-    """Return a parameter's typical value, how far it usually strays, and its bounds."""
+    """Return a parameter's typical value, how far it usually strays, and its bounds.
+
+    They are those of single bonds, in eV, Å and degrees. An angle starts just short of 180°, since
+    the fit must start within its bounds. Any other key is the height of a dihedral's cosine.
+    """
     paths = layout.types[name]
     if key == "length":
         length = measure(data.positions, paths)

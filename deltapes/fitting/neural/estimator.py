@@ -1,22 +1,19 @@
 """The ``NeuralNet`` fitter."""
 
-import math
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from deltapes.arrays import Array, Indices
-from deltapes.basis.monomials import MOST_DEGREE
+from deltapes.arrays import Indices
+from deltapes.basis.monomials import MOST_DEGREE, Basis, highest_degree, pair_basis
+from deltapes.basis.products import full_basis
+from deltapes.basis.variables import Distance, Morse, Variables
 from deltapes.errors import DataError
 from deltapes.fitting.fitter import Fitter
-from deltapes.fitting.neural.adam import adam
-from deltapes.fitting.neural.descent import lbfgs, levenberg_marquardt
 from deltapes.fitting.neural.examples import Examples
-from deltapes.fitting.neural.inputs import distance_inputs, invariant_inputs
-from deltapes.fitting.neural.loss import Loss
-from deltapes.fitting.neural.training import Trained, train
+from deltapes.fitting.neural.loss import loss_on
+from deltapes.fitting.neural.training import Trained, adam, descend
 from deltapes.fitting.pip.planning import audit
 from deltapes.fitting.pip.training import Training
 from deltapes.fitting.task import Check, Task
@@ -31,11 +28,10 @@ from deltapes.units import BOHR
 
 #: Each optimiser's most steps, unless ``steps`` is given.
 STEPS = {"lm": 500, "lbfgs": 10_000, "adam": 20_000}
-#: The second-order optimisers, and how many steps without a gain end each.
-DESCENTS = {"lm": (levenberg_marquardt, 50), "lbfgs": (lbfgs, 1000)}
-#: Above this many weights the automatic optimiser is L-BFGS.
+#: A step of Levenberg–Marquardt costs the cube of the weights, so above this L-BFGS is quicker.
 MANY_WEIGHTS = 2000
-MOST_UNITS = 100_000
+#: Fewer frames than this cannot tell when to stop, so none is held out.
+FEWEST_HELD_OUT = 5
 
 
 class NeuralNet(Fitter):
@@ -109,58 +105,70 @@ class NeuralNet(Fitter):
 
     def _fit_term(self, task: Task) -> Network:
         self._check_settings()
-        molecule, used = task.molecule, task.weights > 0
-        data, weights, hidden = task.target[used], task.weights[used], self._hidden(molecule)
-        if self.force_weight == 0:
-            data = data.without_forces()
+        used = task.weights > 0
+        data = task.target[used] if self.force_weight else task.target[used].without_forces()
+        sizes = self._hidden_sizes(task.molecule)
         if task.check:
             audit(Training.of(task, None if self.force_weight else 0, self.energy_weighting))
-        if self._morse_range(molecule) or self._has_narrow_wall(task):
-            shape = self.degree, self.morse_range
-            inputs = invariant_inputs(molecule, data.positions, weights, *shape)
-        else:
-            inputs = distance_inputs(molecule, data.positions, weights)
-        examples = Examples.of(data, weights, *inputs)
+        basis, variables = self._inputs(task)
+        examples = Examples.of(data, task.weights[used], basis, variables)
 
-        plan = layers.make_plan([len(examples.means), *hidden, 1])
+        self.n_inputs_ = len(basis) - 1
+        plan = layers.make_plan([self.n_inputs_, *sizes, 1])
+        self.n_weights_ = count = int(plan[:, 2] @ plan[:, 3])
         # L-BFGS keeps 60 past vectors of the weights' size, and a gradient has one in each lane.
-        count = int(plan[:, 2] @ plan[:, 3])
         require_memory(100 * 8 * count, f"a network of {count:,} weights", "use fewer units")
+        automatic = "lm" if count <= MANY_WEIGHTS else "lbfgs"
+        self.optimizer_ = automatic if self.optimizer == "auto" else self.optimizer
+        trained = self._train(plan, examples)
+        weights, self.best_step_, self.loss_history_, self.validation_history_ = trained
+        matrices = examples.in_raw_units(layers.matrices(plan, weights))
+        return Network(basis, variables, matrices, float(examples.offset))
+
+    def _inputs(self, task: Task) -> tuple[Basis, Variables]:
+        """Return the invariant polynomials, or else each distance as a term of its own."""
+        molecule, classes = task.molecule, task.molecule.pair_classes
+        frames = task.target.positions[task.weights > 0], task.weights[task.weights > 0]
+        if self._morse_range(molecule) or self._has_narrow_wall(task):
+            # The degree matters more than the layers do: below 4, methane has distinct geometries
+            # that no network can tell apart.
+            degree = highest_degree(molecule, 4, 150) if self.degree == "auto" else int(self.degree)
+            variables = Variables.from_frames(classes, *frames, Morse(self.morse_range))
+            return full_basis(molecule.pair_symmetry, degree), variables
+        if classes.max() + 1 < len(classes):
+            raise DataError(
+                f"a network on bare distances would break the symmetry of {molecule}: "
+                'use inputs="pip", or give the symmetry up with symmetry=[]'
+            )
+        return pair_basis(classes, 1), Variables.from_frames(classes, *frames, Distance())
+
+    def _train(self, plan: Indices, examples: Examples) -> Trained:
+        """Train from random weights. A descent stops by held-out frames, and finishes on all."""
         random = np.random.default_rng(self.random_state)
         start = layers.initial_weights(plan, random)
-        optimizer = self.optimizer
-        if optimizer == "auto":
-            optimizer = "lm" if len(start) <= MANY_WEIGHTS else "lbfgs"
-        trained = self._train(optimizer, plan, examples, start, random.permutation(len(data)))
-
-        self.n_inputs_, self.n_weights_, self.optimizer_ = (
-            len(examples.means),
-            len(start),
-            optimizer,
-        )
-        self.loss_history_, self.validation_history_ = trained.losses, trained.held_out_losses
-        self.best_step_ = trained.best_step
-        matrices = examples.in_raw_units(layers.matrices(plan, trained.weights))
-        return Network(*inputs, matrices, float(examples.offset))
-
-    def _train(
-        self, optimizer: str, plan: Indices, examples: Examples, start: Array, shuffled: Indices
-    ) -> Trained:
+        frames = random.permutation(len(examples.weights))
+        loss = partial(loss_on, plan, examples, self.force_weight)
+        steps = self.steps or STEPS[self.optimizer_]
         if examples.scale == 0:
             return Trained(0 * start, 0, np.zeros(1))
-        steps = self.steps or STEPS[optimizer]
-        loss_on = partial(Loss, plan, examples, force_weight=self.force_weight)
-        if optimizer == "adam":
-            return adam(loss_on(shuffled), start, steps, self.learning_rate)
-        descent, patience = DESCENTS[optimizer]
-        descend = partial(descent, prior=self.prior)
-        held_out = examples.ordinary(shuffled)[: int(self.validation * len(shuffled))]
-        return train(descend, loss_on, start, shuffled, held_out, steps, patience)
+        if self.optimizer_ == "adam":
+            return adam(loss(frames), start, steps, self.learning_rate)
+
+        descent = partial(descend, self.optimizer_, self.prior)
+        held_out = examples.ordinary(frames)[: int(self.validation * len(frames))]
+        if len(held_out) < FEWEST_HELD_OUT:
+            return descent(loss(frames), start, steps)
+        stopped = descent(loss(frames[~np.isin(frames, held_out)]), start, steps, loss(held_out))
+        # The model vouches for the range of all its frames, so it must have learned from them all.
+        finished = descent(loss(frames), stopped.weights, 3 + stopped.best_step // 5)
+        return stopped._replace(weights=finished.weights)
 
     def _morse_range(self, molecule: Molecule) -> float:
-        bare = self.inputs == "distances" or (self.inputs == "auto" and len(molecule.numbers) == 2)
+        is_bare = self.inputs == "distances" or (
+            self.inputs == "auto" and len(molecule.numbers) == 2
+        )
         require("morse_range", self.morse_range, 0, above=True)
-        return 0.0 if bare else self.morse_range
+        return 0.0 if is_bare else self.morse_range
 
     def _has_narrow_wall(self, task: Task) -> bool:
         """Whether a curve's wall is too small a part of its range for the bare distance."""
@@ -168,15 +176,14 @@ class NeuralNet(Fitter):
         is_free = self.inputs == "auto" and self.optimizer != "adam" and not task.is_correction
         return is_free and lengths.max() > 20 * lengths.min()
 
-    def _hidden(self, molecule: Molecule) -> tuple[int, ...]:
-        if isinstance(self.hidden, str) and self.hidden == "auto":
-            return (15,) if len(molecule.numbers) == 2 else (10, 10)
-        many = isinstance(self.hidden, tuple | list | np.ndarray)
-        sizes: tuple[Any, ...] = tuple(self.hidden) if many else (self.hidden,)  # type: ignore[arg-type]
+    def _hidden_sizes(self, molecule: Molecule) -> list[int]:
+        sizes = np.array(self.hidden, dtype=object, ndmin=1).tolist()
+        if sizes == ["auto"]:
+            return [15] if len(molecule.numbers) == 2 else [10, 10]
         if not 1 <= len(sizes) <= 3:
             raise DataError(f"hidden must give the units of 1 to 3 layers, not {self.hidden!r}")
         for size in sizes:
-            require("the size of a hidden layer", size, 1, MOST_UNITS, whole=True)
+            require("the size of a hidden layer", size, 1, 100_000, whole=True)
         return sizes
 
     def _check_settings(self) -> None:
@@ -186,7 +193,7 @@ class NeuralNet(Fitter):
         for name, unset, least, most in (
             ("degree", "auto", 1, MOST_DEGREE),
             ("steps", None, 1, MOST_STEPS),
-            ("random_state", None, 0, math.inf),
+            ("random_state", None, 0, np.inf),
         ):
             if (value := getattr(self, name)) != unset:
                 require(f"{name}, unless {unset!r},", value, least, most, whole=True)

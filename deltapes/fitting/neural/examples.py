@@ -1,6 +1,9 @@
-"""Labelled frames as a network sees them: standardised inputs, energies and slopes."""
+"""Labelled frames as a network sees them: standardised inputs, energies and slopes.
 
-import math
+The inputs are invariant polynomials, which makes a PIP-NN (Jiang and Guo, J. Chem. Phys. 139,
+054112, 2013), or the distances themselves.
+"""
+
 from dataclasses import dataclass
 from typing import Self
 
@@ -15,7 +18,8 @@ from deltapes.data.dataset import Dataset
 from deltapes.memory import require_memory
 from deltapes.molecule.geometry import distances, internal_directions
 
-#: In Morse variables, no standardised slope is larger than this.
+#: In Morse variables, no standardised slope is larger than this. Those far up a wall would outweigh
+#: all else, so their steps are shortened.
 STEEPEST = 5.0
 
 
@@ -47,40 +51,39 @@ class Examples:
 
     @classmethod
     def of(cls, data: Dataset, weights: Array, basis: Basis, variables: Variables) -> Self:
+        """Return weighted frames, whose inputs are the terms of a basis without its constant."""
         rows = len(data) * (1 if data.forces is None else 3 * len(data.numbers) - 4)
         # While they are packed in lanes, the inputs exist three times over.
-        require_memory(
-            3 * 8 * rows * len(basis),
-            "training this network",
-            "lower the degree, or use fewer frames",
-        )
+        advice = "lower the degree, or use fewer frames"
+        require_memory(3 * 8 * rows * len(basis), "training this network", advice)
         directions = np.empty((len(data), 0, *data.shape[1:]))
-        labels = (data.energies - (median := np.median(data.energies)))[:, None]
+        median = np.median(data.energies)
+        labels = (data.energies - median)[:, None]
         if data.forces is not None:
-            each = np.arange(len(variables.pairs))
-            _, spreads = class_moments(distances(data.positions), each, weights)
+            lengths = distances(data.positions)
+            _, spreads = class_moments(lengths, np.arange(lengths.shape[1]), weights)
             directions = internal_directions(data.positions) * np.sqrt(np.mean(spreads**2) / 2)
             slopes = -np.einsum("fdak,fak->fd", directions, np.nan_to_num(data.forces))
             labels = np.hstack([labels, slopes])
         has_slopes = directions.any(axis=(2, 3)) & data.has_forces[:, None]
 
-        tables, ones = compile_basis(basis, variables), np.ones(len(data))
-        inputs = design_matrix(*tables, data.positions, directions, ones)[1:].transpose(1, 2, 0)
+        tables = compile_basis(basis, variables)
+        design = design_matrix(*tables, data.positions, directions, np.ones(len(data)))
+        inputs = design[1:].transpose(1, 2, 0)
         means, deviations = class_moments(inputs[:, 0], np.arange(len(basis) - 1), weights)
         # The variables have unit size, so an input with less spread than this is constant.
         deviations = np.maximum(deviations, 1e-3)
         inputs[:, 0] -= means
         inputs /= deviations
 
-        labels[:, 0] -= (mean := np.average(labels[:, 0], weights=weights))
+        mean = np.average(labels[:, 0], weights=weights)
+        labels[:, 0] -= mean
         squares = np.average(labels**2, axis=0, weights=weights)
         # Where the energies happen to agree, the slopes set the scale.
-        scale = math.sqrt(max(squares[0], 1e-6 * squares.mean()))
+        scale = np.sqrt(max(squares[0], 1e-6 * squares.mean()))
         labels /= scale or 1
         if variables.transform.rate:
-            # The slopes far up a wall would outweigh all else, so their steps are shortened.
-            steepness = np.abs(labels[:, 1:]).max(axis=1, initial=0)
-            shortening = STEEPEST / np.maximum(steepness, STEEPEST)
+            shortening = STEEPEST / np.abs(labels[:, 1:]).max(axis=1, initial=STEEPEST)
             labels[:, 1:] *= shortening[:, None]
             inputs[:, 1:] *= shortening[:, None, None]
         return cls(inputs, labels, has_slopes, weights, means, deviations, median + mean, scale)
@@ -91,7 +94,7 @@ class Examples:
         Those lie at the edge of the data, where the others cannot predict them.
         """
         sizes = np.abs(self.inputs[frames, 0]).max(axis=1), np.abs(self.labels[frames]).max(axis=1)
-        return frames[np.all([each <= np.quantile(each, 0.9) for each in sizes], axis=0)]
+        return frames[np.all([size <= np.quantile(size, 0.9) for size in sizes], axis=0)]
 
     def in_raw_units(self, layers: list[Array]) -> tuple[Array, ...]:
         """Return layers that take the raw inputs, and give eV above the offset."""

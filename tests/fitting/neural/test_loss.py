@@ -9,10 +9,11 @@ from surfaces import labelled
 
 import deltapes as dp
 from deltapes.backends.simd import aligned_zeros, as_lanes, tanh
-from deltapes.fitting.neural.adam import adam
+from deltapes.basis.products import full_basis
+from deltapes.basis.variables import Morse, Variables
 from deltapes.fitting.neural.examples import Examples
-from deltapes.fitting.neural.inputs import distance_inputs, invariant_inputs
-from deltapes.fitting.neural.loss import Loss
+from deltapes.fitting.neural.loss import loss_on
+from deltapes.fitting.neural.training import adam, lbfgs, levenberg_marquardt
 from deltapes.terms import layers
 
 DEPTHS = [(5,), (6, 3), (4, 9, 2)]
@@ -25,13 +26,11 @@ def problem(name, hidden, frames=21):
     data = labelled(name, frames)
     data = data.replace(forces=[f if random.random() < 0.55 else None for f in data.forces])
     molecule, weights = dp.Molecule.from_atoms(data.atoms(0)), random.uniform(0.5, 2, frames)
-    if name == "H2":
-        inputs = distance_inputs(molecule, data.positions, weights)
-    else:
-        inputs = invariant_inputs(molecule, data.positions, weights, 2, 1.0)
-    examples = Examples.of(data, weights, *inputs)
+    basis = full_basis(molecule.pair_symmetry, 1 if name == "H2" else 2)
+    variables = Variables.from_frames(molecule.pair_classes, data.positions, weights, Morse(1.0))
+    examples = Examples.of(data, weights, basis, variables)
     plan = layers.make_plan([len(examples.means), *hidden, 1])
-    loss = Loss(plan, examples, np.arange(frames), FORCE_WEIGHT)
+    loss = loss_on(plan, examples, FORCE_WEIGHT, np.arange(frames))
     return loss, examples, random.normal(0, 0.5, len(loss.sums))
 
 
@@ -83,10 +82,49 @@ def test_the_curvature_is_the_square_of_the_jacobian(name, hidden):
     np.testing.assert_allclose(loss.curvature(weights), np.triu(jacobian @ jacobian.T), atol=1e-7)
 
 
-def test_pulling_back_the_residuals_again_doubles_the_gradient():
+def test_twice_the_residuals_give_twice_the_gradient():
     loss, _, weights = problem("NH3", (4,))
     _, half_gradient = loss.with_gradient(weights)
-    np.testing.assert_allclose(loss.pulled(weights, loss.residuals.copy()), 2 * half_gradient)
+    _, doubled = loss.shifted(loss.residuals).with_gradient(weights)
+    np.testing.assert_allclose(doubled, 2 * half_gradient)
+
+
+def path_of(descent, loss, start, prior, steps):
+    path = []
+
+    def goes_on(weights, _):
+        path.append(weights)
+        return len(path) <= steps
+
+    descent(loss, start, goes_on, prior)
+    return path
+
+
+@pytest.mark.parametrize("descent", [levenberg_marquardt, lbfgs])
+def test_a_descent_ends_where_the_penalty_balances_the_loss(descent):
+    loss, examples, start = problem("NH3", (1,))
+    weights = path_of(descent, loss, start, prior=0.5, steps=500)[-1]
+    labels = len(examples.weights) + examples.has_slopes.sum()
+    value, half_gradient = loss.with_gradient(weights)
+    decay = value / (labels * (0.5**2 + np.mean(weights**2)))
+    assert np.abs(half_gradient + decay * weights).max() < 1e-3 * decay
+
+
+def test_a_levenberg_marquardt_step_has_its_geodesic_acceleration():
+    loss, examples, start = problem("NH3", (3,))
+
+    def residuals(weights):
+        return slow_residuals(loss.plan, examples, weights)
+
+    r, jacobian = residuals(start), differences(residuals, start)
+    expected = []
+    for damping in r @ r / 3 * 2.0 ** np.arange(10):
+        inverse = np.linalg.inv(jacobian @ jacobian.T + damping * np.eye(len(start)))
+        velocity = -inverse @ jacobian @ r
+        bend = 2 * (residuals(start + 0.1 * velocity) - r - 0.1 * velocity @ jacobian) / 0.1**2
+        expected.append(start + velocity - inverse @ jacobian @ bend / 2)
+    _, taken = path_of(levenberg_marquardt, loss, start, prior=1e9, steps=1)
+    assert np.abs(np.array(expected) - taken).max(axis=1).min() < 1e-7
 
 
 def test_adam_takes_the_textbook_steps():
