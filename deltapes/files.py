@@ -1,7 +1,7 @@
 """Writing a file so that a failure leaves what was there before."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -46,11 +46,12 @@ def geometry_format(path: str | Path) -> str:
     return _GEOMETRY_FORMATS[suffix]
 
 
-def write_geometries(path: str | Path, images: Sequence["Atoms"]) -> None:
+def write_geometries(path: str | Path, images: Iterable["Atoms"]) -> None:
     """Write geometries in the format that the suffix names."""
     import ase.io
 
     format = geometry_format(path)
     mode, encoding = ("wb", None) if format == "traj" else ("w", "utf-8")
     with atomic_write(path) as draft, draft.open(mode, encoding=encoding) as file:
-        ase.io.write(file, images, format=format)
+        # ASE asks for a sequence, but for these formats it only iterates.
+        ase.io.write(file, images, format=format)  # type: ignore[arg-type]

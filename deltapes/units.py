@@ -6,6 +6,7 @@ argument and ``energy / WAVENUMBER`` is an energy in cm⁻¹.
 
 import re
 import unicodedata
+from functools import lru_cache
 from typing import NamedTuple
 
 from ase import units
@@ -60,12 +61,12 @@ class Dimension(NamedTuple):
         """Return the size of a unit of this kind in eV, Å and e, such as that of ``"bohr"``."""
         if _plain(unit) == "au":
             return HARTREE**self.energy * BOHR**self.length
-        if self not in _NAMED:
+        if self not in NAMED:
             return self._size_of_quotient(unit)
-        for name, size in _NAMED[self].items():
+        for name, size in NAMED[self].items():
             if _plain(unit) in (_plain(name), *_ALIASES.get(name, ())):
                 return size
-        raise DataError(f"unknown {self.name} unit {unit!r}: use one of {', '.join(_NAMED[self])}")
+        raise DataError(f"unknown {self.name} unit {unit!r}: use one of {', '.join(NAMED[self])}")
 
     def knows(self, unit: str) -> bool:
         """Return whether a word names a unit of this kind."""
@@ -93,7 +94,8 @@ ENERGY = Dimension("energy", energy=1)
 LENGTH = Dimension("length", length=1)
 FORCE = Dimension("force", energy=1, length=-1)
 DIPOLE = Dimension("dipole", length=1, charge=1)
-_NAMED = {ENERGY: ENERGIES, LENGTH: LENGTHS, DIPOLE: DIPOLES}
+#: The dimensions whose units have names of their own, with the size of each.
+NAMED = {ENERGY: ENERGIES, LENGTH: LENGTHS, DIPOLE: DIPOLES}
 
 energy_unit = ENERGY.size
 length_unit = LENGTH.size
@@ -101,6 +103,7 @@ force_unit = FORCE.size
 dipole_unit = DIPOLE.size
 
 
+@lru_cache(maxsize=1024)
 def _plain(name: str) -> str:
     name = unicodedata.normalize("NFKC", name).lower().replace("−", "-")
     return re.sub(r"[\s.^*·_()]", "", name)

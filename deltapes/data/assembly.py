@@ -1,72 +1,51 @@
-"""From blocks of frames to a dataset: one molecule, one atom order, one charge and level."""
+"""From blocks of frames to a dataset: one molecule, one atom order, one charge and one level."""
 
-from itertools import accumulate, pairwise, starmap
+from collections.abc import Iterator, Mapping
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 
 from deltapes.arrays import Array
-from deltapes.data import labels
-from deltapes.data.block import Block, Options, located
-from deltapes.data.dipoles import Unclear, dipoles
-from deltapes.data.facts import masses_in, stated_in
-from deltapes.data.levels import at_one_level
-from deltapes.errors import DataError, warn
+from deltapes.data.block import Block, Options, located, rows_located
+from deltapes.data.labels import Unclear, facts_of_frames, labels_of, masses_of_frames, positions_of
+from deltapes.data.quantities import ENERGIES, QUANTITIES, Quantity
+from deltapes.errors import DataError, listed, warn
 from deltapes.molecule.elements import formula
 from deltapes.molecule.geometry import check_positions
 from deltapes.molecule.matching import align, reorder
 
+#: Masses within this (u) are one isotope's, as tables of different ages and lengths give it.
+_SAME_MASS = 1e-3
 
-def assemble(blocks: list[Block], options: Options, **given: Any) -> dict[str, Any]:
-    """Return the arguments of ``Dataset``; a fact that is ``given`` replaces the frames' own."""
-    blocks = at_one_level(molecules(blocks, options), given.get("level"))
+
+def assemble(
+    blocks: list[Block],
+    options: Options,
+    charge: int | None,
+    multiplicity: int | None,
+    level: str | None,
+) -> dict[str, Any]:
+    """Return the arguments of ``Dataset``. A fact that is given replaces the frames' own."""
+    blocks = _at_one_level(molecules(blocks, options), level)
     _check_formulas(blocks)
-    for what, key in {"forces": options.forces_key, "dipoles": options.dipoles_key}.items():
-        if key and not any(key in block.values for block in blocks):
-            raise DataError(
-                f"{blocks[0].file}: there are no {what} called {key!r} "
-                f"(keys found: {', '.join(blocks[0].values)})"
-            )
-    frames, atoms = sum(map(len, blocks)), blocks[0].numbers.shape[1]
-    positions, energies = np.empty((frames, atoms, 3)), np.empty(frames)
-    forces = np.full_like(positions, np.nan)
-    parts = list(starmap(slice, pairwise(accumulate(map(len, blocks), initial=0))))
-    for block, part in zip(blocks, parts, strict=True):
-        positions[part] = checked_positions(block, options)
-        energies[part], own = labels.labels(block, options)
-        forces[part] = np.nan if own is None else own
+    positions = np.concatenate([checked_positions(block, options) for block in blocks])
     numbers, orders = align(np.concatenate([block.numbers for block in blocks]), positions)
-    masses = np.concatenate(list(map(masses_in, blocks)))
-    moved = np.flatnonzero((orders != np.arange(atoms)).any(axis=1))
-    for array in (positions, forces, masses):
-        array[moved] = reorder(array[moved], orders[moved])
-
-    facts = {name: value for name, value in given.items() if value is not None}
-    for name in ("charge", "multiplicity", "level", "credit"):
-        if name not in facts:
-            facts[name] = _fact(blocks, name, facts.get("charge"))
-    return {
-        "symbols": numbers,
-        "positions": positions,
-        "energies": energies,
-        "forces": None if np.isnan(forces).all() else forces,
-        "dipoles": _dipoles(blocks, parts, options),
-        "masses": common_masses(masses),
-        **facts,
-    }
-
-
-def common_masses(masses: Array) -> Array | None:
-    """Return the masses (atoms,) that frames share. A mixture of isotopologues has none."""
-    return masses[0] if np.ptp(masses, axis=0).max() < 1e-3 else None
-
-
-def checked_positions(block: Block, options: Options) -> Array:
-    """Return a block's positions in Å, or raise if two of its atoms are in one place."""
-    positions = labels.positions(block, options)
-    with located(block.file):
-        check_positions(block.numbers, positions, first=block.indices[0])
-    return positions
+    masses = np.concatenate([masses_of_frames(block) for block in blocks])
+    # Most files have one order, so only the frames that leave it are copied.
+    moved = np.flatnonzero((orders != np.arange(len(numbers))).any(axis=1))
+    positions[moved] = reorder(positions[moved], orders[moved])
+    masses[moved] = reorder(masses[moved], orders[moved])
+    arguments: dict[str, Any] = {"symbols": numbers, "positions": positions}
+    for quantity in QUANTITIES:
+        labels = joined_labels(blocks, quantity, options)
+        if labels is not None:
+            labels[moved] = quantity.reordered(labels[moved], orders[moved])
+            arguments[quantity.name] = labels
+    for name, given in {"charge": charge, "multiplicity": multiplicity, "level": level}.items():
+        arguments[name] = _common_fact(blocks, name, charge) if given is None else given
+    credit = "; ".join(map(str, _first_places(blocks, "credit"))) or None
+    return arguments | {"masses": common_masses(masses), "credit": credit}
 
 
 def molecules(blocks: list[Block], options: Options) -> list[Block]:
@@ -75,51 +54,153 @@ def molecules(blocks: list[Block], options: Options) -> list[Block]:
     return kept if options.isolated and kept else blocks
 
 
-def _dipoles(blocks: list[Block], parts: list[slice], options: Options) -> Array | None:
-    values = np.full((parts[-1].stop, 3), np.nan)
-    for block, part in zip(blocks, parts, strict=True):
-        try:
-            own = dipoles(block, options)
-        except Unclear as error:
-            if options.dipoles_key or options.units.dipole:
-                raise DataError(f"{block.place()}: {error}") from None
-            warn(f"{block.file}: its dipoles are left out, since {error}")
-            return None
-        values[part] = np.nan if own is None else own
-    return values
+def checked_positions(block: Block, options: Options) -> Array:
+    """Return a block's positions in Å, or raise if two of its atoms are in one place."""
+    positions = positions_of(block, options)
+    with located(block.file):
+        check_positions(block.numbers, positions, first=block.first)
+    return positions
+
+
+def joined_labels(blocks: list[Block], quantity: Quantity, options: Options) -> Array | None:
+    """Return one quantity's labels for all frames, or None if no frame has any.
+
+    An extra that is unclear, and that the caller has not asked for, is left out with a warning.
+    """
+    key = options.key(quantity)
+    if key and quantity is not ENERGIES and not any(key in block.values for block in blocks):
+        raise DataError(
+            f"{blocks[0].file}: there are no {quantity.name} called {key!r} "
+            f"(keys found: {', '.join(blocks[0].values)})"
+        )
+    shape = quantity.shape(blocks[0].numbers.shape[1])
+    joined = np.full((sum(map(len, blocks)), *shape), np.nan)
+    start = 0
+    for block in blocks:
+        with rows_located(block.place):
+            try:
+                labels = labels_of(block, quantity, options)
+            except Unclear as error:
+                if not quantity.is_extra or key or options.unit(quantity.dimension):
+                    raise
+                warn(f"{block.file}: its {quantity.name} are left out, since {error}")
+                return None
+        if labels is not None:
+            joined[start : start + len(block)] = labels
+        start += len(block)
+    return None if np.isnan(joined).all() else joined
+
+
+def common_masses(masses: Array) -> Array | None:
+    """Return the masses (atoms,) that frames share.
+
+    Isotopologues share a surface, so a dataset may mix them. It then has no masses.
+    """
+    return masses[0] if np.ptp(masses, axis=0).max() < _SAME_MASS else None
 
 
 def _check_formulas(blocks: list[Block]) -> None:
-    first = blocks[0]
-    elements = np.sort(first.numbers[0])
+    elements = np.sort(blocks[0].numbers[0])
     for block in blocks:
-        same = np.zeros(len(block), dtype=bool)
-        if block.numbers.shape[1] == len(elements):
-            same = (np.sort(block.numbers) == elements).all(axis=1)
-        if not same.all():
-            row, advice = int(np.argmin(same)), ""
-            if 1 in (len(elements), block.numbers.shape[1]):
-                advice = " (to leave out the frames of lone atoms, pass isolated=True)"
+        atoms = block.numbers.shape[1]
+        is_same = np.zeros(len(block), dtype=bool)
+        if atoms == len(elements):
+            is_same = (np.sort(block.numbers) == elements).all(axis=1)
+        if not is_same.all():
+            row = int(np.argmin(is_same))
+            advice = " (to leave out the frames of lone atoms, pass isolated=True)"
             raise DataError(
                 f"{block.place(row)}: this is {formula(block.numbers[row])}, but frame "
-                f"{first.indices[0]} of {first.file} is {formula(elements)}; "
-                f"a dataset holds one molecule{advice}"
+                f"{blocks[0].first} of {blocks[0].file} is {formula(elements)}; "
+                f"a dataset holds one molecule{advice if 1 in (atoms, len(elements)) else ''}"
             )
 
 
-def _fact(blocks: list[Block], name: str, charge: int | None) -> Any:
-    """Return the one charge, multiplicity or level that the frames state, or all their credits."""
-    seen: dict[Any, tuple[Block, int]] = {}
+def _runs(
+    blocks: list[Block], name: str, charge: int | None = None
+) -> Iterator[tuple[int | str | None, Block, slice]]:
+    """Yield each value of a fact, or None, with a stretch of a block's frames that state it."""
     for block in blocks:
-        for row, value in enumerate(stated_in(block, name, charge)):
-            if value is not None and value not in seen:
-                seen[value] = block, row
-    if name == "credit":
-        return "; ".join(seen) or None
-    if len(seen) > 1:
-        (usual, (first, start)), (other, (block, row)), *_ = seen.items()
+        start = 0
+        for value, frames in groupby(facts_of_frames(block, name, charge)):
+            end = start + len(list(frames))
+            yield value, block, slice(start, end)
+            start = end
+
+
+def _first_places(blocks: list[Block], name: str, charge: int | None = None) -> dict[object, str]:
+    """Return the values that frames state of a fact, each with the first frame that does."""
+    places: dict[object, str] = {}
+    for value, block, rows in _runs(blocks, name, charge):
+        if value is not None:
+            places.setdefault(value, block.place(rows.start))
+    return places
+
+
+def _disagreement(name: str, places: Mapping[object, str]) -> str:
+    first, other, *_ = places
+    return f"{places[other]}: its {name} is {other}, but that of {places[first]} is {first}"
+
+
+def _common_fact(blocks: list[Block], name: str, charge: int | None) -> object:
+    """Return the one charge, multiplicity or level that the frames state, if they state any."""
+    places = _first_places(blocks, name, charge)
+    if len(places) > 1:
+        raise DataError(f"{_disagreement(name, places)}; if they do belong together, pass {name}=")
+    return next(iter(places), None)
+
+
+def _at_one_level(blocks: list[Block], level: str | None) -> list[Block]:
+    """Return the frames that make one dataset.
+
+    If ``level`` is one that frames state, it picks those, with any that state none. Any other is
+    a new name for them all.
+    """
+    places = _first_places(blocks, "level")
+    picked = [name for name in places if level is not None and _plain(name) == _plain(level)]
+    if picked:
+        runs = _runs(blocks, "level")
+        kept = [block[rows] for name, block, rows in runs if name is None or name in picked]
+        used = {block.file for block in kept}
+        unused = dict.fromkeys(block.file for block in blocks if block.file not in used)
+        if unused:
+            warn(f"these files have no frame at {picked[0]}, and are left out: {', '.join(unused)}")
+        _check_cores(kept, picked[0])
+        return kept
+    if len(places) > 1:
+        _check_renaming(blocks, places, level)
+    elif places and level is None:
+        _check_cores(blocks, next(iter(places)))
+    return blocks
+
+
+def _plain(level: object) -> str:
+    return "".join(str(level).lower().split())
+
+
+def _check_renaming(blocks: list[Block], places: Mapping[object, str], level: str | None) -> None:
+    """Let several levels pass under a new name, unless one output of a program holds them."""
+    outputs = [block for block in blocks if block.certain.get(ENERGIES.dimension)]
+    stated = {(block.file, name) for name, block, _ in _runs(outputs, "level") if name}
+    in_one_output = len(stated) > len({file for file, _ in stated})
+    if level is None or in_one_output:
+        choices = " or ".join(f"level={name!r}" for name in places)
+        renaming = "" if in_one_output else "; if they do belong together, pass a new name"
+        raise DataError(f"{_disagreement('level', places)}. Pick one with {choices}{renaming}")
+    warn(f"frames at {listed(places)} are read as one level, {level}")
+
+
+def _check_cores(blocks: list[Block], level: object) -> None:
+    """Programs differ in whether they freeze the core by default, so one name may hide both."""
+    files = {
+        str(block.values["core_treatment"][0]): block.file
+        for block in blocks
+        # Hydrogen and helium have no core.
+        if "core_treatment" in block.values and block.numbers.max() > 2
+    }
+    if len(files) > 1:
+        both = " and ".join(f"{file} is {treatment}" for treatment, file in files.items())
         raise DataError(
-            f"{block.place(row)}: its {name} is {other}, but that of frame {first.indices[start]} "
-            f"of {first.file} is {usual}; if they do belong together, pass {name}="
+            f"there are two levels under the name {level}: {both}. Read them apart or, "
+            "if they do belong together, pass a new name as level="
         )
-    return next(iter(seen), None)

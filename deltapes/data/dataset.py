@@ -12,9 +12,11 @@ from ase.calculators.singlepoint import SinglePointCalculator
 from numpy.typing import ArrayLike
 
 from deltapes.arrays import Array, Indices, Mask
+from deltapes.data import writers
 from deltapes.data.assembly import assemble, common_masses
-from deltapes.data.block import Options, blocks_of
-from deltapes.data.quantities import ENERGIES, QUANTITIES, Quantity, check_finite, is_present
+from deltapes.data.block import Options, block_of_atoms, numbered, row_by_row
+from deltapes.data.labels import check_finite
+from deltapes.data.quantities import ENERGIES, QUANTITIES, Quantity, is_present
 from deltapes.errors import DataError
 from deltapes.molecule.elements import Elements, formula, nuclei
 from deltapes.molecule.geometry import check_positions
@@ -105,15 +107,12 @@ class Dataset:
 
         Labels are taken from each calculator's results, ``info`` or ``arrays``; none is computed.
         """
-        blocks = blocks_of([images] if isinstance(images, Atoms) else images)
+        blocks = row_by_row(block_of_atoms, [images] if isinstance(images, Atoms) else images)
         if not blocks:
             raise DataError("the list of atoms is empty")
-        options = Options(
-            energy_key=energy_key, forces_key=forces_key, dipoles_key=dipoles_key, isolated=isolated
-        )
-        return cls(
-            **assemble(blocks, options, charge=charge, multiplicity=multiplicity, level=level)
-        )
+        names = {"energy_key": energy_key, "forces_key": forces_key, "dipoles_key": dipoles_key}
+        options = Options(names, isolated=isolated)
+        return cls(**assemble(numbered(blocks), options, charge, multiplicity, level))
 
     @property
     def labels(self) -> dict[str, Array]:
@@ -144,7 +143,7 @@ class Dataset:
     def facts(self) -> dict[str, Any]:
         """What is known of the charge, multiplicity, level and credit."""
         names = ("charge", "multiplicity", "level", "credit")
-        return {name: value for name in names if (value := getattr(self, name)) is not None}
+        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
 
     @property
     def state(self) -> State:
@@ -275,12 +274,13 @@ class Dataset:
 
     def write(self, path: str | Path) -> None:
         """Write the frames in the format that the suffix names; ``read`` reads them back."""
-        from deltapes.data.writers import write
+        arrays = {"numbers": self.numbers, "positions": self.positions, **self.labels}
+        if self.masses is not None:
+            arrays["masses"] = self.masses
+        writers.write(Path(path), self, arrays, self.facts)
 
-        write(self, Path(path))
 
-
-def _whole(name: str, value: Any) -> int | None:
+def _whole(name: str, value: float | None) -> int | None:
     if value is not None and not float(value).is_integer():
         raise DataError(f"{name} must be a whole number, not {value!r}")
     return None if value is None else int(value)

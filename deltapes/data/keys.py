@@ -1,111 +1,113 @@
-"""Which of a file's keys hold the labels.
+"""What the keys of a file say: which of them hold the labels, and in which units.
 
-A key is a quantity and a qualifier: ``REF_energy`` is the energy qualified by "ref". Forces go
-with the energy that has their qualifier, so that two levels of theory in one file do not mix.
+A key is a quantity, a qualifier and perhaps a unit: ``REF_energy_Ha`` is the energy, qualified by
+"ref", in hartree. Other labels go with the energy that has their qualifier, so that two levels of
+theory in one file do not mix. A unit may also stand under a key of its own, such as ``e_unit``.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
-from deltapes import units
-from deltapes.data.stated_units import split_unit
+from deltapes.data.block import Units, Values
+from deltapes.data.quantities import ENERGIES, FORCES, QUANTITIES, Quantity
 from deltapes.errors import DataError
-
-_ENERGY = re.compile(r"energy|energies|^e$|^e_?(?=(tot|pot)$)", re.IGNORECASE)
-_FORCES = re.compile(r"forces?|gradients?|grads?|^f$", re.IGNORECASE)
-_DIPOLE = re.compile(r"dipoles?(_?moments?)?|^(?-i:D)$", re.IGNORECASE)
-
-#: Qualifiers that name the reference label, whatever else the file holds.
-_PLAIN = {"", "ref", "reference", "total", "tot", "potential", "pot"}
-#: Qualifiers that name it when no other key could.
-_SOLE = {"dft", "qm", "free"}
+from deltapes.units import ENERGY, FORCE, LENGTH, Dimension
 
 #: Columns after x y z that the file does not name.
 UNNAMED = "unnamed columns"
 #: More numbers after the energy on an xyz comment line. Three are a dipole if given their unit.
 AFTER_ENERGY = "numbers after the energy"
 
-
-def is_label(key: str) -> bool:
-    """Return whether a key names an energy, forces or gradients."""
-    return bool(_energies((key,)) or _forces((key,)))
-
-
-def holds_gradients(key: str) -> bool:
-    """Return whether the vectors under a key are gradients, and not forces."""
-    if key == UNNAMED:
-        raise DataError(
-            "nothing says what the three columns after x y z are: pass gradients=True or "
-            "gradients=False, or forces_key='' to leave them out"
-        )
-    return "grad" in key.lower() and not re.search("neg|minus", key.lower())
+#: Qualifiers that name the reference label, whatever else the file holds.
+_PLAIN = {"", "ref", "reference", "total", "tot", "potential", "pot"}
+#: Qualifiers that name it when no other key could.
+_SOLE = {"dft", "qm", "free"}
+_LENGTH_SPELLINGS = "r|lengths?|distances?|pos|positions?|coords?|coordinates?|geometry"
 
 
-@lru_cache
-def choose_energy(scalars: tuple[str, ...], arrays: tuple[str, ...], given: str | None) -> str:
-    """Return the key of the energy, among a frame's keys of single values."""
-    if given in scalars:
-        return given
-    found = _usual(_energies(scalars)) if given is None else []
-    if len(found) > 1:
-        raise DataError(f"there are several energies ({', '.join(found)}): pass energy_key=")
-    if not found:
-        raise DataError(
-            f"there is no energy{'' if given is None else f' called {given!r}'} "
-            f"(keys found: {', '.join(scalars + arrays) or 'none'}): "
-            "name its key with energy_key=, or a file of energies with energies="
-        )
-    return found[0]
+def is_label(key: str, quantities: Iterable[Quantity] = (ENERGIES, FORCES)) -> bool:
+    """Return whether a key names one of some quantities."""
+    return any(_qualifier(quantity, key) is not None for quantity in quantities)
 
 
-@lru_cache
-def choose_forces(scalars: tuple[str, ...], arrays: tuple[str, ...], energy: str) -> str | None:
-    """Return the key of the forces or gradients that go with the key ``energy``, if any do."""
-    if not (forces := _forces(arrays)):
-        return UNNAMED if UNNAMED in arrays else None
-    if len(found := going_with(energy, forces, scalars)) != 1:
-        raise DataError(
-            f"it is unclear which forces go with {energy} (keys found: {', '.join(forces)}): "
-            "name them with forces_key=, or pass forces_key='' to read energies alone"
-        )
-    return found[0]
+def qualifiers(quantity: Quantity, keys: Iterable[str]) -> dict[str, str]:
+    """Return the qualifier of each key that names a quantity."""
+    found = {key: _qualifier(quantity, key) for key in keys}
+    return {key: word for key, word in found.items() if word is not None}
 
 
-@lru_cache
-def dipole_keys(keys: tuple[str, ...]) -> dict[str, str]:
-    """Return the qualifier of each key that names a dipole."""
-    return _qualifiers(_DIPOLE, units.dipole_unit, keys)
+def usual(labels: dict[str, str]) -> list[str]:
+    """Return those keys, given with their qualifiers, that are read unless the caller names one."""
+    if len(labels) == 1 and set(labels.values()) <= _SOLE:
+        return list(labels)
+    return [key for key, word in labels.items() if word in _PLAIN]
 
 
-def going_with(energy: str, labels: dict[str, str], keys: tuple[str, ...]) -> list[str]:
-    """Return those labels, given with their qualifiers, that are of an energy's level of theory."""
-    energies = _energies(keys)
-    found = [key for key in labels if labels[key] == energies.get(energy)]
-    return _usual(labels) if not found and set(_usual(energies)) <= {energy} else found
+def going_with(energy_key: str, energies: dict[str, str], labels: dict[str, str]) -> list[str]:
+    """Return the keys among ``labels`` that are of the level of theory of one of ``energies``."""
+    found = [key for key, word in labels.items() if word == energies.get(energy_key)]
+    has_rival = any(key != energy_key for key in usual(energies))
+    return found if found or has_rival else usual(labels)
 
 
-def _energies(keys: tuple[str, ...]) -> dict[str, str]:
-    return _qualifiers(_ENERGY, units.energy_unit, keys)
+@lru_cache(maxsize=1024)
+def split_unit(name: str, dimension: Dimension) -> tuple[str, str | None]:
+    """Split a name such as ``E (kcal/mol)``, ``r/bohr`` or ``forces_eV_A`` from its unit."""
+    for separator in re.finditer(r"(?<=.)[\s_,(\[/]+(in\s+)?", name):
+        unit = re.sub(r"_per_|_", "/", name[separator.end() :].strip(" )]"))
+        if dimension.knows(unit):
+            return name[: separator.start()], unit
+    return name, None
 
 
-def _forces(keys: tuple[str, ...]) -> dict[str, str]:
-    return _qualifiers(_FORCES, units.force_unit, keys)
+def stated_units(values: Mapping[str, Values]) -> Units:
+    """Return the units under keys such as ``energy-unit``, ``e_unit`` or ``units``."""
+    named: dict[Dimension, str] = {}
+    listed: Units = {}
+    for key, array in values.items():
+        if "unit" not in key.lower() or array.ndim != 1:
+            continue
+        if (array != array[0]).any():
+            raise DataError(f"its {key} differs from frame to frame")
+        unit = as_text(array[0])
+        subject = re.sub(r"^UNITS?(OF)?|UNITS?$", "", re.sub("[^A-Z]", "", key.upper()))
+        if not subject:
+            listed = _listed_units(unit)
+        spellings = [(quantity.dimension, quantity.spellings) for quantity in QUANTITIES]
+        for dimension, pattern in [(LENGTH, _LENGTH_SPELLINGS), *spellings]:
+            if unit and re.fullmatch(pattern, subject, re.IGNORECASE):
+                named.setdefault(dimension, unit)
+    return {**listed, **named}
 
 
-def _qualifiers(
-    quantity: re.Pattern[str], size_of: Callable[[str], float], keys: tuple[str, ...]
-) -> dict[str, str]:
-    names = {key: split_unit(key, size_of)[0] for key in keys}
-    rest = {
-        key: quantity.sub("", name).strip("_-").lower()
-        for key, name in names.items()
-        if quantity.search(name)
-    }
-    return {key: word for key, word in rest.items() if not re.search("unit|weight|kinetic", word)}
+def as_text(value: object) -> str:
+    """Return a value as text, though a binary file may hold it as bytes."""
+    return value.decode() if isinstance(value, bytes) else str(value)
 
 
-def _usual(qualifiers: dict[str, str]) -> list[str]:
-    plain = [key for key, word in qualifiers.items() if word in _PLAIN]
-    sole = len(qualifiers) == 1 and set(qualifiers.values()) <= _SOLE
-    return list(qualifiers) if sole else plain
+@lru_cache(maxsize=1024)
+def _qualifier(quantity: Quantity, key: str) -> str | None:
+    """Return what is left of a key without a quantity's name and unit; None if it names another."""
+    name = split_unit(key, quantity.dimension)[0]
+    rest, count = re.subn(quantity.spellings, "", name, flags=re.IGNORECASE)
+    if not count or re.search("unit|weight|kinetic", rest.lower()):
+        return None
+    return rest.strip("_-").lower()
+
+
+def _listed_units(text: str) -> Units:
+    """Sort a list such as "hartree, bohr" by dimension.
+
+    A word that is the unit of no dimension, or of several, stands for the energy's and the length's
+    where no other word does. It is refused if that unit is needed, and the caller may overrule it.
+    """
+    found: dict[Dimension, str] = {}
+    unclear: Units = {}
+    for word in re.findall(r"[^\s,;]+", text):
+        dimensions = [dimension for dimension in (ENERGY, LENGTH, FORCE) if dimension.knows(word)]
+        if len(dimensions) == 1:
+            found.setdefault(dimensions[0], word)
+        else:
+            unclear = dict.fromkeys([ENERGY, LENGTH], f"units={text}")
+    return {**unclear, **found}

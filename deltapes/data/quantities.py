@@ -22,7 +22,6 @@ import numpy as np
 
 from deltapes import units
 from deltapes.arrays import Array, Indices, Mask
-from deltapes.errors import DataError
 
 
 class Axis(Enum):
@@ -59,6 +58,11 @@ class Quantity:
     npz_key: str
     spellings: str
     is_extra: bool = True
+
+    @property
+    def key_argument(self) -> str:
+        """The argument of ``read`` that names its key in a file, such as ``forces_key``."""
+        return "energy_key" if self is ENERGIES else f"{self.name}_key"
 
     def shape(self, atoms: int) -> tuple[int, ...]:
         """Return the shape of one frame's label, for a molecule of so many atoms."""
@@ -123,14 +127,3 @@ QUANTITIES = [ENERGIES, FORCES, DIPOLES]
 def is_present(labels: Array) -> Mask:
     """Return which frames have a label: those that are not all NaN."""
     return ~np.asarray(np.isnan(labels).all(axis=tuple(range(1, labels.ndim))))
-
-
-def check_finite(quantity: Quantity, labels: Array, first: int = 0) -> None:
-    """Raise unless each frame's label is finite or absent. Frames are counted from ``first``."""
-    is_sound = np.isfinite(labels).all(axis=tuple(range(1, labels.ndim)))
-    if quantity is not ENERGIES and not is_sound.all():
-        is_sound |= ~is_present(labels)
-    if not is_sound.all():
-        noun = quantity.dimension.name
-        part = f"a component of its {noun}" if quantity.axes else f"its {noun}"
-        raise DataError(f"frame {first + np.argmin(is_sound)}: {part} is not a finite number")

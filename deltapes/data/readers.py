@@ -1,18 +1,29 @@
-"""``read`` and ``read_geometries``: any supported file, in eV and Å."""
+"""``read`` and ``read_geometries``: any supported files, in eV and Å.
 
+Each file becomes blocks of frames in ``formats/``, and ``assembly.py`` joins those into a dataset.
+This module finds the files, names those that are damaged, and adds labels from files of their own.
+"""
+
+import glob
+import math
+import re
+from collections import defaultdict
 from collections.abc import Iterable
+from os import PathLike
 from pathlib import Path
 
+import numpy as np
 from ase import Atoms
 
-from deltapes.data import assembly, label_files, labels
-from deltapes.data.block import Block, Options, Units
+from deltapes.data import assembly, formats, keys, labels, text
+from deltapes.data.block import Block, Options, located, rows_located
 from deltapes.data.dataset import Dataset
-from deltapes.data.facts import masses_in, stated_in
-from deltapes.data.files import File, read_files
-from deltapes.errors import DataError
+from deltapes.data.quantities import ENERGIES, FORCES, QUANTITIES, Quantity
+from deltapes.errors import DataError, warn
 from deltapes.molecule.elements import Elements
 from deltapes.molecule.masses import unless_standard
+
+File = str | PathLike[str]
 
 
 def read(
@@ -34,6 +45,7 @@ def read(
     level: str | None = None,
     isolated: bool = False,
     skip_damaged: bool = False,
+    **more: str | None,
 ) -> Dataset:
     """Read labelled frames of one molecule, and bring their atoms into one order.
 
@@ -66,35 +78,38 @@ def read(
     level : the level of theory. One that frames state picks those frames; any other names them all
     isolated : whether to take a molecule out of its periodic box, and to skip lone atoms
     skip_damaged : whether to leave out, with a warning that names them, files that cannot be read
+    more : the key and the unit of any other row of ``deltapes.data.quantities.QUANTITIES``
 
     Raises
     ------
     DataError
         If the input is damaged or ambiguous. It names each file, and the frame counted from 0.
     """
-    units = Units(energy_unit, length_unit, force_unit, dipole_unit)
-    options = Options(
-        units, gradients, energy_key, forces_key, symbols, isolated, energies is None, dipoles_key
-    )
-    # Forces that another file replaces need not be readable.
-    own = options if forces is None else options._replace(forces_key="")
-    blocks = read_files(path, own, skip_damaged)
-    files = list(dict.fromkeys(block.file for block in blocks))
-    if energies is not None:
-        if energy_unit is None:
-            raise DataError(f"{energies}: nothing says the unit of energy: pass energy_unit=")
-        label_files.attach_energies(blocks, Path(energies).expanduser())
-        options = options._replace(energy_key="energy")
-    if forces is not None:
-        if force_unit is None:
-            raise DataError(f"{forces}: nothing says the unit of force: pass force_unit=")
-        label_files.attach_forces(blocks, Path(forces).expanduser())
-        options = options._replace(forces_key="forces")
-    facts = {"charge": charge, "multiplicity": multiplicity, "level": level}
-    arguments = assembly.assemble(blocks, options, **facts)
-    del blocks
-    more = f" and {len(files) - 1} more" if files[1:] else ""
-    return Dataset(**arguments, source=Path(files[0]).name + more)
+    known = [f"{quantity.dimension.name}_unit" for quantity in QUANTITIES]
+    known += [quantity.key_argument for quantity in QUANTITIES]
+    if unknown := more.keys() - known:
+        raise TypeError(f"read() got an unexpected keyword argument {unknown.pop()!r}")
+    names = {
+        "energy_unit": energy_unit,
+        "length_unit": length_unit,
+        "force_unit": force_unit,
+        "dipole_unit": dipole_unit,
+        "energy_key": energy_key,
+        # Forces that another file replaces need not be readable.
+        "forces_key": forces_key if forces is None else "",
+        "dipoles_key": dipoles_key,
+    }
+    options = Options(names | more, gradients, symbols, isolated, labelled=energies is None)
+    blocks = _read_files(path, options, skip_damaged)
+    for quantity, file in {ENERGIES: energies, FORCES: forces}.items():
+        if file is not None:
+            _attach_labels(blocks, quantity, Path(file).expanduser(), options)
+            options = options.with_key(quantity, quantity.ase_key)
+    first, *others = dict.fromkeys(block.file for block in blocks)
+    source = Path(first).name + (f" and {len(others)} more" if others else "")
+    arguments = assembly.assemble(blocks, options, charge, multiplicity, level)
+    del blocks  # The dataset copies its arrays, and this makes room.
+    return Dataset(**arguments, source=source)
 
 
 def read_geometries(
@@ -114,29 +129,122 @@ def read_geometries(
 
     >>> images = dp.read_geometries("hydronium.xyz")
     """
-    options = Options(
-        Units(length=length_unit), forces_key="", symbols=symbols, isolated=isolated, labelled=False
-    )
-    blocks = read_files(path, options, skip_damaged)
-    return [
-        atoms
-        for block in assembly.molecules(blocks, options)
-        for atoms in _images(block, options, charge, multiplicity)
-    ]
+    names = {"length_unit": length_unit, "forces_key": ""}
+    options = Options(names, symbols=symbols, isolated=isolated, labelled=False)
+    images = []
+    for block in assembly.molecules(_read_files(path, options, skip_damaged), options):
+        images += _images(block, options, {"charge": charge, "multiplicity": multiplicity})
+    return images
 
 
-def _images(
-    block: Block, options: Options, charge: int | None, multiplicity: int | None
-) -> list[Atoms]:
+def _images(block: Block, options: Options, state: dict[str, int | None]) -> list[Atoms]:
+    """Return the frames as ``Atoms``, with the charge and multiplicity given, or else their own."""
+    arrays = block.numbers, labels.positions_of(block, options), labels.masses_of_frames(block)
     images = [
         Atoms(numbers, positions, masses=unless_standard(numbers, masses))
-        for numbers, positions, masses in zip(
-            block.numbers, labels.positions(block, options), masses_in(block), strict=True
-        )
+        for numbers, positions, masses in zip(*arrays, strict=True)
     ]
-    for name, given in {"charge": charge, "multiplicity": multiplicity}.items():
-        values = stated_in(block, name, charge) if given is None else [given] * len(block)
-        for atoms, value in zip(images, values, strict=True):
+    for name, given in state.items():
+        stated = labels.facts_of_frames(block, name, state["charge"]) if given is None else None
+        for atoms, value in zip(images, stated or [given] * len(block), strict=True):
             if value is not None:
                 atoms.info[name] = value
     return images
+
+
+def _read_files(paths: File | Iterable[File], options: Options, skip_damaged: bool) -> list[Block]:
+    """Return the files' frames. Every file that fails is named, in one error or one warning."""
+    files = _expanded(paths)
+    if len(files) == 1:
+        return formats.read_blocks(files[0], options)
+    sound: list[Block] = []
+    damaged: dict[str, list[str]] = defaultdict(list)
+    for file in files:
+        try:
+            sound += _checked_blocks(file, options)
+        except (DataError, OSError) as error:
+            cause = str(error).removeprefix(str(file)).lstrip(": ")
+            damaged[cause].append(str(file))
+    summary = f"{sum(map(len, damaged.values())):,} of {len(files):,} files cannot be read"
+    causes = "".join(f"\n  {', '.join(names)}: {cause}" for cause, names in damaged.items())
+    if not sound:
+        raise DataError(f"none of the {len(files):,} files can be read:{causes}")
+    if damaged and not skip_damaged:
+        raise DataError(f"{summary}:{causes}\nTo leave them out, pass skip_damaged=True")
+    if damaged:
+        warn(f"{summary}, and are left out:{causes}")
+    return sound
+
+
+def _checked_blocks(file: Path, options: Options) -> list[Block]:
+    """Return a file's frames, or raise what would otherwise stop the whole dataset later."""
+    blocks = formats.read_blocks(file, options)
+    for block in assembly.molecules(blocks, options):
+        if options.labelled:
+            assembly.checked_positions(block, options)
+            with rows_located(block.place):
+                labels.labels_of(block, ENERGIES, options)
+                labels.labels_of(block, FORCES, options)
+        else:
+            labels.positions_of(block, options)
+    return blocks
+
+
+def _expanded(paths: File | Iterable[File]) -> list[Path]:
+    """Return the files that some names and patterns stand for."""
+    files: list[Path] = []
+    for given in [paths] if isinstance(paths, str | PathLike) else paths:
+        path = Path(given).expanduser()
+        # Path.glob takes no absolute pattern.
+        found = [str(path)] if path.exists() else glob.glob(str(path), recursive=True)  # noqa: PTH207
+        if not found:
+            raise DataError(f"{given}: there is no such file")
+        files += map(Path, sorted(found, key=_natural_order))
+    if not files:
+        raise DataError("the list of files is empty")
+    return files
+
+
+def _natural_order(name: str) -> list[str | float]:
+    parts = re.split(r"(\d+(?:\.\d+)?)", name)
+    return [float(part) if place % 2 else part for place, part in enumerate(parts)]
+
+
+def _attach_labels(blocks: list[Block], quantity: Quantity, path: Path, options: Options) -> None:
+    """Label the frames from a file that has a line for each frame, or for each atom."""
+    frames = sum(map(len, blocks))
+    atoms = blocks[0].numbers.shape[1]
+    shape = quantity.shape(atoms)
+    size = math.prod(shape)
+    with located(path):
+        if not options.unit(quantity.dimension):
+            noun = quantity.dimension.name
+            raise DataError(f"nothing says the unit of {noun}: pass {noun}_unit=")
+        # MLatom puts the number of atoms above each frame's forces, as in an xyz file.
+        values = text.load_array(path, skipped=str(atoms) if shape else "")
+        columns = values.shape[-1] if shape else math.prod(values.shape[1:])
+        if columns not in (*shape[-1:], size):
+            allowed = " or ".join(map(str, [*shape[-1:], size]))
+            raise DataError(f"it has {columns} columns, not {allowed}")
+        count = values.size / size
+        if count != frames:
+            found = f"forces for {count:.10g} frames but" if shape else f"{count:.0f} energies for"
+            raise DataError(f"there are {found} {frames} geometries")
+        values = values.reshape(frames, *shape)
+        labels.check_finite(quantity, values)
+    ends = np.cumsum([len(block) for block in blocks])
+    for block, part in zip(blocks, np.split(values, ends[:-1]), strict=True):
+        if quantity is ENERGIES:
+            _drop_labels(block)
+        else:
+            block.gradients = None
+        block.values[quantity.ase_key] = part
+        block.certain = {**block.certain, quantity.dimension: None}
+
+
+def _drop_labels(block: Block) -> None:
+    """Beside energies from another file, the labels of the geometries are of another level."""
+    others = (keys.UNNAMED, keys.AFTER_ENERGY, "level", "theory")
+    for key in list(block.values):
+        if keys.is_label(key, QUANTITIES) or key.lower() in others:
+            del block.values[key]

@@ -29,6 +29,8 @@ def test_runner_data_has_the_units_that_the_caller_says(water, file, assert_same
         read(path, energy_unit="eV")
     with pytest.raises(DataError, match="frame 4: it is cut off"):
         read(file(runner(water)[:-30], "input.data"), energy_unit="eV", length_unit="angstrom")
+    with pytest.raises(DataError, match="frame 5: it does not stand between begin and end"):
+        read(file(runner(water) + "end\n", "input.data"), energy_unit="eV", length_unit="angstrom")
 
 
 def test_a_true_unit_does_not_spoil_a_geometry_that_ase_has_converted(water, tmp_path):

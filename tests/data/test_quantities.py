@@ -7,10 +7,11 @@ that have been reordered or turned.
 import numpy as np
 import pytest
 from ase.build import molecule
+from ase.units import Bohr, Hartree
 from scipy.spatial.transform import Rotation
 
 from deltapes import DataError
-from deltapes.data import Dataset
+from deltapes.data import Dataset, read
 from deltapes.data.quantities import QUANTITIES, Axis, Quantity
 from deltapes.units import Dimension
 
@@ -80,7 +81,7 @@ def test_wrong_labels_are_named(data):
     with pytest.raises(DataError, match="4 geometries but 3 hessians"):
         data.replace(hessians=data.hessians[:3])
     data.hessians[2, 0, 0] = np.nan
-    with pytest.raises(DataError, match="frame 2: a component of its hessian is not a finite"):
+    with pytest.raises(DataError, match="frame 2: its hessian is not a finite"):
         data.replace()
     with pytest.raises(TypeError, match="'hesians'"):
         data.replace(hesians=data.hessians)
@@ -120,3 +121,45 @@ def test_subtraction(data):
     for other in (data[::-1], data[:2]):
         with pytest.raises(DataError, match="same atoms at the same positions"):
             stiff - other
+
+
+@pytest.mark.parametrize("suffix", [".h5", ".xyz", ".npz", ".traj", ".db"])
+def test_files_give_back_every_digit_and_are_joined(data, tmp_path, suffix):
+    data = data.replace(hessians=[data.hessians[0], None, data.hessians[2], None])
+    data[:3].write(tmp_path / f"a{suffix}")
+    data[3:].write(tmp_path / f"b{suffix}")
+    assert_labels(read(tmp_path / f"*{suffix}"), data, tolerance=0)
+    assert read(tmp_path / f"a{suffix}", hessians_key="").hessians is None
+
+
+def test_frames_that_list_their_atoms_in_another_order_are_aligned(data):
+    found = Dataset.from_atoms([*data[:2], *data[2:].reordered(np.array([2, 1, 3, 0]))])
+    assert found.numbers.tolist() == data.numbers.tolist()
+    assert_labels(found, springs(found.numbers, found.positions))
+
+
+@pytest.mark.parametrize(
+    ("key", "size", "stated", "arguments"),
+    [
+        ("hessian", Hartree, {}, {}),
+        ("hessian", Hartree / Bohr**2, {}, {"hessian_unit": "hartree/bohr²"}),
+        ("H", Hartree / Bohr**2, {"hessian_unit": "a.u."}, {}),
+        ("REF_hessians (eV/bohr^2)", 1 / Bohr**2, {}, {}),
+        ("curvature", Hartree, {}, {"hessians_key": "curvature"}),
+    ],
+)
+def test_its_unit_is_named_or_follows_from_its_dimension(
+    data, tmp_path, key, size, stated, arguments
+):
+    arrays = {"z": data.numbers, "R": data.positions, "E": data.energies / Hartree}
+    np.savez(tmp_path / "a.npz", **arrays, **{key: data.hessians / size}, **stated)
+    found = read(tmp_path / "a.npz", energy_unit="hartree", **arguments)
+    np.testing.assert_allclose(found.hessians, data.hessians, rtol=1e-12)
+
+
+def test_without_a_unit_of_its_own_it_follows_the_unit_of_length(data, tmp_path):
+    arrays = {"z": data.numbers, "R": data.positions / Bohr, "E": data.energies}
+    np.savez(tmp_path / "a.npz", **arrays, H=data.hessians * Bohr**2, units="eV bohr")
+    np.testing.assert_allclose(read(tmp_path / "a.npz").hessians, data.hessians, rtol=1e-12)
+    with pytest.raises(TypeError, match="'hessians_unit'"):
+        read(tmp_path / "a.npz", hessians_unit="au")

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from deltapes import DataError
 from deltapes.data import read, read_geometries
-from deltapes.data.formats.aligned import read_aligned
+from deltapes.data.formats.xyz import read_aligned
 
 
 def xyz(data, comment, energy_unit=1.0, force_unit=1.0):
@@ -291,7 +291,7 @@ def test_the_lone_atoms_of_a_mace_file_are_skipped_on_request(water, file, asser
 
 @pytest.mark.parametrize("suffix", [".zip", ".gz", ".npz", ".xyz"])
 def test_a_file_past_the_limit_of_size_is_refused(water, tmp_path, monkeypatch, suffix):
-    monkeypatch.setattr("deltapes.data.formats.archives.LARGEST", 1000)
+    monkeypatch.setattr("deltapes.data.text.LARGEST", 1000)
     path = tmp_path / f"a{suffix}"
     if suffix == ".zip":
         with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:

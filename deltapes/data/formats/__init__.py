@@ -1,4 +1,9 @@
-"""File formats. Each gives frames as the file has them; none converts units."""
+"""Telling which format a file has, and calling its reader.
+
+A reader follows the contract in ``block.py``. To add a format, write its reader and give it a row
+in ``_BY_SUFFIX``, or in ``_BY_START`` if its first lines show what it is. The outputs of quantum
+chemistry programs have a table of their own, in ``outputs/``.
+"""
 
 import lzma
 import re
@@ -10,50 +15,44 @@ from pathlib import Path
 import numpy as np
 
 from deltapes.data import outputs, text
-from deltapes.data.block import Block, Options, Units, located, numbered
-from deltapes.data.formats import (
-    archives,
-    ase_files,
-    deepmd,
-    diatomic,
-    hdf5,
-    npz,
-    orca_hessian,
-    pes_learn,
-    runner,
-    xyz,
-)
+from deltapes.data.block import Block, Options, located, numbered
+from deltapes.data.formats import arrays, distances, others, xyz
+from deltapes.data.quantities import ENERGIES, QUANTITIES
 from deltapes.errors import DataError
+from deltapes.units import LENGTH
 
-__all__ = ["read_blocks"]
-
-_TABLES = {".dat", ".txt", ".csv", ".tsv"}
-_DAMAGED = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError)
-_OUTPUT_UNITS = Units("hartree", "Å", "hartree/bohr", "e·bohr")
+#: The readers of binary files, which take the path.
+_BY_SUFFIX = {".npz": arrays.read_npz, ".traj": others.read_by_ase, ".db": others.read_by_ase}
+#: The readers of text, which take the open file, under a pattern for how it starts.
+_BY_START = {
+    r"\s*\d+[ \t]*\n.*\n[ \t]*\w+([ \t]+\S*\d\S*){3}": xyz.read,
+    r"(\s*+#.*+)*\s*begin\b": others.read_runner,
+    r"\s*\$orca_hessian_file": others.read_orca_hessian,
+}
+#: So many characters hold the longest comment line of an xyz file, and the atom after it.
+_START = 2**14
+_TABLES = (".dat", ".txt", ".csv", ".tsv")
+_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError)
 
 
 def read_blocks(path: Path, options: Options) -> list[Block]:
     """Return the frames of a file, or of a folder that DeePMD-kit would read."""
-    with located(path):
-        if path.is_dir():
-            return numbered(_folder(path), str(path))
-        if path.stat().st_size == 0:
-            raise DataError("the file is empty")
-    if path.suffix.lower() in (".h5", ".hdf5"):
-        return numbered(hdf5.read(path, options), str(path))
+    if path.suffix.lower() in (".h5", ".hdf5") and path.is_file() and path.stat().st_size:
+        # The errors of HDF5 files name the file by themselves.
+        return numbered(arrays.read_hdf5(path, options), str(path))
     with located(path):
         try:
-            blocks = _dispatch(path, options)
-        except _DAMAGED as error:
+            blocks = _read_folder(path) if path.is_dir() else _read_file(path, options)
+        except _DAMAGE as error:
             raise DataError(f"the file is damaged or cut off ({error})") from None
         if not blocks:
             raise DataError("there are no frames")
     return numbered(blocks, str(path))
 
 
-def _folder(path: Path) -> list[Block]:
-    if deepmd.recognises(path):
-        return deepmd.read(path)
+def _read_folder(path: Path) -> list[Block]:
+    if (path / "type.raw").is_file():
+        return arrays.read_deepmd(path)
     kinds = Counter("*/" if each.is_dir() else f"*{each.suffix}" for each in path.glob("[!.]*"))
     if not kinds:
         raise DataError("it is an empty folder")
@@ -61,38 +60,40 @@ def _folder(path: Path) -> list[Block]:
     raise DataError(f"it is a folder: name what it holds with a pattern, as in {pattern}")
 
 
-def _dispatch(path: Path, options: Options) -> list[Block]:
-    if path.suffix.lower() == ".chk":
+def _read_file(path: Path, options: Options) -> list[Block]:
+    suffix = path.suffix.lower()
+    if path.stat().st_size == 0:
+        raise DataError("the file is empty")
+    if suffix == ".chk":
         raise DataError("it is a binary checkpoint: if it is Gaussian's, convert it with formchk")
-    if path.suffix.lower() == ".npz":
-        return npz.read(path)
-    if path.suffix.lower() in (".traj", ".db"):
-        return ase_files.read(path)
-    with archives.open_text(path) as (name, file):
-        suffix, start = Path(name).suffix.lower(), file.read(2**14)
-        file.seek(0)
-        if suffix in (".xyz", ".extxyz") or xyz.recognises(start):
+    if suffix in _BY_SUFFIX:
+        return _BY_SUFFIX[suffix](path)
+    with text.open_text(path) as (name, file):
+        if name.lower().endswith((".xyz", ".extxyz")):
             return xyz.read(file, options)
-        whole = file.read()
-    if re.match(r"(\s*+#.*+)*\s*begin\b", start):
-        return runner.read(whole.split("\n"))
-    if orca_hessian.recognises(start):
-        return orca_hessian.read(whole, options)
-    choice = options.energy_key if options.labelled else outputs.ANY
-    if (results := outputs.read(whole, choice)) is not None:
+        start = file.read(_START)
+        file.seek(0)
+        for pattern, read in _BY_START.items():
+            if re.match(pattern, start):
+                return read(file, options)
+        content = file.read()
+    results = outputs.read(content, options.key(ENERGIES) if options.labelled else outputs.ANY)
+    if results is not None:
         return [_block_of(result, options) for result in results]
-    if options.symbols is not None or suffix in _TABLES:
-        table = text.table(whole.split("\n"))
-        reader = pes_learn if pes_learn.recognises(table) else diatomic
-        return reader.read(table, options)
-    if path.suffix.lower() == ".zip":
+    if options.symbols is not None or name.lower().endswith(_TABLES):
+        return [distances.read(text.table(content.split("\n")), options)]
+    if suffix == ".zip":
         raise DataError(f"{name} cannot be read inside an archive: unpack it")
-    return ase_files.read(path)
+    return others.read_by_ase(path)
 
 
 def _block_of(result: outputs.Result, options: Options) -> Block:
+    """A program's labels are in atomic units, under the keys that ASE gives them."""
     values = result._asdict()
-    values[options.energy_key or "energy"] = values.pop("energy")
-    arrays = {key: np.array([value]) for key, value in values.items() if value is not None}
-    numbers, positions = arrays.pop("numbers"), arrays.pop("positions")
-    return Block(numbers, positions, arrays, certain=_OUTPUT_UNITS, gradients=False)
+    values[options.key(ENERGIES) or "energy"] = values.pop("energy")
+    del values["numbers"], values["positions"], values["variants"]
+    stated = {key: np.array([value]) for key, value in values.items() if value is not None}
+    units = {quantity.dimension: "au" for quantity in QUANTITIES} | {LENGTH: "Å"}
+    return Block(
+        result.numbers[None], result.positions[None], stated, certain=units, gradients=False
+    )

@@ -9,14 +9,14 @@ import re
 from itertools import takewhile
 from typing import Any, NamedTuple
 
-from deltapes import units
 from deltapes.data import text
-from deltapes.data.block import ASE_UNITS, Units
-from deltapes.data.keys import AFTER_ENERGY, UNNAMED, is_label
-from deltapes.data.stated_units import is_unit
+from deltapes.data.block import ASE_UNITS, Options, Units
+from deltapes.data.keys import AFTER_ENERGY, is_label
+from deltapes.data.quantities import ENERGIES
+from deltapes.errors import DataError
+from deltapes.units import ENERGY, FORCE, LENGTH
 
-MSA_UNITS = Units("hartree", "Å", "hartree/bohr")
-
+_MSA_UNITS: Units = {ENERGY: "hartree", LENGTH: "Å", FORCE: "hartree/bohr"}
 _QUOTED = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\{[^}]*\}|\[[^]]*\]"""
 #: A key, its value, and the word after them unless that is the next key.
 _PAIR = re.compile(
@@ -28,83 +28,107 @@ _IN_HARTREE = re.compile(
 _DECIMAL = r"[-+]?\d*\.\d+(?:[eE][-+]?\d+)?"
 _SPELLINGS = {"properties": "Properties", "lattice": "Lattice", "pbc": "pbc"}
 
+#: What a comment says: text under each key, or whatever a ``_JSON`` value holds.
+Stated = dict[str, Any]
+
 
 class Layout(NamedTuple):
     """What comments must share for their frames to be read together.
 
     Attributes
     ----------
-    units : those of the dialect
-    vectors : the key of any three columns after x y z that the comment does not name
+    units : those of the dialect. Only MSA's has one for forces
     keys : each key, with its value if that says how to read the others
     """
 
     units: Units
-    vectors: str = UNNAMED
-    keys: tuple[tuple[str, str], ...] = ()
-
-
-#: A comment's layout, and the text of each value under its key.
-Comment = tuple[Layout, dict[str, Any]]
+    keys: list[tuple[str, str]]
 
 
 class Parser:
-    """Parses the comments of a file. Most differ from the one before in their decimals alone."""
+    """Parses the comments of a file.
 
-    def __init__(self) -> None:
-        self._last: Comment = Layout(Units()), {}
-        self._pattern, self._varying = re.compile("(?!)"), list[tuple[str, str]]()
+    Most differ from the one before in their decimal values alone. So each new layout leaves a
+    pattern with a group for each of those, which is several times as fast as parsing.
+    """
 
-    def __call__(self, line: str) -> Comment:
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._layout = Layout({}, [])
+        self._stated: Stated = {}
+        self._pattern = re.compile("(?!)")
+        self._groups: dict[str, str] = {}
+
+    def __call__(self, line: str) -> tuple[Layout, Stated]:
         if found := self._pattern.fullmatch(line):
-            layout, values = self._last
-            return layout, values | {key: found[group] for group, key in self._varying}
-        layout, values = _parse(line)
-        fixed = {key for key in values if key == "Properties" or "unit" in key.lower()}
-        layout = layout._replace(keys=tuple((k, str(values[k]) * (k in fixed)) for k in values))
-        if layout != self._last[0]:
-            self._last = layout, values
-            self._learn(line, values)
-        return layout, values
+            decimals = {key: found[group] for key, group in self._groups.items()}
+            return self._layout, self._stated | decimals
+        units, stated = _parse(line.strip("= \t\n"), self._options)
+        fixed = {key for key in stated if key == "Properties" or "unit" in key.lower()}
+        layout = Layout(units, [(key, str(stated[key]) if key in fixed else "") for key in stated])
+        if layout != self._layout:
+            self._learn(line, layout, stated)
+        return layout, stated
 
-    def _learn(self, line: str, values: dict[str, Any]) -> None:
-        pattern, self._varying = re.escape(line), []
-        for key, value in values.items():
+    def _learn(self, line: str, layout: Layout, stated: Stated) -> None:
+        self._layout = layout
+        self._stated = stated
+        self._groups = {}
+        pattern = re.escape(line)
+        for key, value in stated.items():
             if isinstance(value, str) and re.fullmatch(_DECIMAL, value) and line.count(value) == 1:
-                self._varying.append((group := f"n{len(self._varying)}", key))
-                pattern = pattern.replace(re.escape(value), f"(?P<{group}>{_DECIMAL})")
+                self._groups[key] = f"n{line.index(value)}"
+                pattern = pattern.replace(re.escape(value), f"(?P<{self._groups[key]}>{_DECIMAL})")
         self._pattern = re.compile(pattern)
 
 
-def _parse(line: str) -> Comment:
-    line = line.strip("= \t\n")
-    words = line.split(maxsplit=2)
+def _parse(line: str, options: Options) -> tuple[Units, Stated]:
+    words = line.split()
     if words and text.is_number(words[0]):
-        return _parse_msa(words)
+        return _parse_msa(words, options)
     if "=" not in line:
         if found := _IN_HARTREE.search(line):
-            return Layout(Units("hartree", "Å")), {"energy": found[1] or found[2]}
-        return Layout(Units(length="Å")), _pairs(line.replace(":", "="))
-    values = _pairs(line)
+            return {ENERGY: "hartree", LENGTH: "Å"}, {"energy": found[1] or found[2]}
+        return {LENGTH: "Å"}, _pairs(line.replace(":", "="))
+    stated = _pairs(line)
     # Other programs write "E = ..." in hartree; only ASE's own keys imply eV.
-    is_extended = "Properties" in values or "energy" in values
-    return Layout(ASE_UNITS if is_extended else Units(length="Å")), values
+    is_extended = "Properties" in stated or "energy" in stated
+    return ASE_UNITS if is_extended else {LENGTH: "Å"}, stated
 
 
-def _parse_msa(words: list[str]) -> Comment:
-    """After the energy may come more numbers, a unit, or other words."""
+def _parse_msa(words: list[str], options: Options) -> tuple[Units, Stated]:
+    """After the first number may come more numbers, a unit, or other words.
+
+    The first is surely the energy only before whole numbers, or before the three of a dipole.
+    MB-Fit, for one, writes a binding energy and then an interaction energy. The caller then names
+    the column.
+    """
     if len(words) == 2 and re.fullmatch(r"[-+]?\d [1-9]", " ".join(words)):
-        return Layout(MSA_UNITS, "gradients"), {"integers": " ".join(words)}
-    if len(words) == 1 or text.is_number(words[1]):
-        rest = " ".join(takewhile(text.is_number, " ".join(words[1:]).split()))
-        more = {AFTER_ENERGY: rest} if rest else {}
-        return Layout(MSA_UNITS, "gradients"), {"energy": words[0], **more}
-    unit = words[1] if is_unit(words[1], units.energy_unit) else None
-    return Layout(MSA_UNITS._replace(energy=unit), "gradients"), {"energy": words[0]}
+        return _MSA_UNITS, {"integers": " ".join(words)}
+    numbers = list(takewhile(text.is_number, words))
+    rest = " ".join(numbers[1:])
+    key = options.key(ENERGIES) if options.labelled else "energy"
+    if not key and len(numbers) != 4 and not re.fullmatch(r"[-+\d ]*", rest):
+        choices = [f"energy_key='column{n}' for {word}" for n, word in enumerate(numbers, 1)]
+        raise DataError(
+            "it is unclear which number on its comment line is the energy: "
+            f"pass {' or '.join(choices)}"
+        )
+    stated = {"energy": numbers[0]}
+    if column := re.fullmatch(r"column([1-9]\d*)", key or ""):
+        if int(column[1]) > len(numbers):
+            raise DataError(f"its comment line has no {key}")
+        stated = {column[0]: numbers[int(column[1]) - 1]}
+    if rest:
+        stated[AFTER_ENERGY] = rest
+    elif len(words) > 1:
+        return {**_MSA_UNITS, ENERGY: words[1] if ENERGY.knows(words[1]) else None}, stated
+    return _MSA_UNITS, stated
 
 
-def _pairs(line: str) -> dict[str, Any]:
-    values: dict[str, Any] = {}
+def _pairs(line: str) -> Stated:
+    """Return the value of each ``key=value``. A unit may follow an energy, as in ``E=-1.1 Ha``."""
+    stated: Stated = {}
     for key, value, after in _PAIR.findall(line):
         if value[0] in "\"'{[" and len(value) > 1:
             value = re.sub(r"\\(.)", r"\1", value[1:-1]) if "\\" in value else value[1:-1]
@@ -113,7 +137,7 @@ def _pairs(line: str) -> dict[str, Any]:
         else:
             value = value.rstrip(",;")
         key = _SPELLINGS.get(key.lower(), key.strip('"'))
-        if after and is_label(key) and is_unit(after := after.rstrip(",;"), units.energy_unit):
-            values.setdefault("energy_unit", after)
-        values[key] = value
-    return values
+        if after and is_label(key) and ENERGY.knows(after.rstrip(",;")):
+            stated.setdefault("energy_unit", after.rstrip(",;"))
+        stated[key] = value
+    return stated

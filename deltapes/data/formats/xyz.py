@@ -1,208 +1,231 @@
 """The xyz family. A frame is the number of atoms, a comment line, and a line for each atom.
 
 MSA's atom lines may end in the gradient in hartree/bohr. Extended xyz names its columns under
-``Properties``. Like frames are gathered, and their numbers converted together.
+``Properties``. These files can be large, so like frames are gathered and converted together, in the
+fastest of three ways that works: as fixed columns, by NumPy, or word by word.
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import chain, groupby, islice
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple, TextIO
 
 import numpy as np
 
+from deltapes.arrays import Array
 from deltapes.data import text
-from deltapes.data.block import Block, Options, located, numbered
+from deltapes.data.block import Block, Options, Values, identify, row_by_row, rows_located
 from deltapes.data.formats import comments
-from deltapes.data.formats.aligned import read_aligned
-from deltapes.data.formats.elements import identify
-from deltapes.data.keys import AFTER_ENERGY
+from deltapes.data.keys import UNNAMED
 from deltapes.errors import DataError
+from deltapes.units import FORCE
 
-#: About how many atom lines are converted at once.
+#: About so many atom lines are converted at once: enough to be fast, and little in memory.
 _LINES = 10_000
+#: For no more frames than this, reading fixed columns costs more than it saves.
+_FEW_FRAMES = 10
+_SPACE, _MINUS, _POINT, _ZERO = b" -.0"
 
 
-class _Record(NamedTuple):
-    """The text of one frame. Records of one block have the same ``layout``."""
+class _Frame(NamedTuple):
+    """The text of one frame. ``shape`` is its number of atoms and of columns."""
 
-    index: int  # type: ignore[assignment]
+    number: int
     layout: comments.Layout
-    values: dict[str, Any]
+    stated: comments.Stated
     shape: tuple[int, int]
     lines: list[str]
 
 
-def recognises(start: str) -> bool:
-    """Return whether a text starts with a count, a comment, and an atom with three numbers."""
-    return bool(re.match(r"\s*\d+[ \t]*\n.*\n[ \t]*\w+([ \t]+\S*\d\S*){3}", start))
-
-
-def read(lines: Iterator[str], options: Options) -> list[Block]:
-    """Return the frames of lines that have their line ends."""
+def read(file: TextIO, options: Options) -> list[Block]:
+    """Return the frames, in blocks that have one layout and shape."""
     blocks = []
-    for (_, (atoms, _)), frames in groupby(_records(lines), attrgetter("layout", "shape")):
+    for (_, (atoms, _)), frames in groupby(_frames(file, options), attrgetter("layout", "shape")):
         while alike := list(islice(frames, 1 + _LINES // atoms)):
             blocks.append(_block(alike))
-    if options.labelled:
-        for block in numbered(blocks):
-            _choose_among_numbers(block, options.energy_key)
     _interpret_integers(blocks)
     return blocks
 
 
-def _records(lines: Iterator[str]) -> Iterator[_Record]:
-    index, line_number, before = 0, 0, list[str]()
-    parse = comments.Parser()
-    for line in lines:
+def _frames(file: TextIO, options: Options) -> Iterator[_Frame]:
+    parse = comments.Parser(options)
+    number = 0
+    line_number = 0
+    previous: list[str] = []
+    for count in map(str.strip, file):
         line_number += 1
-        if not (count := line.strip()):
+        if not count:
             continue
         try:
-            if not count.isdecimal() or not 0 < (atoms := int(count)) < 10**9:
+            atoms = int(count) if count.isdecimal() else 0
+            if not 0 < atoms < 10**9:
                 raise DataError(f"line {line_number} should be the number of atoms: {count[:60]!r}")
-            comment, own = next(lines, ""), list(islice(lines, atoms))
-            if len(own) < atoms:
-                raise DataError(f"it is cut off after {len(own)} of its {count} atoms")
-            if not own[-1].endswith("\n"):
-                text.check_ending(before + own)
-            frame = _Record(index, *parse(comment), (atoms, len(own[0].split())), own)
+            comment = next(file, "")
+            lines = list(islice(file, atoms))
+            if len(lines) < atoms:
+                raise DataError(f"it is cut off after {len(lines)} of its {count} atoms")
+            if not lines[-1].endswith("\n"):
+                text.check_ending(previous + lines)
+            yield _Frame(number, *parse(comment), (atoms, len(lines[0].split())), lines)
         except ValueError as error:
-            raise DataError(f"frame {index}: {error}") from None
-        yield frame
-        index, line_number, before = index + 1, line_number + 1 + len(own), own
+            raise DataError(f"frame {number}: {error}") from None
+        number += 1
+        line_number += 1 + atoms
+        previous = lines
 
 
-def _block(frames: list[_Record]) -> Block:
+def _block(frames: list[_Frame]) -> Block:
     first = frames[0]
-
-    def place(row: int) -> str:
-        return f"frame {first.index + row}"
-
-    with located(place(0)):
-        columns = _columns(first)
-    table = _table(frames, columns)
-    numbers, masses = identify(table["species"][..., 0], place)
-    vectors = {name: table[name].copy() for name in columns.names if columns[name].base.kind == "f"}
     stated = {
-        key: np.fromiter((frame.values[key] for frame in frames), object)
-        for key in first.values
+        key: np.fromiter((frame.stated[key] for frame in frames), object)
+        for key in first.stated
         if key != "Properties"
     }
+    with rows_located(lambda row: f"frame {first.number + row}"):
+        columns = _columns(first)
+        table = _table(frames, columns).reshape(len(frames), first.shape[0])
+        numbers, masses = identify(table["species"][..., 0])
+        box = _box(stated)
+    vectors = {name: table[name].copy() for name in _names(columns, "f")}
     positions = vectors.pop("pos")
-    # A column of atomic charges must not hide the molecule's charge.
-    values = masses | vectors | stated | _box(stated, place)
-    return Block(numbers, positions, values, first.layout.units)
+    # In this order, a column of atomic charges does not hide the molecule's charge.
+    return Block(numbers, positions, masses | vectors | stated | box, first.layout.units)
 
 
-def _columns(frame: _Record) -> Any:
+def _columns(frame: _Frame) -> np.dtype:
     """Return the structured type of an atom line, with ``species`` and ``pos`` among its fields."""
-    width, values, vectors = frame.shape[1], frame.values, frame.layout.vectors
-    if "Properties" in values:
-        properties = str(values["Properties"])
-    elif vectors == "gradients" and width not in (4, 7):
+    width = frame.shape[1]
+    is_msa = FORCE in frame.layout.units
+    if "Properties" in frame.stated:
+        properties = str(frame.stated["Properties"])
+    elif is_msa and width not in (4, 7):
         raise DataError(f"its atom lines have {width} columns, not 4, or 7 with the gradient")
     elif width < 4:
         raise DataError(f"its atom lines have {width} columns, not an element and x y z")
+    elif width == 7:
+        properties = f"species:S:1:pos:R:3:{'gradients' if is_msa else UNNAMED}:R:3"
     else:
-        rest = f"{vectors}:R:3" if width == 7 else f"rest:S:{width - 4}"
-        properties = f"species:S:1:pos:R:3:{rest}"
+        properties = f"species:S:1:pos:R:3:rest:S:{width - 4}"
     fields = properties.split(":")
     if len(fields) % 3 or not all(size.isdecimal() for size in fields[2::3]):
         raise DataError(f"Properties={properties} is not a list of name:type:columns")
-    if (stated := sum(map(int, fields[2::3]))) != width:
-        raise DataError(f"its atom lines have {width} columns, but Properties has {stated}")
-    columns: dict[str, tuple[Any, int]] = {}
-    for name, kind, size in zip(fields[::3], fields[1::3], map(int, fields[2::3]), strict=True):
+    sizes = [int(size) for size in fields[2::3]]
+    if sum(sizes) != width:
+        raise DataError(f"its atom lines have {width} columns, but Properties has {sum(sizes)}")
+    columns: dict[str, tuple[str, int]] = {}
+    for name, kind, size in zip(fields[::3], fields[1::3], sizes, strict=True):
         if name.lower() in ("species", "z") and "species" not in columns:
-            name, kind = "species", "S"
+            columns["species"] = "U8", size
         elif name.lower() in ("pos", "positions") and size == 3:
-            name, kind = "pos", "R"
-        columns[name] = float if kind.upper() in "RI" else "U8", size
-    if not columns.keys() >= {"species", "pos"}:
+            columns["pos"] = "f8", size
+        else:
+            columns[name] = "f8" if kind.upper() in "RI" else "U8", size
+    if not columns.get("species", ("", 0))[1] or columns.get("pos") != ("f8", 3):
         raise DataError("Properties lacks species:S:1 or pos:R:3")
     return np.dtype([(name, kind, (size,)) for name, (kind, size) in columns.items() if size])
 
 
-def _table(frames: list[_Record], columns: Any) -> Any:
-    """Return the atom lines as an array (frames, atoms) of the type ``columns``."""
-    shape = len(frames), len(frames[0].lines)
+def _names(columns: np.dtype, kinds: str) -> list[str]:
+    """Return the names of the fields that hold floats ("f"), text ("U") or either."""
+    return [name for name in columns.names or () if columns[name].base.kind in kinds]
+
+
+def _table(frames: list[_Frame], columns: np.dtype) -> Values:
+    """Return all atom lines as an array of the type ``columns``."""
     lines = list(chain.from_iterable(frame.lines for frame in frames))
-    if len(frames) > 10 and (table := read_aligned(lines, columns)) is not None:
-        return table.reshape(shape)
+    table = read_aligned(lines, columns) if len(frames) > _FEW_FRAMES else None
+    if table is not None:
+        return table
     try:
-        return np.loadtxt(lines, columns, comments=None).reshape(shape)
+        return np.loadtxt(lines, columns, comments=None).reshape(len(lines))
     except ValueError:
-        lines = [line for frame in frames for line in _tidied(frame, columns)]
-        return np.loadtxt(lines, columns, comments=None).reshape(shape)
+        tidied = row_by_row(lambda frame: _tidied(frame.lines, columns), frames)
+        return np.loadtxt(chain.from_iterable(tidied), columns, comments=None)
 
 
-def _tidied(frame: _Record, columns: Any) -> list[str]:
+def _tidied(lines: list[str], columns: np.dtype) -> list[str]:
     """Return a frame's atom lines with their numbers spelled plainly, or say what is wrong."""
-    kinds = [columns[name].base for name in columns.names for _ in range(*columns[name].shape)]
-    rows = [line.split() for line in frame.lines]
-    with located(f"frame {frame.index}"):
-        if any(len(row) != len(kinds) for row in rows):
+    fields = [columns[name] for name in _names(columns, "fU")]
+    kinds = "".join(field.base.kind * field.shape[0] for field in fields)
+    tidied = []
+    for words in map(str.split, lines):
+        if len(words) != len(kinds):
             raise DataError("its atom lines differ in their number of columns: is it cut off?")
-        return [
-            " ".join(
-                repr(text.number(word)) if kind.kind == "f" else word
-                for word, kind in zip(row, kinds, strict=True)
-            )
-            for row in rows
-        ]
+        pairs = zip(words, kinds, strict=True)
+        tidied.append(" ".join(repr(text.number(w)) if kind == "f" else w for w, kind in pairs))
+    return tidied
 
 
-def _box(values: dict[str, Any], place: Callable[[int], str]) -> dict[str, Any]:
+def read_aligned(lines: list[str], columns: np.dtype) -> Values | None:
+    """Return what ``np.loadtxt`` would, or None unless the lines are a symbol and aligned decimals.
+
+    Fortran programs and ASE write such lines. Their digits are summed for all lines at once, which
+    is several times as fast as converting each number.
+    """
+    layout = re.fullmatch(r"( *\w\w?)((?: +-?\d*\.\d{1,15})+) *\n", lines[0], re.ASCII)
+    content = np.frombuffer("".join(lines).encode(errors="replace"), np.uint8)
+    is_grid = len(content) == len(lines) * len(lines[0])
+    if not layout or not is_grid or _names(columns, "fU")[1:] != _names(columns, "f"):
+        return None
+    grid = np.ascontiguousarray(content.reshape(len(lines), -1).T)
+    start = max(layout.end(1), 2)
+    symbols = np.char.strip(np.ascontiguousarray(grid[:start].T).view(f"S{start}"))
+    values = []
+    for field in re.finditer(r"\.\d+", lines[0]):
+        numbers = _decimals(grid[start : field.start()], grid[field.start() : field.end()])
+        if numbers is None:
+            return None
+        values.append(numbers)
+        start = field.end()
+    if (grid[start:] > _SPACE).any() or (symbols == b"").any():
+        return None
+    table = np.empty(len(lines), [("species", "U8", (1,)), ("numbers", float, (len(values),))])
+    table["species"] = symbols
+    table["numbers"] = np.transpose(values)
+    return table.view(columns)
+
+
+def _decimals(before: Values, after: Values) -> Array | None:
+    """Return the numbers whose characters (places, lines) lie before the point, and from it on.
+
+    Up to 15 digits make an exact integer, so the quotient is the correctly rounded number.
+    """
+    blank = before == _SPACE
+    minus = before == _MINUS
+    digits = np.vstack([np.where(blank | minus, _ZERO, before), after[1:]]) - np.uint8(_ZERO)
+    # Spaces come first, and at least one of them. Only the first other character may be a sign.
+    in_order = len(before) and blank[0].all() and (blank[:-1] | ~(blank | minus)[1:]).all()
+    if not in_order or digits.max() > 9 or digits[:-15].any() or (after[0] != _POINT).any():
+        return None
+    whole = np.zeros(digits.shape[1])
+    for place in digits[-15:]:
+        whole = 10 * whole + place
+    return np.where(minus.any(axis=0), -whole, whole) / 10.0 ** (len(after) - 1)
+
+
+def _box(stated: dict[str, Values]) -> dict[str, Values]:
     """Return ``pbc`` and ``Lattice`` as arrays. A lattice repeats unless ``pbc`` says otherwise."""
-    box = {}
-    if "Lattice" in values:
-        cells = [np.resize(re.findall(r"[^\s,\[\]]+", cell), 9) for cell in values["Lattice"]]
-        box = {
-            "Lattice": text.numbers(np.array(cells), place),
-            "pbc": np.ones((len(cells), 3), bool),
-        }
-    if "pbc" in values:
+    box: dict[str, Values] = {}
+    if "Lattice" in stated:
+        cells = [np.resize(text.items(cell), 9) for cell in stated["Lattice"]]
+        box["Lattice"] = text.numbers(np.array(cells))
+        box["pbc"] = np.ones((len(cells), 3), dtype=bool)
+    if "pbc" in stated:
         flags = {
-            each: np.resize([word[0] in "Tt1" for word in re.findall(r"\w+", each)], 3).astype(bool)
-            for each in set(values["pbc"])
+            words: np.resize([word[0] in "Tt1" for word in re.findall(r"\w+", words)], 3)
+            for words in set(stated["pbc"])
         }
-        box["pbc"] = np.array([flags[each] for each in values["pbc"]])
+        box["pbc"] = np.array([flags[words] for words in stated["pbc"]], dtype=bool)
     return box
 
 
-def _choose_among_numbers(block: Block, energy_key: str | None) -> None:
-    """Take the energy from the column that the caller names, on a comment line of bare numbers.
-
-    The first is surely the energy only before whole numbers, or before MSA's three of a dipole.
-    MB-Fit, for one, writes a binding energy and then an interaction energy.
-    """
-    if not (block.usual.force and "energy" in block.values):
-        return
-    column = re.fullmatch(r"column([1-9]\d*)", energy_key or "")
-    if not column and (energy_key or AFTER_ENERGY not in block.values):
-        return
-    rests = block.values.get(AFTER_ENERGY, [""] * len(block))
-    chosen = []
-    for index, first, rest in zip(block.indices, block.values["energy"], rests, strict=True):
-        words = [first, *rest.split()]
-        if column and int(column[1]) > len(words):
-            raise DataError(f"frame {index}: its comment line has no {energy_key}")
-        if not column and len(words) != 4 and not re.fullmatch(r"[-+\d ]*", rest):
-            choices = [f"energy_key='column{n}' for {word}" for n, word in enumerate(words, 1)]
-            raise DataError(
-                f"frame {index}: it is unclear which number on its comment line is the energy: "
-                f"pass {' or '.join(choices)}"
-            )
-        chosen.append(words[int(column[1]) - 1 if column else 0])
-    del block.values["energy"]
-    block.values[energy_key or "energy"] = np.array(chosen, dtype=object)
-
-
 def _interpret_integers(blocks: list[Block]) -> None:
-    """Whole numbers are no energies: one alone counts steps, and two are a charge and a spin."""
-    bare = [block for block in blocks if block.usual.force and "energy" in block.values]
+    """Whole numbers are no energies: one alone counts steps, and two are a charge and a spin.
+
+    That holds only if all comments of the file are so. Among others, an energy can be whole.
+    """
+    bare = [block for block in blocks if FORCE in block.usual and "energy" in block.values]
     if all(word.isdecimal() for block in bare for word in block.values["energy"]):
         for block in bare:
             block.values["comment"] = block.values.pop("energy")

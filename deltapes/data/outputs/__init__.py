@@ -2,19 +2,57 @@
 
 A job prints many energies on its way, and one that dies leaves the last of them behind. So a job
 must have ended normally, and each reader takes the energy of the method that the job names.
+
+To add a program, describe it as a ``Program`` in a module of its own, and move it from ``_OTHERS``
+to ``_PROGRAMS``. What all programs share is done here.
 """
 
 import re
 
 import numpy as np
 
-from deltapes.data.outputs import molpro, psi4
-from deltapes.data.outputs.programs import READERS, recognise
-from deltapes.data.outputs.result import Result
-from deltapes.data.outputs.text import ANY, NO_ENERGY, UNFINISHED, every
+from deltapes.data.outputs import cfour, fchk, gaussian, molpro, nwchem, orca, psi4, qchem
+from deltapes.data.outputs.program import NO_ENERGY, UNFINISHED, Program, Result, isotopes, refuse
+from deltapes.data.outputs.text import every
 from deltapes.errors import DataError
 
 __all__ = ["ANY", "Result", "read"]
+
+#: The ``energy_key`` of a caller who wants the geometries, and takes any energy.
+ANY = "*"
+
+#: Files of results, which start with their banner.
+_FILES = [orca.ENGRAD, fchk.PROGRAM]
+#: Logs, in which the lines of a job script may come before the banner.
+_PROGRAMS = [module.PROGRAM for module in (gaussian, orca, molpro, psi4, qchem, nwchem, cfour)]
+#: The banners of programs that are refused by name.
+_OTHERS = {
+    "Firefly": r"Firefly version \d|Firefly \(PC GAMESS\)|PC GAMESS\S* version",
+    "GAMESS": r"GAMESS VERSION =|GAMESS execution script|EXECUTION OF GAMESS BEGUN",
+    "GAMESS-UK": r"G A M E S S - U K",
+    "Dalton": r"Dalton - An Electronic Structure Program|DALTON - An electronic structure",
+    "Turbomole": r"TURBOMOLE (?:V|rev\. V)\d|T U R B O M O L E",
+    "OpenMolcas": r"OPENMOLCAS|This run of MOLCAS|M O L C A S",
+    "MOPAC": r"\*\* +MOPAC ?(?:20\d\d|v\d)|Cite this (?:program|work) as: +MOPAC",
+    "ADF": r"Amsterdam Density Functional|Amsterdam Modeling Suite",
+    "Jaguar": r"Jaguar version \d",
+    "MRCC": r"MRCC program system",
+    "xtb": r"\| +x T B +\|",
+    "CP2K": r"CP2K\| version string",
+    "VASP": r"vasp\.\d\.\d+\.\d|<modeling>",
+    "Quantum ESPRESSO": r"Program PWSCF v",
+    "FHI-aims": r"Invoking FHI-aims",
+    "Psi3": r"PSI3: An Open-Source Ab Initio",
+    "TeraChem": r"\* +TeraChem v\d",
+    "CASTEP": r"Welcome to \w+ (?:Release )?CASTEP",
+    "DFTB+": r"\| +DFTB\+ (?:release|development)",
+    "DIRAC": r"DIRAC master +\(|Release DIRAC\d",
+}
+#: So many characters leave room for the log of a job script, or an echoed input, above a banner.
+_HEAD = 200_000
+#: A repeated result has the same energy (hartree) and positions (Å) to their printed decimals.
+_SAME_ENERGY = 1e-6
+_SAME_POSITION = 2e-6
 
 
 def read(content: str, energy_key: str | None = None) -> list[Result] | None:
@@ -29,65 +67,77 @@ def read(content: str, energy_key: str | None = None) -> list[Result] | None:
     ------
     DataError : for another program's output, a job that failed, or an unsupported kind of job
     """
-    content = _tidied(content)
-    program = recognise(content)
-    if program is None:
+    # Editors and terminals change colours and kinds of spaces.
+    content = re.sub(r"\x1b\[[\d;]*m", "", content).replace("\N{NO-BREAK SPACE}", " ")
+    content = "\n".join(line.rstrip() for line in content.expandtabs().split("\n"))
+    name = _writer(content)
+    if name is None:
         return None
-    if program not in READERS:
+    if name in _OTHERS:
         raise DataError(
-            f"it is an output of {program}, which deltapes does not read: "
+            f"it is an output of {name}, which deltapes does not read: "
             "write its geometries and labels to an extended xyz file"
         )
+    program = next(program for program in _FILES + _PROGRAMS if program.name == name)
     try:
-        return _distinct(_results(program, content, None if energy_key == "energy" else energy_key))
+        return _results(program, content, None if energy_key == "energy" else energy_key)
     except DataError as error:
-        raise DataError(f"the {program} job {error}") from None
+        raise DataError(f"the {name} job {error}") from None
 
 
-def _tidied(content: str) -> str:
-    """Return the text without what editors and terminals change: colours and kinds of spaces."""
-    content = re.sub(r"\x1b\[[\d;]*m", "", content).replace("\N{NO-BREAK SPACE}", " ")
-    return "\n".join(line.rstrip() for line in content.expandtabs().split("\n"))
+def _writer(content: str) -> str | None:
+    """Return the name of the program whose banner comes first, outside comments."""
+    for program in _FILES:
+        if re.match(program.banner, content):
+            return program.name
+    head = re.sub(r"(?m)^[ \t]*[#!].*", "", content[:_HEAD])
+    banners = {program.name: program.banner for program in _PROGRAMS} | _OTHERS
+    matches = {name: re.search(banner, head) for name, banner in banners.items()}
+    starts = {name: found.start() for name, found in matches.items() if found}
+    return min(starts, key=starts.__getitem__, default=None)
 
 
-def _results(program: str, content: str, energy_key: str | None) -> list[Result]:
-    reader, farewell = READERS[program]
-    if program == "Psi4":
-        psi4.refuse_python_module(content)
-    ends = every(farewell, content)
-    if not ends or recognise(content[ends[-1].end() :]):
+def _results(program: Program, content: str, energy_key: str | None) -> list[Result]:
+    """Return a job's results without repeats, such as frequencies make after an optimisation."""
+    refuse(content, program.unfinished)
+    ends = every(program.farewell, content)
+    if not ends or _writer(content[ends[-1].end() :]):
         raise DataError(UNFINISHED)
-    if program == "Molpro":
-        results = molpro.read(content, energy_key)
-    elif energy_key in (None, ANY):
-        results = reader(content)
-    else:
-        raise DataError(f"has one energy a geometry: leave out energy_key={energy_key!r}")
-    if not results:
-        raise DataError(NO_ENERGY)
-    for result in results:
+    refuse(content, program.refused)
+    kept: list[Result] = []
+    for result in program.read(content):
         if result.forces is not None and len(result.forces) != len(result.numbers):
             raise DataError(f"printed {len(result.forces)} forces for {len(result.numbers)} atoms")
-    return results
-
-
-def _distinct(results: list[Result]) -> list[Result]:
-    """Return the results without repeats, such as a frequency job makes after an optimisation."""
-    kept = results[:1]
-    for result in results[1:]:
-        if not _same(result, kept[-1]):
+        masses = isotopes(result.masses, program.usual_masses[result.numbers])
+        result = _chosen(result, energy_key)._replace(masses=masses)
+        if not kept or not _is_repeat(result, kept[-1]):
             kept.append(result)
         elif result.forces is not None:
-            kept[-1] = (
-                result if result.dipole is not None else result._replace(dipole=kept[-1].dipole)
-            )
+            dipole = kept[-1].dipole if result.dipole is None else result.dipole
+            kept[-1] = result._replace(dipole=dipole)
+    if not kept:
+        raise DataError(NO_ENERGY)
     return kept
 
 
-def _same(one: Result, other: Result) -> bool:
+def _chosen(result: Result, energy_key: str | None) -> Result:
+    """Return the variant of a result that the caller names. Of several, one must be named."""
+    choices = " or ".join(f"energy_key={key!r}" for key in result.variants)
+    if energy_key is None and len(result.variants) > 1:
+        raise DataError(f"has {len(result.variants)} energies: choose one with {choices}")
+    if energy_key is None or energy_key == ANY:
+        return result
+    for key, (energy, level) in result.variants.items():
+        if key.lower() == energy_key.lower():
+            return result._replace(energy=energy, level=level)
+    advice = f"use {choices}" if choices else f"leave out energy_key={energy_key!r}"
+    raise DataError(f"has no energy for energy_key={energy_key!r}: {advice}")
+
+
+def _is_repeat(one: Result, other: Result) -> bool:
     return (
         (one.level, one.charge, one.multiplicity) == (other.level, other.charge, other.multiplicity)
         and np.array_equal(one.numbers, other.numbers)
-        and abs(one.energy - other.energy) < 1e-6
-        and np.allclose(one.positions, other.positions, rtol=0, atol=2e-6)
+        and abs(one.energy - other.energy) < _SAME_ENERGY
+        and np.allclose(one.positions, other.positions, rtol=0, atol=_SAME_POSITION)
     )

@@ -1,123 +1,126 @@
 """Outputs of NWChem, which runs a list of tasks and need not repeat its input."""
 
 import re
+from collections.abc import Iterator
 
 import numpy as np
-from ase.data import atomic_masses_common
 
-from deltapes.arrays import Array, Indices
-from deltapes.data.outputs import text
-from deltapes.data.outputs.result import Result
-from deltapes.data.outputs.text import NUMBER, columns, every, first, has, last, rows, sections
+from deltapes.arrays import Array
+from deltapes.data.outputs import program, text
+from deltapes.data.outputs.program import Result, uses
 from deltapes.errors import DataError
 from deltapes.units import BOHR
 
 _GEOMETRY = r"Output coordinates in"
-_ENERGY = rf"^ *(?:Total (?!SCS)(\S+) energy *[=:]?|(\S+) total energy / hartree +=) *({NUMBER})"
+_ATOM = r" +\d+ [A-Za-z]"
+_ENERGY = (
+    rf"^ *(?:Total (?!SCS)(\S+) energy *[=:]?|(\S+) total energy / hartree +=) *({text.NUMBER})"
+)
 _DIPOLE = r"^ +1 +1 0 0 #.*\n +1 +0 1 0 #.*\n +1 +0 0 1 #"
+_BASIS = r'Summary of "ao basis" -> "ao basis".*\n(?:.*\n){3}((?:.*\S.*\n)+)'
 _METHODS = ("SCF", "DFT", "MP2", "CCSD", "CCSD(T)")
 _MODULES = (
-    r"Input|SCF|DFT|CPHF|Property|(DFT |Numerical )?Gradients?|MP2 .*"
+    r"Input|SCF|DFT|CPHF|Property|(?:DFT |Numerical )?Gradients?|MP2 .*"
     r"|Extensible Many-Electron Theory|Electrostatic Potential Fit"
 )
-# Each module for correlation has its own way to report a frozen core.
+#: Each module for correlation has its own way to report a frozen core.
 _FROZEN_CORE = (
     r"(?:Frozen core +=|number of core|Alpha frozen cores :) +[1-9]"
     r"|Active occupied range: +(?!1 )\d"
 )
 _REFUSED = {
-    "a counterpoise correction": r"BSSE Module",
-    text.FIELD: r"Bq Structure Information",
-    text.SOLVENT: r"COSMO solvation",
-    text.EXCITED: r"Excited-state calculation",
-    "plane waves": r"NWPW ",
-    "configuration interaction": r"(?i)selected ci\b",
-    "several named geometries": r'^ +Geometry "(?!geometry")[^"]*" -> ""',
-    text.SEVERAL: r"(?s)Total times +cpu.*NWChem Input Module",
+    uses("a counterpoise correction"): r"BSSE Module",
+    program.FIELD: r"Bq Structure Information",
+    program.SOLVENT: r"COSMO solvation",
+    program.EXCITED: r"Excited-state calculation",
+    uses("plane waves"): r"NWPW ",
+    uses("configuration interaction"): r"(?i)selected ci\b",
+    uses("several named geometries"): r'^ +Geometry "(?!geometry")[^"]*" -> ""',
+    program.SEVERAL: r"(?s)Total times +cpu.*NWChem Input Module",
+    uses("the {} module"): rf"^ +NWChem (?!(?:{_MODULES}) Module$)(.*) Module$",
+    program.UNCONVERGED: r"(?i)(?:calculation|scf) failed to converge|maximum iterations exceeded",
 }
+#: The table of a gradient repeats the positions (Å), rounded to six decimals of a bohr.
+_SAME_PLACE = 1e-5
 
 
-def read(content: str) -> list[Result]:
-    """Return each task's result, or each step of its optimisation."""
-    text.refuse(content, _REFUSED)
-    for module in every(r"^ +NWChem (.*) Module *$", content):
-        if not re.fullmatch(_MODULES, module[1]):
-            raise text.unsupported(f"the {module[1]} module")
-    if has(r"(?i)(?:calculation|scf) failed to converge|maximum iterations exceeded", content):
-        raise DataError(text.UNCONVERGED)
-    results, geometry, basis = [], "", ""
-    for step in sections(rf"NWChem Input Module|{_GEOMETRY}", content):
+def _read(content: str) -> Iterator[Result]:
+    """Yield each task's result, or each step of its optimisation."""
+    table = text.first(r"Atomic Mass *\n.*\n\s*\n((?:.*\S.*\n)+)", content)
+    masses = dict(re.findall(rf"(\S+) +({text.NUMBER})", table))
+    geometry = ""
+    basis = ""
+    for step in text.sections(rf"NWChem Input Module|{_GEOMETRY}", content):
         geometry = step if step.startswith(_GEOMETRY) else geometry
-        basis = _basis(step) or basis
-        if geometry and has(_ENERGY, step):
-            results.append(_step(step, geometry, basis, content))
-    return results
+        names = text.groups(r"^ \S+ +(\S+) .*\d", text.last(_BASIS, step))
+        basis = "+".join(sorted(set(names))) or basis
+        if geometry and text.has(_ENERGY, step):
+            yield _step(step, geometry, basis, masses)
 
 
-def _step(step: str, geometry: str, basis: str, content: str) -> Result:
-    printed = [(found[1] or found[2], found[3]) for found in every(_ENERGY, step)]
+def _step(step: str, geometry: str, basis: str, masses: dict[str, str]) -> Result:
+    """Return one result. ``masses`` are under the tags that the geometry gives its atoms."""
+    printed = [(found[1] or found[2], found[3]) for found in text.every(_ENERGY, step)]
     method = printed[-1][0]
     if method not in _METHODS:
-        raise text.unsupported(f"the method {method}")
+        raise DataError(uses(f"the method {method}"))
     if method != "DFT" and any(name == "DFT" for name, _ in printed):
-        raise text.unsupported("a double hybrid, or correlation on Kohn-Sham orbitals")
+        raise DataError(uses("a double hybrid, or correlation on Kohn-Sham orbitals"))
     # Later energies are those of a line search or a numerical derivative, at other geometries.
-    energy = text.number(next(value for name, value in printed if name == method))
-    atoms = rows(r" +\d+ [A-Za-z]", geometry)
-    numbers = text.elements(atoms)
-    scale = text.number(first(rf"scale by +({NUMBER})", geometry))
-    positions = columns(atoms, 4)[:, 1:] * scale * BOHR
-    charge = text.integer(first(r"^ +(?:charge +=|Charge +:) +(-?\d+)", step))
+    energy = next(value for name, value in printed if name == method)
+    numbers, table = text.atoms(_ATOM, geometry, 4)
+    to_bohr = text.number(text.first(rf"scale by +({text.NUMBER})", geometry))
+    positions = table[:, 1:] * to_bohr * BOHR
+    tags = [row.split()[1] for row in text.rows(_ATOM, geometry)]
     name = {"SCF": "HF", "DFT": _functional(step)}.get(method, method)
-    forces, masses = _forces(step, positions), _masses(content, atoms, numbers)
-    frozen = has(_FROZEN_CORE, step)
-    core = text.FROZEN_CORE if frozen else text.ALL_ELECTRON
-    level = text.level(name, basis, core if frozen else "")
-    result = Result(numbers, positions, energy, forces, charge, _multiplicity(step), level, masses)
-    if method in ("SCF", "DFT"):
-        return result._replace(dipole=text.vector(_DIPOLE, sections(_ENERGY, step)[0]))
-    return result._replace(core_treatment=core)
+    frozen = program.FROZEN_CORE if text.has(_FROZEN_CORE, step) else ""
+    is_scf = method in ("SCF", "DFT")
+    return Result(
+        numbers,
+        positions,
+        text.number(energy),
+        forces=_forces(step, positions),
+        charge=text.integer(text.first(r"^ +(?:charge +=|Charge +:) +(-?\d+)", step)),
+        multiplicity=_multiplicity(step),
+        level=program.level_name(name, basis, frozen),
+        masses=np.array([text.number(masses[tag]) for tag in tags if tag in masses]),
+        dipole=text.vector(_DIPOLE, text.sections(_ENERGY, step)[0]) if is_scf else None,
+        core_treatment=None if is_scf else frozen or program.ALL_ELECTRON,
+    )
 
 
 def _forces(step: str, positions: Array) -> Array | None:
-    tables = sections(r"ENERGY GRADIENTS", step)
+    tables = text.sections(r"ENERGY GRADIENTS", step)
     if not tables:
         return None
-    table = columns(rows(r" +\d+ [A-Za-z]", tables[0]), 6)
-    if len(table) != len(positions) or np.abs(table[:, :3] * BOHR - positions).max() > 1e-5:
-        raise text.unsupported("gradients at displaced geometries, as numerical frequencies do")
-    return -table[:, 3:]
+    places, gradient = np.hsplit(text.columns(text.rows(_ATOM, tables[0]), 6), 2)
+    if len(places) != len(positions) or np.abs(places * BOHR - positions).max() > _SAME_PLACE:
+        raise DataError(uses("gradients at displaced geometries, as numerical frequencies do"))
+    return -gradient
 
 
 def _multiplicity(step: str) -> int | None:
-    if stated := first(r"Spin multiplicity: *(\d+)", step):
+    if stated := text.first(r"Spin multiplicity: *(\d+)", step):
         return int(stated)
-    if unpaired := first(r"open shells += +(\d+)", step):
+    if unpaired := text.first(r"open shells += +(\d+)", step):
         return int(unpaired) + 1
-    alpha, beta = (first(rf"{spin} +electrons *= +(\d+)", step) for spin in ("alpha", "beta"))
+    alpha, beta = (text.first(rf"{spin} +electrons *= +(\d+)", step) for spin in ("alpha", "beta"))
     return int(alpha) - int(beta) + 1 if alpha and beta else None
 
 
-def _basis(step: str) -> str:
-    table = last(r'Summary of "ao basis" -> "ao basis".*\n(?:.*\n){3}((?:.*\S.*\n)+)', step)
-    return "+".join(sorted({row[1] for row in every(r"^ \S+ +(\S+) .*\d", table)}))
-
-
 def _functional(step: str) -> str:
-    """Return the functional's name, or else its terms with their weights."""
-    terms = first(r"XC Information\n.*\n((?:.*\S.*\n)+)", step)
-    name = first(r"(\S+) Method XC", terms) or " + ".join(
-        " ".join(term.replace("Functional", "").split()) for term in terms.splitlines()
-    )
-    dispersion = first(r"DFT(-D\w+) Model", step) or "-D" * ("Dispersion correction" in step)
-    return name + dispersion
+    """Return the functional's name, or else its terms with their weights, and any dispersion."""
+    table = text.first(r"XC Information\n.*\n((?:.*\S.*\n)+)", step)
+    terms = [" ".join(line.replace("Functional", "").split()) for line in table.splitlines()]
+    name = text.first(r"(\S+) Method XC", table) or " + ".join(terms)
+    unnamed_dispersion = "-D" if "Dispersion correction" in step else ""
+    return name + (text.first(r"DFT(-D\w+) Model", step) or unnamed_dispersion)
 
 
-def _masses(content: str, atoms: list[str], numbers: Indices) -> Array | None:
-    table = first(r"Atomic Mass *\n.*\n\s*\n((?:.*\S.*\n)+)", content)
-    listed = dict(re.findall(rf"(\S+) +({NUMBER})", table))
-    tags = [row.split()[1] for row in atoms]
-    if not set(tags) <= set(listed):
-        return None
-    masses = np.array([text.number(listed[tag]) for tag in tags])
-    return text.isotopes(masses, atomic_masses_common[numbers])
+PROGRAM = program.Program(
+    "NWChem",
+    banner=r"Northwest Computational Chemistry Package",
+    farewell=r"Total times +cpu:",
+    read=_read,
+    refused=_REFUSED,
+)
