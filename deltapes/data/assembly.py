@@ -63,7 +63,7 @@ def checked_positions(block: Block, options: Options) -> Array:
 
 
 def joined_labels(blocks: list[Block], quantity: Quantity, options: Options) -> Array | None:
-    """Return one quantity's labels for all frames, or None if no frame has any.
+    """Return one quantity's labels for all frames, or None if no block has any.
 
     An extra that is unclear, and that the caller has not asked for, is left out with a warning.
     """
@@ -73,8 +73,7 @@ def joined_labels(blocks: list[Block], quantity: Quantity, options: Options) -> 
             f"{blocks[0].file}: there are no {quantity.name} called {key!r} "
             f"(keys found: {', '.join(blocks[0].values)})"
         )
-    shape = quantity.shape(blocks[0].numbers.shape[1])
-    joined = np.full((sum(map(len, blocks)), *shape), np.nan)
+    joined = None
     start = 0
     for block in blocks:
         with rows_located(block.place):
@@ -86,9 +85,11 @@ def joined_labels(blocks: list[Block], quantity: Quantity, options: Options) -> 
                 warn(f"{block.file}: its {quantity.name} are left out, since {error}")
                 return None
         if labels is not None:
+            if joined is None:
+                joined = np.full((sum(map(len, blocks)), *labels.shape[1:]), np.nan)
             joined[start : start + len(block)] = labels
         start += len(block)
-    return None if np.isnan(joined).all() else joined
+    return joined
 
 
 def common_masses(masses: Array) -> Array | None:

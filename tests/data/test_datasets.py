@@ -1,10 +1,21 @@
+import zipfile
+from functools import cache
+
 import numpy as np
 import pooch
 import pytest
 from ase.units import invcm
 
 from deltapes import DataError
-from deltapes.data import datasets, read, read_geometries
+from deltapes.data import datasets, read
+
+load_once = cache(datasets.load)
+
+
+@pytest.fixture
+def public_sets(public_data, monkeypatch):
+    """Let the tests that only look at the public sets share one reading of each."""
+    monkeypatch.setattr(datasets, "load", load_once)
 
 
 def test_offline_it_says_which_file_to_put_where(monkeypatch, tmp_path):
@@ -43,7 +54,7 @@ def test_bundled_sets(name, forces):
 
 
 @pytest.mark.parametrize("name", [name for name in datasets.names() if "h3o" not in name])
-def test_public_sets_are_in_electronvolts_with_a_possible_spin(public_data, name):
+def test_public_sets_are_in_electronvolts_with_a_possible_spin(public_sets, name):
     data = datasets.load(name)
     assert data.level and data.credit
     assert (data.numbers.sum() - data.charge + data.multiplicity) % 2 == 1
@@ -60,17 +71,20 @@ def test_public_sets_are_in_electronvolts_with_a_possible_spin(public_data, name
         ("rmd17-ethanol", (1000, 1000)),
     ],
 )
-def test_standard_splits(public_data, name, sizes):
+def test_standard_splits(public_sets, name, sizes):
     train, test = datasets.split(name)
     assert (len(train), len(test)) == sizes
 
 
-def test_both_levels_of_formaldehyde_share_their_test_frames(public_data):
+def test_both_levels_of_formaldehyde_share_their_test_frames(public_sets):
     low, high = (datasets.split(f"formaldehyde-{level}")[1] for level in ("b3lyp", "ccsdt"))
     np.testing.assert_allclose(low.positions, high.positions, atol=1e-5)
 
 
 @pytest.mark.parametrize("name", ["Ethanol.zip", "OCHCO_cation.zip", "N-methylacetamide.zip"])
 def test_files_in_one_atom_order_keep_it(public_data, name):
-    untouched = [atoms.positions for atoms in read_geometries(public_data / name)]
-    np.testing.assert_array_equal(read(public_data / name).positions, untouched)
+    with zipfile.ZipFile(public_data / name) as archive:
+        lines = archive.read(min(archive.namelist(), key=len)).decode().splitlines()
+    atom_lines = [line for line in lines if line.lstrip()[:1].isalpha()]
+    untouched = np.loadtxt(atom_lines, usecols=(1, 2, 3))
+    np.testing.assert_array_equal(read(public_data / name).positions.reshape(-1, 3), untouched)

@@ -40,6 +40,12 @@ def test_sgdml_with_units(water, npz, assert_same):
     assert data.level == "MP2"
 
 
+def test_sgdml_keeps_the_cell_vectors_in_columns(water, npz, assert_same):
+    cell = np.array([[9.0, 0, 0], [2, 10, 0], [1, -2, 11]])
+    arrays = sgdml(water) | {"R": water.positions + np.diag([0, 1, -1]) @ cell}
+    assert_same(read(npz(**arrays, lattice=cell.T), energy_unit="kcal/mol", isolated=True), water)
+
+
 def test_rmd17_takes_the_revised_labels(water, npz, assert_same):
     z, r, e, f = sgdml(water).values()
     old = {"old_energies": e + 1, "old_forces": -f, "old_indices": range(5)}

@@ -144,6 +144,11 @@ def test_gradients_are_negated(water, file, assert_same, key, arguments):
     assert_same(read(file(extended(water, forces=key, force_unit=-1)), **arguments), water)
 
 
+def test_negative_gradients_are_forces(water, file, assert_same):
+    path = file(extended(water, forces="neg_gradient"))
+    assert_same(read(path, forces_key="neg_gradient"), water)
+
+
 def test_units_stated_in_the_file(water, file, assert_same):
     stated = "energy_unit=Ha force_unit=Ha/bohr"
     text = extended(water, extra=stated, energy_unit=Hartree, force_unit=Hartree / Bohr)
@@ -279,6 +284,11 @@ def test_a_molecule_is_taken_whole_out_of_its_box(water, tmp_path, suffix):
     expected = water.positions - water.positions[:, :1]
     np.testing.assert_allclose(found - found[:, :1], expected, atol=1e-7)
     assert not read_geometries(path, isolated=True)[0].pbc.any()
+
+
+def test_no_atom_is_moved_along_a_cell_vector_that_does_not_repeat(file):
+    path = file('2\nenergy=-1.5 Lattice="9 0 0 0 9 0 0 0 1" pbc="T T F"\nH 0 0 0\nF 8.5 0 0.75\n')
+    assert read(path, isolated=True).positions[0, 1].tolist() == [-0.5, 0, 0.75]
 
 
 def test_the_lone_atoms_of_a_mace_file_are_skipped_on_request(water, file, assert_same):

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from ase.units import Bohr
 
 from deltapes import DataError
 from deltapes.data.outputs import read
@@ -109,6 +110,15 @@ def test_forces_come_with_their_own_orientation(axes):
     [result] = read(job(body))
     np.testing.assert_allclose(result.positions, POSITIONS @ axes)
     np.testing.assert_allclose(result.forces, FORCES @ axes, atol=1e-9)
+
+
+def test_an_ions_dipole_is_brought_from_the_standard_orientation_into_the_inputs():
+    charges = np.array([0.2, 0.3, 0.5])
+    standard = POSITIONS @ TURN + [0.5, -1.0, 2.0]
+    printed = " Dipole        =" + "".join(f"{x:16.8E}" for x in charges @ standard / Bohr) + "\n"
+    body = geometry() + geometry(standard, "Standard") + HF + printed
+    [result] = read(job(body, state="1 Multiplicity = 2"))
+    np.testing.assert_allclose(result.dipole * Bohr, charges @ POSITIONS, atol=1e-7)
 
 
 @pytest.mark.parametrize("shift", range(8))

@@ -95,6 +95,11 @@ def test_the_gradient_of_an_earlier_method_is_not_taken():
     assert (result.energy, result.forces, result.level) == (-75.6, None, "CCSD/cc-pVDZ")
 
 
+def test_the_dipole_of_the_scf_is_taken_for_no_later_method():
+    assert read(job(step()))[0].dipole.tolist() == [0, 0, 0.7]
+    assert read(job(step(MP2)))[0].dipole is None
+
+
 def test_a_core_potential_changes_neither_element_nor_charge():
     [result] = read(job(step(atom="I      25.00", electrons="NELEC=   25   SYM=1   MS2= 1")))
     assert result.numbers.tolist() == [53, 1]

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from ase.units import Bohr
+from ase.units import Bohr, Debye
 
 from deltapes import DataError
 from deltapes.data.outputs import read
@@ -18,9 +18,9 @@ CFOUR = """  * CFOUR Coupled-Cluster techniques for Computational Chemistry *
  Z-matrix   Atomic            Coordinates (in bohr)
   Symbol    Number           X              Y              Z
  ----------------------------------------------------------------
-     H         1         0.00000000     1.50000000    -1.00000000
-     X         0         1.00000000     0.00000000     0.12000000
      O         8         0.00000000     0.00000000     0.12000000
+     X         0         1.00000000     0.00000000     0.12000000
+     H         1         0.00000000     1.50000000    -1.00000000
      H         1         0.00000000    -1.50000000    -1.00000000
  ----------------------------------------------------------------
      E(SCF)=       -75.600000000000000      0.1000000000D-07
@@ -93,6 +93,13 @@ def test_qchem_optimisation():
     np.testing.assert_allclose(two.forces, -GRADIENT)
 
 
+def test_qchem_prints_positions_in_bohr_on_request_and_its_dipole_in_debye():
+    dipole = "    Dipole Moment (Debye)\n   X   0.0000   Y   0.0000   Z   -1.5000\n"
+    [result] = read(qchem(step(after=dipole).replace("Angstroms", "Bohr")))
+    assert result.positions[2, 2] == pytest.approx(2 * Bohr)
+    assert result.dipole * Bohr == pytest.approx([0, 0, -1.5 * Debye])
+
+
 def test_qchem_forces_belong_to_the_method():
     mp2 = "        MP2         total energy =      -3.20000000 au\n"
     [result] = read(qchem(step(after=mp2, gradient="MP2"), "jobtype force\nmethod mp2"))
@@ -132,9 +139,9 @@ def test_cfour_with_a_frozen_core_is_another_level(setting, level):
 
 def test_cfour_forces_follow_the_atoms_of_the_z_matrix():
     [result] = read(CFOUR)
-    assert result.numbers.tolist() == [1, 8, 1]
-    np.testing.assert_allclose(result.positions[:, 1], [1.5 * Bohr, 0, -1.5 * Bohr])
-    assert result.forces.tolist() == [[0, -0.02, 0.015], [0, 0, -0.03], [0, 0.02, 0.015]]
+    assert result.numbers.tolist() == [8, 1, 1]
+    np.testing.assert_allclose(result.positions[:, 1], [0, 1.5 * Bohr, -1.5 * Bohr])
+    assert result.forces.tolist() == [[0, 0, -0.03], [0, -0.02, 0.015], [0, 0.02, 0.015]]
     assert (result.energy, result.charge, result.multiplicity) == (-75.8, 1, 2)
     assert result.level == "CCSD/PVDZ"
 
