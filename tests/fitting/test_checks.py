@@ -43,7 +43,12 @@ def test_wrong_forces_are_named(factor, message):
     data = data.replace(forces=factor * data.forces)
     with pytest.raises(dp.DataError, match=message):
         PIP(3).fit(data)
-    assert PIP(3, check_labels=False).fit(data).n_terms_ == 13
+    assert len(prepare(PIP(1), data, None, check=False).target) == 30
+
+
+def test_wrong_forces_are_fitted_if_the_checks_are_off():
+    data = labelled(frames=30)
+    assert PIP(3, check_labels=False).fit(data.replace(forces=-data.forces)).n_terms_ == 13
 
 
 def test_positions_in_bohr_are_named():
@@ -59,17 +64,22 @@ def test_public_sets_of_energies_pass(name, public_data):
     assert all((task.weights == task.given).all() for task in tasks)
 
 
-def test_a_high_level_in_other_units_is_named():
-    low, high = labelled(), labelled(seed=1, stiffness=1.05)
+@pytest.fixture(scope="module")
+def baseline():
+    return PIP(3).fit(labelled())
+
+
+def test_a_high_level_in_other_units_is_named(baseline):
+    high = labelled(seed=1, stiffness=1.05)
     wrong = high.replace(energies=high.energies / KCAL_PER_MOL, forces=high.forces / KCAL_PER_MOL)
     with pytest.raises(dp.DataError, match=r"2\d.\d times.*energy_unit='kcal/mol'"):
-        DeltaModel(PIP(3).fit(low), PIP(2)).fit(wrong)
+        DeltaModel(baseline, PIP(2)).fit(wrong)
 
 
-def test_gradients_in_the_low_labels_are_named():
+def test_gradients_in_the_low_labels_are_named(baseline):
     low, high = labelled(), labelled(stiffness=1.05)
     with pytest.raises(dp.DataError, match="sign of gradients"):
-        DeltaModel(PIP(3).fit(low), PIP(2)).fit(high, low=low.replace(forces=-low.forces))
+        DeltaModel(baseline, PIP(2)).fit(high, low=low.replace(forces=-low.forces))
 
 
 @pytest.mark.parametrize("stiffness", [None, 2.0, 5.0, 1 + 1e-7])
@@ -103,14 +113,14 @@ def test_gradients_are_found_among_few_frames(frames):
 
 
 @pytest.mark.parametrize("name", ["H2O", "CH3OH"])
-@pytest.mark.parametrize("with_low", [False, True])
-def test_the_low_levels_forces_beside_the_high_levels_energies_are_named(name, with_low):
+def test_the_low_levels_forces_beside_the_high_levels_energies_are_named(name):
     low = labelled(name, 100)
     high = labelled(name, 100, stiffness=1.08)
     model = DeltaModel(PIP(3, morse_range=1.5).fit(low), PIP(2))
-    with pytest.raises(dp.DataError, match=r"forces .* are not those of its energies"):
-        model.fit(high.replace(forces=low.forces), low=low if with_low else None)
-    assert model.fit(high, low=low if with_low else None).provenance_.frames_with_forces == 100
+    for given in (None, low):
+        with pytest.raises(dp.DataError, match=r"forces .* are not those of its energies"):
+            model.fit(high.replace(forces=low.forces), low=given)
+        assert model.fit(high, low=given).provenance_.frames_with_forces == 100
 
 
 def test_energies_that_are_merely_noisy_pass():

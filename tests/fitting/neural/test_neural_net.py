@@ -214,11 +214,13 @@ def test_a_wall_among_the_held_out_frames_does_not_stop_the_training(seed):
     positions = np.zeros((50, 2, 3))
     positions[:, 1, 2] = np.linspace(0.5, 5, 50)
     data = dp.Dataset("FH", positions, *Springs(molecule("HF")).compute(None, positions))
-    assert dp.NeuralNet(random_state=seed).fit(data).evaluate(data).rmse < 10
+    network = dp.NeuralNet(random_state=seed, check_labels=seed == 0)  # The checks take no seed.
+    assert network.fit(data).evaluate(data).rmse < 10
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_a_curve_from_the_united_atom_to_dissociation(public_data, seed):
     data = dp.datasets.load("h2plus-exact")
     for labels in (data, data.without_forces()):
-        assert dp.NeuralNet(random_state=seed).fit(labels).evaluate(data).rmse < 20
+        network = dp.NeuralNet(random_state=seed, check_labels=seed == 0)
+        assert network.fit(labels).evaluate(data).rmse < 20
