@@ -5,6 +5,8 @@ from surfaces import Springs, labelled
 
 import deltapes as dp
 from deltapes import PIP, DeltaModel
+from deltapes.fitting.checks import check_levels
+from deltapes.fitting.checks.forces import Implied
 from deltapes.fitting.task import prepare
 from deltapes.units import BOHR, HARTREE, KCAL_PER_MOL
 
@@ -74,6 +76,23 @@ def test_a_high_level_in_other_units_is_named(baseline):
     wrong = high.replace(energies=high.energies / KCAL_PER_MOL, forces=high.forces / KCAL_PER_MOL)
     with pytest.raises(dp.DataError, match=r"2\d.\d times.*energy_unit='kcal/mol'"):
         DeltaModel(baseline, PIP(2)).fit(wrong)
+
+
+def test_either_level_may_be_the_one_in_other_units():
+    low, high = labelled().replace(source="low.xyz"), labelled(stiffness=1.05)
+    with pytest.raises(dp.DataError, match=r"101 times.*If it is in kJ/mol, read it with"):
+        check_levels(high.replace(energies=96.5 * high.energies), low)
+    with pytest.raises(dp.DataError, match=r"Is low\.xyz in kJ/mol\?"):
+        check_levels(high, low.replace(energies=96.5 * low.energies))
+
+
+def test_forces_imply_the_energies_although_one_frames_are_wrong():
+    data = labelled(frames=30)
+    forces = data.forces.copy()
+    forces[np.argsort(data.energies)[10]] *= -5
+    water = dp.Molecule.from_atoms(data.atoms(0))
+    implied = Implied.by_forces(data.replace(forces=forces), water, data.energies)
+    assert np.std(implied.energies - data.energies) < 1e-5 * np.std(data.energies)
 
 
 def test_gradients_in_the_low_labels_are_named(baseline):

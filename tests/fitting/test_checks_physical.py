@@ -8,7 +8,7 @@ from surfaces import labelled
 
 import deltapes as dp
 from deltapes import PIP, DeltaModel
-from deltapes.fitting.checks import Labels, check_balance, check_stiffness
+from deltapes.fitting.checks import RawLabels, check_balance, check_stiffness
 from deltapes.fitting.task import prepare
 from deltapes.units import ENERGIES, HARTREE
 
@@ -133,6 +133,19 @@ def test_three_frames_in_kcal_per_mol_read_as_hartree_are_named(energies):
         check(misread(data, "kcal/mol", "hartree"))
 
 
+def test_stiff_bonds_are_named_among_small_displacements():
+    data = relative(labelled(spread=0.03).without_forces())
+    with pytest.raises(dp.DataError, match=r"as stiff as typical ones.*kcal/mol read as eV"):
+        check(misread(data, "kcal/mol", "eV"))
+
+
+def test_soft_energies_are_refused_only_as_a_well_around_the_lowest_frames():
+    r = np.linspace(0.8, 1.1, 30)
+    with pytest.raises(dp.DataError, match="far too soft"):
+        check(morse("HF", r, 5 / HARTREE, 2, 0.92))
+    assert check(morse("HF", r[r > 0.92], 5 / HARTREE, 2, 0.85)) == 18
+
+
 @pytest.mark.parametrize("sign", [1, -1])
 @pytest.mark.parametrize("offset", [0, -7, -4200])
 def test_a_difference_between_levels_passes(hydronium, sign, offset):
@@ -195,7 +208,7 @@ def test_no_part_of_a_public_set_alarms(name, public_data):
     molecule = dp.Molecule.from_atoms(data.atoms(0))
 
     def labels(part):
-        return Labels(part, molecule, *np.ones((2, len(part)), dtype=bool))
+        return RawLabels(part, molecule, *np.ones((2, len(part)), dtype=bool))
 
     check_balance(labels(data))
     for size in (3, 5, 10, 25, 100) * 5:

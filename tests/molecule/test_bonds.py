@@ -37,6 +37,14 @@ def test_shuffled_atoms_get_their_bonds_back(pair, seed):
     assert bonds_under(shuffle[order]) == BONDS
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_lost_hydrogen_is_matched_also_where_it_lies_nearest_to_another_atom(seed):
+    shuffle, x = np.random.default_rng(seed).permutation(9), ETHANOL.positions.copy()
+    x[6] = x[2] + [0, 0, 2]
+    (order,) = match(dp.Molecule.from_atoms(ETHANOL), ETHANOL.numbers[shuffle], x[None, shuffle])
+    assert bonds_under(shuffle[order]) == BONDS
+
+
 def test_a_follower_notices_hydrogens_that_change_places():
     follower, swap = Follower(dp.Molecule.from_atoms(ETHANOL), None), np.arange(9)
     assert follower.follow(ETHANOL.positions)[1] is None

@@ -1,8 +1,8 @@
 """Checks that a user's labels are physical, and have the right sign and units.
 
-A check is a function of ``Labels`` that raises a ``DataError``. To add one, list it in ``CHECKS``.
-Two rules hold for all. They raise only on plain evidence, so that clean data never alarm. And they
-see raw labels, since what a baseline leaves of those may have any size and slope.
+A check is a function of ``RawLabels`` that raises a ``DataError``. To add one, put it in
+``CHECKS``. Two rules hold for all. They raise only on plain evidence, so that clean data never
+alarm. And they see raw labels, since what a baseline leaves of those may have any size and slope.
 
 These need other input, and are called on their own: ``check_lengths`` before the molecule is known,
 ``warn_of_unsampled`` on the geometries alone, ``check_levels`` and ``check_differences`` on two
@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 
 from deltapes.arrays import Mask
 from deltapes.data.dataset import Dataset
-from deltapes.fitting.checks.common import SKIP, Labels, check_levels
+from deltapes.fitting.checks.common import SKIP, RawLabels, check_levels
 from deltapes.fitting.checks.energies import check_one_zero, check_stiffness, mixed_zeros
 from deltapes.fitting.checks.forces import (
     check_balance,
@@ -47,17 +47,17 @@ def checked_labels(
     molecule: Molecule,
     trusted: Mask,
     counted: Mask | None = None,
-    checks: Sequence[Callable[[Labels], None]] = CHECKS,
+    checks: Sequence[Callable[[RawLabels], None]] = CHECKS,
 ) -> Dataset:
     """Run the checks, and return the dataset less any forces that are zeros for missing ones.
 
-    The arguments are those of ``Labels``. By default, the frames that count are the trusted ones.
+    The arguments are those of ``RawLabels``. By default, only the trusted frames count.
     """
-    labels = Labels(data, molecule, trusted, trusted if counted is None else counted)
+    labels = RawLabels(data, molecule, trusted, trusted if counted is None else counted)
     for check in checks:
         check(labels)
     return without_filled_forces(labels)
 
 
 def check_gap(data: Dataset, counted: Mask) -> None:  # MOVED: use checked_labels(counted=)
-    check_one_zero(Labels(data, None, counted, counted))  # type: ignore[arg-type]
+    check_one_zero(RawLabels(data, None, counted, counted))  # type: ignore[arg-type]

@@ -35,7 +35,7 @@ _FORCE_MIX_UPS = {
 }
 
 
-class Labels(NamedTuple):
+class RawLabels(NamedTuple):
     """What a check is given. Messages count the frames of the whole dataset.
 
     Attributes

@@ -17,7 +17,7 @@ from deltapes import units
 from deltapes.arrays import Array, Indices
 from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError, listed
-from deltapes.fitting.checks.common import SKIP, Labels, near
+from deltapes.fitting.checks.common import SKIP, RawLabels, near
 from deltapes.molecule.bonds import BONDED, COLLIDING, bond_lengths, bonded_angles
 from deltapes.molecule.geometry import angle_cosines, atom_pairs, best_turn, distances
 
@@ -49,7 +49,7 @@ MIX_UPS = _mix_ups()
 TOO_SOFT = [name for name, factor in MIX_UPS.items() if factor < 1]
 
 
-def check_one_zero(labels: Labels) -> None:
+def check_one_zero(labels: RawLabels) -> None:
     """Raise if the energies form two narrow groups far apart, as totals and relative ones do."""
     data, counted = labels.data, labels.counted
     ranked = np.sort(data.energies[counted])
@@ -82,7 +82,7 @@ def mixed_zeros(source: str, frames: Indices, others: Indices, shift: float) -> 
     )
 
 
-def check_stiffness(labels: Labels) -> None:
+def check_stiffness(labels: RawLabels) -> None:
     """Raise if the energies are in another unit than they were read in."""
     frames = np.flatnonzero(labels.trusted)
     if len(frames) < 2:

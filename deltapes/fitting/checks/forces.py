@@ -16,7 +16,7 @@ from deltapes.arrays import Array, Indices, Mask
 from deltapes.basis.monomials import Basis, all_orbits, highest_degree, pair_basis
 from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError, named_frames, warn
-from deltapes.fitting.checks.common import SKIP, Labels, likely_force, wrong_slope
+from deltapes.fitting.checks.common import SKIP, RawLabels, likely_force, wrong_slope
 from deltapes.fitting.linear.audit import NEGLIGIBLE
 from deltapes.fitting.linear.evidence import Bayes
 from deltapes.fitting.linear.held_out import left_out
@@ -49,7 +49,7 @@ DECISIVE = 10.0
 LEAST_FACTOR = 1.35
 
 
-def check_balance(labels: Labels) -> None:
+def check_balance(labels: RawLabels) -> None:
     """Raise unless ``Σ F = 0`` and ``Σ r × F = 0`` in each frame."""
     data = labels.data
     if data.forces is None:
@@ -83,7 +83,7 @@ def check_balance(labels: Labels) -> None:
     )
 
 
-def check_forces(labels: Labels) -> None:
+def check_forces(labels: RawLabels) -> None:
     """Raise if the forces have the wrong sign or unit, or are those of another level of theory."""
     frames = _sample(labels.trusted & _has_nonzero_forces(labels.data), labels.data.energies)
     if len(frames) >= FEWEST_FRAMES:
@@ -104,7 +104,7 @@ def check_differences(differences: Dataset, molecule: Molecule, energies: Array)
         _check_level(differences[frames], implied, energies[frames])
 
 
-def without_filled_forces(labels: Labels) -> Dataset:
+def without_filled_forces(labels: RawLabels) -> Dataset:
     """Return the data, less the forces that are zeros where the other frames imply a force."""
     data, molecule, trusted, _ = labels
     zeros = trusted & data.has_forces & ~_has_nonzero_forces(data)
@@ -131,8 +131,8 @@ def without_filled_forces(labels: Labels) -> Dataset:
 
 def checked_forces(data: Dataset, molecule: Molecule, trusted: Mask) -> Dataset:
     # MOVED: use checked_labels(checks=FORCE_CHECKS)
-    check_forces(Labels(data, molecule, trusted, trusted))
-    return without_filled_forces(Labels(data, molecule, trusted, trusted))
+    check_forces(RawLabels(data, molecule, trusted, trusted))
+    return without_filled_forces(RawLabels(data, molecule, trusted, trusted))
 
 
 def _has_nonzero_forces(data: Dataset) -> Mask:

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 from ase import Atoms
 from ase.build import molecule
+from scipy.optimize import minimize_scalar
 from sklearn.base import clone
 from surfaces import labelled
 
 import deltapes as dp
-from deltapes.units import KCAL_PER_MOL
+from deltapes.units import BOHR, KCAL_PER_MOL
 
 PEROXIDE = {
     "O-O": {"length": 1.45, "k": 28.0, "depth": 2.2},
@@ -63,6 +64,23 @@ def test_a_fit_recovers_the_parameters(bonds, forces):
     assert fitted.evaluate(data).rmse < 0.01
     for name, values in fitted.parameters_.items():
         assert values == pytest.approx({key: truth.parameters_[name][key] for key in values}, 1e-4)
+
+
+def test_a_fit_minimises_the_weighted_errors_and_the_prior():
+    data, weights = labelled("OH", 5, spread=0.15, stiffness=3), np.array([1, 0.2, 3, 1, 0.5])
+    extension = np.linalg.norm(data.positions[:, 0] - data.positions[:, 1], axis=1) - 0.98
+    axis = (data.positions[:, 0] - data.positions[:, 1]) / (extension + 0.98)[:, None]
+    slopes = -np.vecdot(data.forces[:, 0], axis)
+
+    def objective(k):
+        gaps = k * extension**2 / 2 - (data.energies + 4200)
+        gaps -= np.average(gaps, weights=weights)
+        errors = weights @ (gaps**2 + 2 * (BOHR * (k * extension - slopes)) ** 2)
+        return errors * (1 + ((k - 30) / 30) ** 2 / (5 + data.forces.size))
+
+    field = dp.ForceField("harmonic", {"O-H": {"length": 0.98}}, check_labels=False)
+    fitted = field.fit(data, sample_weight=weights).parameters_["O0-H1"]["k"]
+    assert fitted == pytest.approx(minimize_scalar(objective, (10, 60)).x, rel=1e-4)
 
 
 def test_given_parameters_are_kept_and_the_rest_fitted():
