@@ -67,7 +67,10 @@ def test_a_fit_recovers_the_parameters(bonds, forces):
 
 
 def test_a_fit_minimises_the_weighted_errors_and_the_prior():
-    data, weights = labelled("OH", 5, spread=0.15, stiffness=3), np.array([1, 0.2, 3, 1, 0.5])
+    data, weights = (
+        labelled("OH", 5, spread=0.15, seed=3, stiffness=3),
+        np.array([1, 0.2, 3, 1, 0.5]),
+    )
     extension = np.linalg.norm(data.positions[:, 0] - data.positions[:, 1], axis=1) - 0.98
     axis = (data.positions[:, 0] - data.positions[:, 1]) / (extension + 0.98)[:, None]
     slopes = -np.vecdot(data.forces[:, 0], axis)
