@@ -21,6 +21,7 @@ from defaults import FITS
 from yardstick import best_time, best_times, dgemm, show, threads
 
 import deltapes as dp
+from deltapes.core.term import Result
 
 app = cyclopts.App()
 
@@ -49,8 +50,8 @@ def move_and_ask(model):
 
 def in_kernel(model, frames):
     """Return the job of the bare polynomial's kernel for one geometry, with no call from Python."""
-    energies, forces = np.zeros(len(frames)), np.zeros(frames.shape)
-    return lambda: model.polynomial_._add_singly(frames, energies, forces), len(frames)
+    arrays = Result.zeros(frames.shape, forces=True).arrays
+    return lambda: model.polynomial_._add_singly(frames, *arrays), len(frames)
 
 
 def process_time(*arguments, repeats=3):

@@ -1,4 +1,9 @@
-"""Compiling kernels, and running them on threads."""
+"""Compiling kernels, and running them on threads.
+
+A kernel is a serial function that numba compiles, and keeps in a cache beside its file. The cache
+misses a change to a kernel that one in another file calls: delete the ``*.nbi`` files after that.
+Kernels take an array's rows by index: numba forgets that they are contiguous when it iterates.
+"""
 
 import os
 from collections.abc import Callable
@@ -10,6 +15,8 @@ from typing import Any
 import numba
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.experimental import structref
+
+from deltapes.arrays import Array, Indices
 
 
 class _CacheFiles(IndexDataCacheFile):
@@ -51,16 +58,29 @@ class _Cache(FunctionCache):
             super().save_overload(sig, data)
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Callable[..., Any], *, counts_references: bool = True) -> Any:
     """Compile on first use, without the GIL, and cache the result if any folder is writable.
 
     Sums may be reordered and fused. Full ``fastmath`` would also delete the checks for NaN.
     """
-    options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": counts_references}
     compiled: Any = numba.njit(function, fastmath={"contract", "reassoc", "nsz"}, **options)
     with suppress(RuntimeError):
         compiled._cache = _Cache(function)
     return compiled
+
+
+#: A kernel that makes no array, and gets none back from another. It can then skip counting the
+#: references to its arrays, which around each call of another kernel would take about 0.1 µs.
+borrowing = partial(kernel, counts_references=False)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """Copy a function into each kernel that calls it, so that it can take another kernel.
+
+    A kernel that is compiled for such an argument could not be cached.
+    """
+    return numba.njit(function, inline="always")
 
 
 @structref.register
@@ -80,20 +100,24 @@ def _boxed(tables: Any) -> Any:
     return _Box(tables)
 
 
-def bind(compiled: Any, tables: tuple[Any, ...], examples: tuple[Any, ...]) -> Callable[..., Any]:
-    """Fix a kernel's first argument to a box of ``tables``, and the types of the rest.
+def bind(compiled: Any, tables: tuple[Any, ...]) -> Callable[[Array, Array, Array, Indices], None]:
+    """Give its tables to a term's kernel ``(box, positions, energies, forces, activity)``.
 
     numba's dispatch and its unpacking of each array would take as long as a small molecule's
-    surface. Nothing checks the rest any more, so they must be just like the ``examples``.
+    surface. Nothing checks the types any more, so the arrays must be contiguous, as ``Term.run``
+    makes them.
     """
     box = _boxed(tables)
-    return partial(compiled.compile(tuple(map(numba.typeof, (box, *examples)))), box)
+    vectors = numba.float64[:, :, ::1]
+    signature = numba.typeof(box), vectors, numba.float64[::1], vectors, numba.int8[::1]
+    return partial(compiled.compile(signature), box)
 
 
 def thread_count() -> int:
     """Return ``DELTAPES_NUM_THREADS``, else ``OMP_NUM_THREADS``, else the number of cores."""
     for name in ("DELTAPES_NUM_THREADS", "OMP_NUM_THREADS"):
-        if (value := os.environ.get(name, "")).isdecimal():
+        value = os.environ.get(name, "")
+        if value.isdecimal():
             return max(int(value), 1)
     return numba.config.NUMBA_DEFAULT_NUM_THREADS  # type: ignore[attr-defined]
 

@@ -1,25 +1,33 @@
-"""Hessians of a fitted polynomial, as the derivatives of its forces along eight axes at a time."""
+"""Hessians of a fitted polynomial, as the derivatives of its forces along eight axes at a time.
+
+``∇²V = Σ ∇z ∂²V/∂z∂z′ ∇z′ + Σ ∂V/∂z ∇²z``. The first sum is forward mode over reverse mode
+(Pearlmutter, Neural Computation 6, 147, 1994), and the variables themselves give the second.
+"""
 
 import numpy as np
 
 from deltapes.arrays import Array
-from deltapes.backends.jit import kernel
+from deltapes.backends.coordinates import flattened
+from deltapes.backends.jit import borrowing, kernel
 from deltapes.backends.simd import LANES, aligned_zeros, as_lanes, spread
 from deltapes.basis.kernels import backward, bilinear, sweep
 from deltapes.basis.program import Form, Program
-from deltapes.molecule.neighbours import squared_distance
+from deltapes.basis.variables import add_curvatures, set_tangents
 
 
 @kernel
-def add_hessians(program: Program, form: Form, x: Array, hessians: Array) -> None:
+def add_hessians(program: Program, form: Form, positions: Array, hessians: Array) -> None:
     """Write the Hessians (frames, 3N, 3N) of frames (frames, atoms, 3) into zeros."""
-    size = 3 * x.shape[1]
+    size = 3 * positions.shape[1]
     work = aligned_zeros(program.size), aligned_zeros(program.size), aligned_zeros(size)
-    for frame in range(len(x)):
-        flat, hessian = x[frame].ravel(), hessians[frame]
-        _, nodes, adjoints, slopes = sweep(program, form, flat, np.zeros(size))
+    geometries = flattened(positions)
+    forces = np.zeros(size)
+    for frame in range(len(positions)):
+        x = geometries[frame]
+        hessian = hessians[frame]
+        _, nodes, adjoints, slopes = sweep(program, form, x, forces)
         for first in range(0, size - 3, LANES):
-            _along(program, form, flat, nodes, adjoints, slopes, first, *work)
+            _along(program, form, x, nodes, adjoints, slopes, first, *work)
             for lane in range(min(LANES, size - 3 - first)):
                 for k in range(size):
                     hessian[first + lane, k] = -work[2][k, lane]
@@ -27,13 +35,13 @@ def add_hessians(program: Program, form: Form, x: Array, hessians: Array) -> Non
         for row in range(size - 3):
             for k in range(size):
                 hessian[size - 3 + row % 3, k] -= hessian[row, k]
-        _add_curvatures(program, x[frame], adjoints, slopes, hessian)
+        add_curvatures(program.variables, x, slopes, adjoints, hessian)
         for row in range(size):
             for k in range(row):
                 hessian[row, k] = hessian[k, row] = (hessian[row, k] + hessian[k, row]) / 2
 
 
-@kernel
+@borrowing
 def _along(
     program: Program,
     form: Form,
@@ -46,19 +54,17 @@ def _along(
     of_adjoints: Array,
     of_forces: Array,
 ) -> None:
-    """Differentiate the sweeps by the coordinates from ``first`` on, with the slopes held fixed."""
-    pairs, _, steps, _, _ = program
-    tangents, sums, zero = as_lanes(of_nodes), as_lanes(of_adjoints), spread(0.0)
-    for n in range(len(of_nodes)):
-        tangents[n] = sums[n] = zero
-    for k in range(len(of_forces)):
-        as_lanes(of_forces)[k] = zero
-    for v in range(len(pairs)):
-        for k in range(3):
-            i, j = 3 * np.intp(pairs[v, 0]) + k, 3 * np.intp(pairs[v, 1]) + k
-            for own, other in ((i, j), (j, i)):
-                if first <= own < first + LANES:
-                    of_nodes[1 + v, own - first] = slopes[v] * (x[own] - x[other])
+    """Differentiate the sweeps by the coordinates from ``first`` on, with each ∇z held fixed."""
+    tangents, sums, axes = as_lanes(of_nodes), as_lanes(of_adjoints), as_lanes(of_forces)
+    for n in range(program.size):
+        tangents[n] = sums[n] = spread(0.0)
+    # The room for the forces first holds the axes.
+    of_forces.fill(0.0)
+    for lane in range(min(LANES, len(x) - first)):
+        of_forces[first + lane, lane] = 1.0
+    set_tangents(program.variables, x, slopes, axes, tangents)
+    of_forces.fill(0.0)
+    steps = program.steps
     for s in range(len(steps)):
         t, a, b = steps[s, 0], steps[s, 1], steps[s, 2]
         left, right = tangents[a], tangents[b]
@@ -66,21 +72,4 @@ def _along(
         sums[a] += adjoints[t] * right
         sums[b] += adjoints[t] * left
     bilinear(form, tangents, sums)
-    backward(program, x, nodes, slopes, sums, as_lanes(of_forces), zero)
-
-
-@kernel
-def _add_curvatures(
-    program: Program, x: Array, adjoints: Array, slopes: Array, hessian: Array
-) -> None:
-    """Add each variable's own Hessian ``z″ uuᵀ + z′ (1 − uuᵀ) / r``, in which z″ = k z′."""
-    for v in range(len(program.pairs)):
-        i, j = np.intp(program.pairs[v, 0]), np.intp(program.pairs[v, 1])
-        square, across = squared_distance(x, i, j), adjoints[1 + v] * slopes[v]
-        along = across * (program.morse[v, 0] * np.sqrt(square) - 1) / square
-        for a in range(3):
-            for b in range(3):
-                entry = along * (x[i, a] - x[j, a]) * (x[i, b] - x[j, b]) + across * (a == b)
-                for own, other in ((i, j), (j, i)):
-                    hessian[3 * own + a, 3 * own + b] += entry
-                    hessian[3 * own + a, 3 * other + b] -= entry
+    backward(program, x, nodes, slopes, sums, as_lanes(of_forces))

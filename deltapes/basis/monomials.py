@@ -1,4 +1,9 @@
-"""Orbit sums: the sums of monomials that a symmetry group turns into one another."""
+"""Orbit sums: the sums of monomials that a symmetry group turns into one another.
+
+They span the permutationally invariant polynomials, and are the basis of monomial symmetrisation
+(Xie and Bowman, J. Chem. Theory Comput. 6, 26, 2010). A monomial is a row of its variables in
+ascending order. An orbit's *leader* is its first monomial in lexicographic order.
+"""
 
 import math
 from dataclasses import dataclass
@@ -69,7 +74,8 @@ def all_orbits(symmetry: Indices, degree: int) -> Basis:
     ``symmetry`` is (generators, variables): what the group's generators do to the variables.
     """
     variables = symmetry.shape[1]
-    if (count := math.comb(variables + degree, degree)) > MOST_MONOMIALS:
+    count = math.comb(variables + degree, degree)
+    if count > MOST_MONOMIALS:
         raise DataError(
             f"degree {degree} in {variables} distances has {count:,} monomials, more than the "
             f"{MOST_MONOMIALS:,} that fit in memory and time: lower the degree, or set max_terms="
@@ -133,9 +139,9 @@ def orbit_basis(leaders: Indices, group: Indices) -> Basis:
 
 def some_of(sums: Basis, terms: Indices) -> Basis:
     """Return the constant and these terms of a basis of orbit sums, in their old order."""
-    orbits = np.sort(terms[terms > 0]) - 1
-    monomials = sums.monomials[np.isin(sums.orbit, orbits)]
-    return _sums(monomials[:, : (monomials >= 0).sum(axis=1).max()], sums.sizes[1 + orbits])
+    kept = np.sort(terms[terms > 0])
+    monomials = sums.monomials[np.isin(1 + sums.orbit, kept)]
+    return _sums(monomials[:, : (monomials >= 0).sum(axis=1).max()], sums.sizes[kept])
 
 
 def _sums(monomials: Indices, sizes: Indices) -> Basis:

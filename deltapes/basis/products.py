@@ -2,7 +2,8 @@
 
 Each orbit of monomials has a leading monomial, the first in lexicographic order. Where that is a
 product of two lower leading monomials, the basis takes the product of their functions in place of
-the orbit's sum. The change is triangular, so the span and the count stay those of MSA's basis.
+the orbit's sum. The change is triangular, so the span and the count stay those of the MSA program's
+basis (Xie and Bowman, J. Chem. Theory Comput. 6, 26, 2010).
 """
 
 import math
@@ -42,9 +43,11 @@ def product_basis(sums: Basis) -> Basis:
     factors: list[Product] = [()]
     kept: list[int] = []
     for orbit, pair in enumerate(_factors(sums)):
-        kept += [] if pair else [orbit]
-        product = factors[pair[0]] + factors[pair[1]] if pair else (len(kept) - 1,)
-        factors.append(tuple(sorted(product)))
+        if pair:
+            factors.append(tuple(sorted(factors[pair[0]] + factors[pair[1]])))
+        else:
+            factors.append((len(kept),))
+            kept.append(orbit)
     members = np.isin(sums.orbit, kept)
     terms = table(factors, sums.monomials.shape[1])
     return Basis(sums.monomials[members], np.searchsorted(kept, sums.orbit[members]), terms)
@@ -65,13 +68,15 @@ def leading_products(sums: Basis, group: Indices) -> Basis:
         return [leader] if pair is None else factors(pair[0]) + factors(pair[1])
 
     def term(leader: Product) -> list[Product]:
-        own, multiplied = len(orbit(leader)), math.prod(len(orbit(f)) for f in factors(leader))
-        return [leader] if own <= SHORT and own < multiplied else factors(leader)
+        size = len(orbit(leader))
+        multiplied = math.prod(len(orbit(factor)) for factor in factors(leader))
+        return [leader] if size <= SHORT and size < multiplied else factors(leader)
 
-    terms, degree = list(map(term, rows_of(sums.leaders[1:]))), sums.leaders.shape[1]
+    terms = [term(leader) for leader in rows_of(sums.leaders[1:])]
+    degree = sums.leaders.shape[1]
     kept = sorted(set().union(*terms), key=lambda row: (len(row), row))
     places = {leader: place for place, leader in enumerate(kept)}
-    rows = [tuple(sorted(map(places.__getitem__, each))) for each in terms]
+    rows = [tuple(sorted(places[leader] for leader in leaders)) for leaders in terms]
     orbits = orbit_basis(table([(), *kept], degree), group)
     return Basis(orbits.monomials, orbits.orbit, table([(), *rows], degree))
 
@@ -81,9 +86,9 @@ def in_products(sums: Basis, coefficients: Array) -> Array:
     # A monomial's key is the sum of random keys of its variables, so that products add keys.
     codes = np.random.default_rng(0).integers(2**56, size=sums.monomials.max() + 2)
     keys = np.where(sums.monomials >= 0, codes[sums.monomials], 0).sum(axis=1)
-    order, sizes = np.argsort(keys), sums.sizes
+    order = np.argsort(keys)
     ranked, term_of = keys[order], 1 + sums.orbit[order]
-    members = np.split(np.append(0, keys), sizes.cumsum()[:-1])
+    members = np.split(np.append(0, keys), sums.sizes.cumsum()[:-1])
     leading = np.array([each[0] for each in members])
     # For each product, the orbit sums in it, and how often each appears.
     columns = [(np.array([term]), np.ones(1)) for term in range(len(sums))]
@@ -92,10 +97,10 @@ def in_products(sums: Basis, coefficients: Array) -> Array:
             (low, low_counts), (high, high_counts) = columns[pair[0]], columns[pair[1]]
             # By symmetry, one monomial of each orbit of the higher factor stands for them all.
             met = np.add.outer(leading[high], np.concatenate([members[each] for each in low]))
-            counts = np.outer(high_counts * sizes[high], low_counts.repeat(sizes[low]))
+            counts = np.outer(high_counts * sums.sizes[high], low_counts.repeat(sums.sizes[low]))
             totals = np.bincount(term_of[np.searchsorted(ranked, met.ravel())], counts.ravel())
             found = np.flatnonzero(totals)
-            columns[term] = found, totals[found] / sizes[found]
+            columns[term] = found, totals[found] / sums.sizes[found]
     rows, values = map(np.concatenate, zip(*columns, strict=True))
     starts = np.cumsum([0, *(len(each) for each, _ in columns)])
     matrix = csc_array((values, rows.astype(np.int32), starts.astype(np.int32))).tocsr()

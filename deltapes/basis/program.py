@@ -6,6 +6,8 @@ more products of two nodes of about half its degree, so a fitted polynomial is t
 Σ c·node[a]·node[b], and its nodes are few enough to stay in the fastest cache.
 """
 
+from bisect import bisect_right
+from itertools import accumulate, chain
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -14,10 +16,12 @@ import numpy as np
 from deltapes.arrays import Array, Indices
 from deltapes.backends.simd import LANES, aligned_zeros
 from deltapes.basis.monomials import Basis, Product, rows_of
-from deltapes.basis.variables import Variables
+from deltapes.basis.variables import Variables, VariableTable
 
 #: For each use of a form: its tiles' width, and from how many entries on a tile is the cheaper.
-IN_BATCHES, SINGLY, EXPORTED = (LANES, 4), (LANES, 2), (4, 3)
+IN_BATCHES = LANES, 4
+SINGLY = LANES, 2
+EXPORTED = 4, 3
 
 # A node is (is it made of orbit sums?, its degree, its orbit sums or variables).
 Node = tuple[bool, int, Product]
@@ -31,16 +35,12 @@ class Program(NamedTuple):
 
     Attributes
     ----------
-    pairs : (variables, 2)
-    morse : (variables, 3), each row (k, s, m) of a variable ``s * exp(k * r) + m``, or
-        ``s * r + m`` where k is 0
     steps : (steps, 3)
     runs : (runs, 3), a node a, and the start and the stop of adjacent steps that share it
     size : the number of nodes, rounded up to whole lanes
     """
 
-    pairs: Indices
-    morse: Array
+    variables: VariableTable
     steps: Indices
     runs: Indices
     size: int
@@ -69,11 +69,9 @@ class Form(NamedTuple):
 def compile_basis(basis: Basis, variables: Variables) -> tuple[Program, Indices]:
     """Return the program, and the rows ``(term, a, b)``: each term is Σ node[a]·node[b]."""
     if basis not in _STEPS:
-        _STEPS[basis] = _steps(basis, len(variables.pairs))
+        _STEPS[basis] = _steps(basis, len(variables))
     steps, runs, size, products = _STEPS[basis]
-    rate = np.full(len(variables.pairs), variables.transform.rate)
-    morse = np.column_stack([rate, 1 / variables.deviation, -variables.mean / variables.deviation])
-    return Program(_unsigned(variables.pairs), morse, steps, runs, size), products
+    return Program(variables.table, steps, runs, size), products
 
 
 def _steps(basis: Basis, variables: int) -> tuple[Indices, Indices, int, Indices]:
@@ -84,16 +82,17 @@ def _steps(basis: Basis, variables: int) -> tuple[Indices, Indices, int, Indices
     degrees = [len(monomials[0]) for monomials in members]
 
     def product(sums: Product) -> Node:
+        """Return the node of a product of orbit sums. A sum of one monomial is that monomial."""
         if len(sums) == 1 and len(members[sums[0]]) == 1:
             return False, degrees[sums[0]], members[sums[0]][0]
         return (True, sum(map(degrees.__getitem__, sums)), sums) if sums else ONE
 
     def halves(node: Node) -> list[tuple[Node, Node]]:
+        """Return the pairs of nodes, each of about half its degree, whose products sum to one."""
         of_sums, degree, parts = node
         if of_sums and len(parts) > 1:
-            cut, left = 1, degrees[parts[0]]
-            while 2 * (left := left + degrees[parts[cut]]) <= degree:
-                cut += 1
+            running = list(accumulate(degrees[part] for part in parts))
+            cut = max(bisect_right(running, degree // 2), 1)
             return [(product(parts[:cut]), product(parts[cut:]))]
         cut = degree // 2
         monomials = members[parts[0]] if of_sums else [parts]
@@ -103,7 +102,7 @@ def _steps(basis: Basis, variables: int) -> tuple[Indices, Indices, int, Indices
     recipes: dict[Node, list[tuple[Node, Node]]] = {node: [] for node in given}
 
     def require(factors: list[tuple[Node, Node]]) -> None:
-        for node in (node for pair in factors for node in pair):
+        for node in chain.from_iterable(factors):
             if node not in recipes:
                 recipes[node] = halves(node)
                 require(recipes[node])
@@ -131,19 +130,25 @@ def bilinear_form(
     products: Indices, coefficients: Array, offset: float, use: tuple[int, int]
 ) -> Form:
     """Arrange offset + Σ coefficients[term]·node[a]·node[b], over the rows ``(term, a, b)``."""
-    (term, left, right), (width, fewest) = products.T.astype(np.int64), use
-    values, nodes = coefficients[term], products[:, 1:].max().item() + 1
-    place = right // width * nodes + left
-    _, tile, counts = np.unique(place, return_inverse=True, return_counts=True)
+    term, left, right = products.T.astype(np.int64)
+    width, fewest = use
+    values = coefficients[term]
+    nodes = products[:, 1:].max().item() + 1
+
+    # A tile is one left node with ``width`` adjacent right ones, and a panel's tiles share those.
+    keys = right // width * nodes + left
+    _, tile, counts = np.unique(keys, return_inverse=True, return_counts=True)
     dense = counts[tile] >= fewest
-    places, tile = np.unique(place[dense], return_inverse=True)
-    tiles = aligned_zeros(len(places)).reshape(-1, width)[: len(places)]
+    keys, tile = np.unique(keys[dense], return_inverse=True)
+    tiles = aligned_zeros(len(keys)).reshape(-1, width)[: len(keys)]
     np.add.at(tiles, (tile, right[dense] % width), values[dense])
-    firsts, lengths = np.unique(places // nodes * width, return_counts=True)
+    firsts, lengths = np.unique(keys // nodes * width, return_counts=True)
     panels = _unsigned(np.column_stack([firsts, np.cumsum(lengths)]))
-    order, _, rights, rows = _in_runs(left[~dense], right[~dense], 0 * left[~dense])
-    lefts, entries = _unsigned(places % nodes), values[~dense][order]
-    return Form(panels, lefts, tiles, rows, _unsigned(rights), entries, offset)
+
+    order, _, rights, rows = _in_runs(left[~dense], right[~dense], np.zeros_like(left[~dense]))
+    entries = values[~dense][order]
+    lefts = _unsigned(keys % nodes)
+    return Form(panels, lefts, tiles, rows, _unsigned(rights), entries, float(offset))
 
 
 def _in_runs(a: Indices, b: Indices, levels: Indices) -> tuple[Indices, Indices, Indices, Indices]:

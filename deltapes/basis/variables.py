@@ -1,18 +1,27 @@
-"""The variables of a polynomial: a transform of the distances, centred and scaled."""
+"""The variables of a polynomial: functions of the geometry, centred and scaled.
 
-from dataclasses import dataclass
-from typing import Self
+Every kernel takes them as a ``VariableTable``, and knows them only through the four functions
+at the end: their values, their derivatives along directions, their forces and their curvatures.
+A new kind of variable adds its arrays to the table, and a loop over them to each of the four.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from deltapes.arrays import Array, Indices
-from deltapes.molecule.geometry import atom_pairs, distances
+from deltapes.backends.coordinates import dot, flattened, pull, vector
+from deltapes.backends.jit import kernel
+from deltapes.backends.simd import Numbers, exp
+from deltapes.molecule.geometry import atom_pairs
 from deltapes.storable import Storable
 
 
 @dataclass(frozen=True)
 class Morse(Storable):
-    """``y = exp(−r / λ)``, with λ the ``range`` in Å."""
+    """``y = exp(−r / λ)``, with λ the ``range`` in Å: one for all pairs, or one for each."""
 
     range: float
 
@@ -21,9 +30,6 @@ class Morse(Storable):
         """The k of ``exp(k·r)``, by which the kernels know a transform."""
         return -1 / self.range
 
-    def __call__(self, r: Array) -> Array:
-        return np.exp(-r / self.range)
-
 
 @dataclass(frozen=True)
 class Distance(Storable):
@@ -31,8 +37,18 @@ class Distance(Storable):
 
     range = rate = 0.0
 
-    def __call__(self, r: Array) -> Array:
-        return r
+
+class VariableTable(NamedTuple):
+    """``z = scale · exp(rate · r) + shift`` if ``exponential``, else ``z = scale · r + shift``.
+
+    ``pairs`` is (variables, 2), and the other arrays are (variables,).
+    """
+
+    pairs: Indices
+    rates: Array
+    scales: Array
+    shifts: Array
+    exponential: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,19 +69,39 @@ class Variables(Storable):
         cls, classes: Indices, positions: Array, weights: Array, transform: Morse | Distance
     ) -> Self:
         """Return the variables of all pairs, scaled on weighted frames, alike within a class."""
-        moments = class_moments(transform(distances(positions)), classes, weights)
-        return cls(atom_pairs(positions.shape[1]), transform, *moments)
+        pairs = atom_pairs(positions.shape[1])
+        unscaled = cls(pairs, transform, np.zeros(len(pairs)), np.ones(len(pairs)))
+        mean, deviation = class_moments(unscaled(positions), classes, weights)
+        return replace(unscaled, mean=mean, deviation=deviation)
+
+    def __len__(self) -> int:
+        return len(self.mean)
+
+    def __call__(self, positions: Array) -> Array:
+        """Return z (frames, variables)."""
+        return _of_frames(self.table, np.ascontiguousarray(positions, np.float64), len(self))
 
     @property
     def classes(self) -> Indices:
         """A number for each variable, which equivalent ones share."""
         return np.unique(self.mean, return_inverse=True)[1]
 
-    def __call__(self, positions: Array) -> Array:
-        """Return z (frames, variables)."""
-        first, second = self.pairs.T
-        lengths = np.linalg.norm(positions[:, first] - positions[:, second], axis=2)
-        return (self.transform(lengths) - self.mean) / self.deviation
+    @property
+    def morse_range(self) -> float:
+        """The longest range of a Morse variable, Å; 0 without any."""
+        return float(np.max(self.transform.range))
+
+    @cached_property
+    def table(self) -> VariableTable:
+        """What the kernels take."""
+        rates = np.full(len(self.pairs), self.transform.rate)
+        return VariableTable(
+            pairs=np.array(self.pairs, np.uint32, order="C"),
+            rates=rates,
+            scales=1 / self.deviation,
+            shifts=-self.mean / self.deviation,
+            exponential=bool(rates.any()),
+        )
 
 
 def class_moments(values: Array, classes: Indices, weights: Array) -> tuple[Array, Array]:
@@ -78,3 +114,71 @@ def class_moments(values: Array, classes: Indices, weights: Array) -> tuple[Arra
     mean = average(values)
     # A distance that the data hold fixed must not be magnified without bound.
     return mean, np.maximum(np.sqrt(average((values - mean) ** 2)), 1e-3 * np.abs(mean) + 1e-12)
+
+
+@kernel
+def _of_frames(table: VariableTable, positions: Array, count: int) -> Array:
+    x = flattened(positions)
+    nodes = np.empty((len(x), 1 + count))
+    slopes = np.empty(count)
+    for frame in range(len(x)):
+        set_values(table, x[frame], nodes[frame], slopes)
+    return nodes[:, 1:]
+
+
+@kernel
+def set_values(table: VariableTable, x: Numbers, nodes: Numbers, slopes: Numbers) -> None:
+    """Set node 1 + v to the variable v, and keep its ``(dz/dr) / r`` for the functions below."""
+    pairs, rates, scales, shifts, exponential = table
+    for v in range(len(pairs)):
+        arm = vector(x, pairs[v, 0], pairs[v, 1])
+        slopes[v] = dot(arm, arm)
+    # As a loop of its own, this is vectorised for a single geometry too.
+    for v in range(len(pairs)):
+        r = np.sqrt(slopes[v])
+        if exponential:
+            y = scales[v] * exp(rates[v] * r)
+            slopes[v] = rates[v] * y / r
+        else:
+            y = scales[v] * r
+            slopes[v] = scales[v] / r
+        nodes[1 + v] = y + shifts[v]
+
+
+@kernel
+def set_tangents(
+    table: VariableTable, x: Array, slopes: Array, direction: Numbers, tangents: Numbers
+) -> None:
+    """Set the tangent 1 + v to the derivative of the variable v along a flat direction."""
+    for v in range(len(table.pairs)):
+        i, j = table.pairs[v, 0], table.pairs[v, 1]
+        tangents[1 + v] = slopes[v] * dot(vector(x, i, j), vector(direction, i, j))
+
+
+@kernel
+def add_forces(
+    table: VariableTable, x: Numbers, slopes: Numbers, adjoints: Numbers, forces: Numbers
+) -> None:
+    """Add ``−Σ adjoint · ∇z``, where the adjoint 1 + v is the energy's derivative by z."""
+    for v in range(len(table.pairs)):
+        i, j = table.pairs[v, 0], table.pairs[v, 1]
+        pull(forces, i, j, adjoints[1 + v] * slopes[v], vector(x, i, j))
+
+
+@kernel
+def add_curvatures(
+    table: VariableTable, x: Array, slopes: Array, adjoints: Array, hessian: Array
+) -> None:
+    """Add ``Σ adjoint · ∇²z``. A pair has ``z″ uuᵀ + z′ (1 − uuᵀ) / r``, with z″ = rate · z′."""
+    for v in range(len(table.pairs)):
+        i, j = table.pairs[v, 0], table.pairs[v, 1]
+        arm = vector(x, i, j)
+        square = dot(arm, arm)
+        across = adjoints[1 + v] * slopes[v]
+        along = across * (table.rates[v] * np.sqrt(square) - 1) / square
+        for a in range(3):
+            for b in range(3):
+                entry = along * arm[a] * arm[b] + across * (a == b)
+                for atom, other in ((i, j), (j, i)):
+                    hessian[3 * atom + a, 3 * atom + b] += entry
+                    hessian[3 * atom + a, 3 * other + b] -= entry

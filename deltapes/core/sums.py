@@ -1,4 +1,4 @@
-"""Terms that join other terms."""
+"""Terms that join other terms: a sum, a corrected baseline, and a change of atom order."""
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from deltapes.arrays import Array, Indices
-from deltapes.backends.jit import kernel
+from deltapes.backends.jit import borrowing
 from deltapes.backends.source.tracing import Code
-from deltapes.core.term import Result, Term
+from deltapes.core.term import Result, Term, total_variance
 from deltapes.molecule.matching import restore, restore_hessians
 
 
@@ -23,18 +23,19 @@ class Additive(Term):
         # Making the arrays for one frame would take longer than a small polynomial does.
         reused = len(positions) == 1 and result.forces is not None
         try:
-            own = spares[len(numbers)].pop() if reused else result.blank()
+            part = spares[len(numbers)].pop() if reused else result.blank()
         except IndexError:
-            own = result.blank()
-        own.activity = result.activity
+            part = result.blank()
+        part.activity = result.activity
         for child in others:
-            child.fill(numbers, positions, own)
-            _move(own.energies, own.forces, result.energies, result.forces)
+            child.fill(numbers, positions, part)
+            _move(part.energies, part.forces, result.energies, result.forces)
         if reused:
-            spares[len(numbers)].append(own)
+            spares[len(numbers)].append(part)
 
     @cached_property
     def _parts(self) -> tuple[Term, tuple[Term, ...], dict[int, list[Result]]]:
+        """The first child, the others, and spare results of one frame by their number of atoms."""
         return self.children[0], self.children[1:], defaultdict(list)
 
     def hessians(self, numbers: Indices, positions: Array) -> Array:
@@ -43,6 +44,9 @@ class Additive(Term):
     def export(self, code: Code, numbers: Indices, positions: Any, result: Result) -> None:
         for child in self.children:
             export_on(child, np.arange(len(numbers)), code, numbers, positions, result)
+
+    def of_order(self, order: int) -> Term:
+        return self.map(lambda child: child.of_order(order))
 
     def __repr__(self) -> str:
         return " + ".join(map(repr, self.children))
@@ -54,13 +58,18 @@ class Sum(Additive):
 
     terms: tuple[Term, ...]
 
+    def screened(self, morse_range: float) -> Term:
+        return self.map(lambda child: child.screened(morse_range))
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Corrected(Additive):
     """``V = baseline + correction``.
 
     A correction that was fitted to what the baseline leaves has the baseline's errors among its
-    own. One that was fitted to the difference of two levels is ``independent`` of them.
+    own. One that was fitted to the difference of two levels is ``independent`` of them. A
+    many-body correction answers only for its own sets of monomers, and the others keep the
+    baseline's errors.
     """
 
     baseline: Term
@@ -68,15 +77,30 @@ class Corrected(Additive):
     independent: bool
 
     def variances(self, numbers: Indices, positions: Array) -> Array | None:
-        own = self.correction.variances(numbers, positions)
-        if own is None or not self.independent:
-            return own
-        inherited = self.baseline.variances(numbers, positions)
-        return own if inherited is None else own + inherited
+        corrected = self.correction.variances(numbers, positions)
+        if corrected is None and not self.correction.monomer_kinds:
+            return None
+        inherited = (term.variances(numbers, positions) for term in self._inherited)
+        return total_variance([*inherited, corrected])
 
     def draws(self, numbers: Indices, positions: Array) -> Array:
-        own = self.correction.draws(numbers, positions)
-        return super().draws(numbers, positions) if own.size and self.independent else own
+        corrected = self.correction.draws(numbers, positions)
+        if not corrected.size and not self.correction.monomer_kinds:
+            return corrected
+        return np.hstack([*(term.draws(numbers, positions) for term in self._inherited), corrected])
+
+    @cached_property
+    def _inherited(self) -> list[Term]:
+        """The part of the baseline, if any, whose errors add to the correction's."""
+        if self.independent:
+            return [self.baseline]
+        if self.correction.monomer_kinds:
+            return [self.baseline.without_bodies(self.correction.bodies)]
+        return []
+
+    @property
+    def uncorrected(self) -> Term:
+        return self.baseline
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -94,6 +118,12 @@ class Reordered(Term):
     def hessians(self, numbers: Indices, positions: Array) -> Array:
         return restore_hessians(self.term.hessians(*self._moved(numbers, positions)), self.order)
 
+    def export(self, code: Code, numbers: Indices, positions: Any, result: Result) -> None:
+        export_on(self.term, self.order, code, numbers, positions, result)
+
+    def screened(self, morse_range: float) -> Term:
+        return self.map(lambda child: child.screened(morse_range))
+
     def variances(self, numbers: Indices, positions: Array) -> Array | None:
         return self.term.variances(*self._moved(numbers, positions))
 
@@ -103,8 +133,10 @@ class Reordered(Term):
     def extended(self, numbers: Indices, positions: Array) -> Term:
         return replace(self, term=self.term.extended(*self._moved(numbers, positions)))
 
-    def export(self, code: Code, numbers: Indices, positions: Any, result: Result) -> None:
-        export_on(self.term, self.order, code, numbers, positions, result)
+    @property
+    def known_minima(self) -> Array | None:
+        minima = self.term.known_minima
+        return None if minima is None else minima[:, np.argsort(self.order)]
 
     def _moved(self, numbers: Indices, positions: Array) -> tuple[Indices, Array]:
         return numbers[self.order], positions.take(self.order, axis=1)
@@ -113,33 +145,34 @@ class Reordered(Term):
         return repr(self.term)
 
 
-@kernel
+@borrowing
 def _move(energies: Array, forces: Any, total_energies: Array, total_forces: Any) -> None:
     """Add to the totals, and leave zeros."""
     _move_all(energies, total_energies)
     if forces is not None and total_forces is not None:
-        _move_all(forces.ravel(), total_forces.ravel())
+        _move_all(forces.flat, total_forces.flat)
 
 
-@kernel
+@borrowing
 def _move_all(parts: Array, totals: Array) -> None:
     for place in range(len(parts)):
-        totals[place], parts[place] = totals[place] + parts[place], 0.0
+        totals[place] += parts[place]
+        parts[place] = 0.0
 
 
 def export_on(
-    term: Term, order: Indices, code: Code, numbers: Indices, positions: Any, total: Result
+    term: Term, atoms: Indices, code: Code, numbers: Indices, positions: Any, total: Result
 ) -> None:
     """Write code that adds a term of some atoms, taken in this order, to a total."""
-    moved = code.zeros((1, len(order), 3))
-    own = Result(code.zeros(1), code.zeros(moved.shape), total.activity)
-    code.call(_add_rows, np.arange(len(order)), moved[0], order, positions[0])
-    term.export(code, numbers[order], moved, own)
-    code.call(_add_rows, order, total.forces[0], np.arange(len(order)), own.forces[0])
-    total.energies[0] += own.energies[0]
+    moved = code.zeros((1, len(atoms), 3))
+    part = Result(code.zeros(1), code.zeros(moved.shape), total.activity)
+    code.call(_add_rows, np.arange(len(atoms)), moved[0], atoms, positions[0])
+    term.export(code, numbers[atoms], moved, part)
+    code.call(_add_rows, atoms, total.forces[0], np.arange(len(atoms)), part.forces[0])
+    total.energies[0] += part.energies[0]
 
 
-def _add_rows(to: Indices, total: Array, of: Indices, part: Array) -> None:
-    for atom in range(len(to)):
+def _add_rows(targets: Indices, total: Array, sources: Indices, part: Array) -> None:
+    for atom in range(len(targets)):
         for k in range(3):
-            total[to[atom], k] += part[of[atom], k]
+            total[targets[atom], k] += part[sources[atom], k]

@@ -13,7 +13,7 @@ from deltapes.fitting.dipoles.fit import fit_dipoles
 from deltapes.fitting.model import Model
 from deltapes.fitting.outliers import without_outliers
 from deltapes.fitting.task import Check, Task, prepare
-from deltapes.guard.policy import guard
+from deltapes.guard.policy import guard_fit as guard
 from deltapes.molecule.molecule import Molecule
 from deltapes.molecule.state import State
 from deltapes.molecule.symmetry import Symmetry

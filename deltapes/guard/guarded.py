@@ -1,23 +1,34 @@
-"""A surface T that cannot fall into a hole: ``V = zero + U + s(U) · clamp(T - zero - U)``.
+"""The guards of a whole molecule: terms that are a fit near its data, and are bounded below.
 
-The clamp is the identity on the range that ``T - zero - U`` has on the data, and has tanh tails.
-The switch s falls from 1 to 0 well above the largest U of the data. So V is T wherever the data
-are, becomes the reference U far from them, and is smooth and bounded below in between.
+``policy.py`` chooses which of them a fit gets, and its numbers.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from scipy.special import expit
 
-from deltapes.arrays import Array, Indices
-from deltapes.backends.jit import bind, kernel
+from deltapes.arrays import Array, Indices, Mask
+from deltapes.backends.coordinates import flattened
+from deltapes.backends.jit import bind, borrowing, kernel
 from deltapes.backends.source.tracing import Code
-from deltapes.core.term import GUARDED, NO_FORCES, Result, Term
-from deltapes.guard.reference import Reference, fill_references, reference_energies
-from deltapes.terms.formulas import MARGIN, TAIL, clamp
+from deltapes.core.sums import Corrected
+from deltapes.core.term import GUARDED, Result, Term
+from deltapes.guard.reference import Reference, reference_energies, reference_energy
+from deltapes.molecule.bonds import BONDED, COLLIDING, bond_lengths, stretches
+from deltapes.molecule.geometry import atom_pairs
+from deltapes.terms.formulas import MARGIN, TAIL, clamp, smooth_step
+from deltapes.units import WAVENUMBER
+
+#: A floor starts this far below the minimum, which leaves it alone, and ends so much lower still.
+FLOOR, FLOOR_TAIL = -10 * WAVENUMBER, 30 * WAVENUMBER
+#: The corner at which a floor starts to follow its baseline is rounded within that first gap.
+ROUNDING = 5 * WAVENUMBER
+#: At these stretches of their covalent length, two atoms have collapsed, and have parted.
+COLLAPSED, PARTED = 0.55, 1.65
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,12 +41,17 @@ class Guard(Term):
 
     def hessians(self, numbers: Indices, positions: Array) -> Array:
         hessians = self.inner.hessians(numbers, positions)
-        if (acts := self.run(numbers, positions, forces=False).activity == GUARDED).any():
+        acts = self.run(numbers, positions, forces=False).activity == GUARDED
+        if acts.any():
             hessians[acts] = super().hessians(numbers, positions[acts])
         return hessians
 
     def unguarded(self) -> Term:
         return self.inner.unguarded()
+
+    @property
+    def uncorrected(self) -> Term | None:
+        return self.inner.uncorrected
 
     def __repr__(self) -> str:
         return f"guarded({self.inner!r})"
@@ -43,7 +59,12 @@ class Guard(Term):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Guarded(Guard):
-    """A term within its guard. With an empty reference, the guard only clamps it.
+    """A surface T that cannot fall into a hole: ``V = zero + U + s(U) · clamp(T − zero − U)``.
+
+    The clamp is the identity on the range that ``T − zero − U`` has on the data, and has tanh
+    tails. The switch s falls from 1 to 0 well above the largest U of the data. So V is T wherever
+    the data are, becomes the reference U far from them, and is smooth and bounded below in
+    between. With an empty reference, the guard only clamps T.
 
     Attributes
     ----------
@@ -65,18 +86,15 @@ class Guarded(Guard):
         self.inner.fill(numbers, positions, result)
         # For one frame within a plain clamp, a call of the kernel would cost more than the test.
         low, high = self._untouched
-        if len(positions) == 1 and low < result.energies.item() < high:
-            return
-        forces = NO_FORCES if result.forces is None else result.forces
-        self._apply(positions, result.energies, forces, result.activity)
+        if len(positions) != 1 or not low < result.energies.item() < high:
+            self._apply(positions, *result.arrays)
 
     def export(self, code: Code, numbers: Indices, positions: Any, result: Result) -> None:
         self.inner.export(code, numbers, positions, result)
-        references, arrays = code.zeros(1), (result.energies, result.forces, result.activity)
-        code.call(
-            reference_energies, self.reference.tables, positions, range(1), references, None, 0.0
-        )
-        code.call(_guard, *self._tables, positions, references, *arrays)
+        x, forces = code.call(flattened, positions), code.call(flattened, result.forces)
+        references = code.zeros(1)
+        references[0] = code.call(reference_energy, self.reference.tables, x[0], None, 0.0)
+        code.call(_guard, *self._tables, x, references, result.energies, forces, result.activity)
 
     def extended(self, numbers: Indices, positions: Array) -> Term:
         if not len(positions):
@@ -84,18 +102,28 @@ class Guarded(Guard):
         inner = self.inner.extended(numbers, positions)
         references = self.reference.energies(positions)
         residuals = inner.energies(numbers, positions) - self.zero - references
-        lowest, highest, largest = residuals.min(), residuals.max(), references.max()
-        changes: dict[str, Any] = {} if inner is self.inner else {"inner": inner}
-        changes |= {"low": lowest - MARGIN} if lowest < self.low else {}
-        changes |= {"high": highest + MARGIN} if highest > self.high else {}
-        changes |= {"start": 1.5 * largest} if largest > self.start else {}
-        return replace(self, **changes) if changes else self
+        return replace(
+            self,
+            inner=inner,
+            low=residuals.min() - MARGIN if residuals.min() < self.low else self.low,
+            high=residuals.max() + MARGIN if residuals.max() > self.high else self.high,
+            start=1.5 * references.max() if references.max() > self.start else self.start,
+        )
+
+    @property
+    def lowest_energy(self) -> float | None:
+        return self.zero if self.low_tail == FLOOR_TAIL else None
+
+    @property
+    def known_minima(self) -> Array | None:
+        return self.minima
 
     @cached_property
     def _untouched(self) -> tuple[float, float]:
         """The energies that the guard leaves alone at any geometry."""
-        low, high = float(self.zero + self.low), float(self.zero + self.high)
-        return (low, high) if self.reference.tables is None else (0.0, 0.0)
+        if len(self.reference.cores):
+            return 0.0, 0.0
+        return float(self.zero + self.low), float(self.zero + self.high)
 
     @property
     def _tables(self) -> tuple[Any, ...]:
@@ -104,29 +132,29 @@ class Guarded(Guard):
 
     @cached_property
     def _apply(self) -> Callable[..., None]:
-        return bind(
-            _guard_boxed, self._tables, (NO_FORCES, np.empty(0), NO_FORCES, np.empty(0, np.int8))
-        )
+        return bind(_guard_boxed, self._tables)
 
 
 @kernel
-def _guard_boxed(box: Any, x: Array, energies: Array, forces: Array, activity: Indices) -> None:
-    references = np.zeros(len(x))
-    fill_references(box.tables[0], x, references)
-    _guard(box.tables[0], box.tables[1], x, references, energies, forces, activity)
+def _guard_boxed(
+    box: Any, positions: Array, energies: Array, forces: Array, activity: Indices
+) -> None:
+    tables, window = box.tables
+    references = reference_energies(tables, positions, forces[:0])
+    _guard(tables, window, flattened(positions), references, energies, flattened(forces), activity)
 
 
-@kernel
+@borrowing
 def _guard(
-    tables: Any,
-    window: Any,
+    tables: tuple,
+    window: tuple[float, ...],
     x: Array,
     references: Array,
     energies: Array,
     forces: Array,
     activity: Indices,
 ) -> None:
-    """Turn the energies and any forces of T into those of V."""
+    """Turn the energies and any forces of T into those of V. Each frame's vectors are flat."""
     zero, low, high, low_tail, start = window
     for frame in range(len(x)):
         u = references[frame]
@@ -134,12 +162,102 @@ def _guard(
         if residual < low or residual > high or u > start:
             activity[frame] = GUARDED
             clamped, slope = clamp(residual, low, high, low_tail, TAIL)
-            t = min(max(u / start - 1, 0.0), 1.0)
-            switch = 1 - t**3 * (10 - 15 * t + 6 * t**2)
+            switch, switch_slope = smooth_step(u, 2 * start, start)
             energies[frame] = zero + u + switch * clamped
             if len(forces):
-                for atom in range(x.shape[1]):
-                    for c in range(3):
-                        forces[frame, atom, c] *= switch * slope
-                share = 1 - switch * slope - 30 * (t * (1 - t)) ** 2 / start * clamped
-                reference_energies(tables, x, range(frame, frame + 1), references, forces, share)
+                for k in range(x.shape[1]):
+                    forces[frame, k] *= switch * slope
+                share = 1 - switch * slope + switch_slope * clamped
+                reference_energy(tables, x[frame], forces[frame], share)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FollowingFloor(Guard):
+    """``V = F + clamp(T − F)``, with the floor ``F = zero − s · max(0, level − B)``.
+
+    T is a Δ-model, and its baseline B is a calculator, which has isomers that no data show. Where
+    B sinks below its level at the known minimum, the floor sinks with it, so the correction alone
+    still digs no hole. The switch s is 1 for a sound structure. It is 0 where atoms collide or one
+    has come loose, as in a calculator's own holes.
+
+    Attributes
+    ----------
+    zero, level : the energies of the sum and of its baseline at the lowest known minimum
+    attached : (atoms,), which atoms have a bond there
+    """
+
+    inner: Corrected
+    zero: float
+    level: float
+    attached: Mask
+
+    @classmethod
+    def under(cls, term: Corrected, numbers: Indices, lowest: Array) -> Self:
+        """Return the sum with a floor under its lowest known geometry."""
+        (level,) = term.baseline.energies(numbers, lowest[None])
+        (correction,) = term.correction.energies(numbers, lowest[None])
+        bonds = atom_pairs(len(numbers))[stretches(numbers, lowest) < BONDED]
+        attached = np.isin(np.arange(len(numbers)), bonds)
+        return cls(term, float(level + correction), float(level), attached)
+
+    def fill(self, numbers: Indices, positions: Array, result: Result) -> None:
+        # The sum is formed here, so that the calculator runs once for both it and the floor.
+        baseline = result.blank()
+        self.inner.baseline.fill(numbers, positions, baseline)
+        self.inner.correction.fill(numbers, positions, result)
+        result.energies += baseline.energies
+        if result.forces is not None:
+            result.forces += baseline.forces
+        for frame in np.flatnonzero(result.energies < self.zero + FLOOR):
+            switch, switch_gradient = _soundness(numbers, positions[frame], self.attached)
+            sunk = (self.level - baseline.energies[frame]) / ROUNDING
+            depth = ROUNDING * np.logaddexp(0, sunk)
+            floor = self.zero - switch * depth
+            height = result.energies[frame] - floor
+            if height >= FLOOR:
+                continue
+            clamped, slope = clamp(height, FLOOR, np.inf, FLOOR_TAIL, TAIL)
+            result.energies[frame] = floor + clamped
+            result.activity[frame] = GUARDED
+            if result.forces is not None:
+                of_floor = depth * switch_gradient + switch * expit(sunk) * baseline.forces[frame]
+                result.forces[frame] = slope * result.forces[frame] + (1 - slope) * of_floor
+
+    def export(self, code: Code, numbers: Indices, positions: Any, result: Result) -> None:
+        # The baseline has no source code, and its refusal names it.
+        self.inner.baseline.export(code, numbers, positions, result)
+        super().export(code, numbers, positions, result)
+
+    def extended(self, numbers: Indices, positions: Array) -> Term:
+        inner = self.inner.map(lambda part: part.extended(numbers, positions))
+        widened = replace(self, inner=inner)
+        floored = positions[widened.run(numbers, positions, forces=False).activity == GUARDED]
+        lowest = inner.energies(numbers, floored).min(initial=self.zero)
+        return replace(widened, zero=float(lowest))
+
+    @property
+    def lowest_energy(self) -> float:
+        return self.zero
+
+
+def _soundness(numbers: Indices, x: Array, attached: Mask) -> tuple[float, Array]:
+    """Return the switch s of one geometry, and its gradient (atoms, 3).
+
+    It falls to 0 as a smooth count of the collisions and the loose atoms rises to 1.
+    """
+    steps = np.vectorize(smooth_step)
+    pairs = atom_pairs(len(numbers))
+    stretch = stretches(numbers, x)
+    collisions, collision_slopes = steps(stretch, COLLIDING, COLLAPSED)
+    bonds, bond_slopes = steps(stretch, PARTED, BONDED)
+    coordinations = np.bincount(pairs.ravel(), np.repeat(bonds, 2))
+    loose, loose_slopes = steps(coordinations, 1.0, 0.0)
+    switch, slope = smooth_step(collisions.sum() + loose @ attached, 1.0, 0.0)
+
+    by_stretch = collision_slopes + (loose_slopes * attached)[pairs].sum(axis=1) * bond_slopes
+    directions = (x[pairs[:, 0]] - x[pairs[:, 1]]) / (stretch * bond_lengths(numbers) ** 2)[:, None]
+    pulls = slope * by_stretch[:, None] * directions
+    gradient = np.zeros(x.shape)
+    np.add.at(gradient, pairs[:, 0], pulls)
+    np.add.at(gradient, pairs[:, 1], -pulls)
+    return switch, gradient

@@ -3,33 +3,37 @@
 Where the bonds stay as they are, U is Morse bonds and ``k (cos θ - cos θe)²`` angles. Where they
 change, U is the lowest of some wells, each under a cluster of frames, and levels off far from all.
 Both have the Coulomb repulsion of the nuclei as a core, inside the shortest training distances.
+``reference_fits.py`` chooses the parameters.
 """
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
-from functools import partial
+from dataclasses import astuple, dataclass, field
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from deltapes.arrays import Array, Indices
-from deltapes.backends.jit import kernel
-from deltapes.backends.simd import LANES, aligned_zeros, as_lanes, negative_part, spread, total
+from deltapes.backends.coordinates import dot, flattened, in_lanes, pull, vector
+from deltapes.backends.jit import borrowing, kernel
+from deltapes.backends.simd import LANES, Number, Numbers
+from deltapes.core.term import NO_FORCES
+from deltapes.molecule.geometry import atom_pairs
 from deltapes.storable import Storable
-from deltapes.terms.formulas import core, dot, morse_bond, pull
+from deltapes.terms.formulas import core_energy, morse_bond
 
-#: How gradually one well gives way to the next.
+#: How gradually one well gives way to the next: a tenth of a well's rise over its own frames.
 SOFTNESS = 0.02
 
 
-def _none(width: int, dtype: type = float) -> Callable[[], Any]:
+def _no_rows(width: int, dtype: type = float) -> Callable[[], Array]:
     return partial(np.empty, (0, width), dtype)
 
 
 @dataclass(frozen=True, eq=False)
 class Reference(Storable):
-    """The tables of U. A part that is not used is empty.
+    """The parameters of U. A part that is not used is empty, and only U = 0 has no cores.
 
     Attributes
     ----------
@@ -41,83 +45,85 @@ class Reference(Storable):
     cores : (pairs, 2), the strength c and the reach R of ``c (1 - r / R)³ / r``
     """
 
-    bonds: Indices = field(default_factory=_none(2, np.int64))
-    morse: Array = field(default_factory=_none(3))
-    angles: Indices = field(default_factory=_none(3, np.int64))
-    bends: Array = field(default_factory=_none(2))
-    metric: Array = field(default_factory=_none(0))
-    wells: Array = field(default_factory=_none(0))
+    bonds: Indices = field(default_factory=_no_rows(2, np.int64))
+    morse: Array = field(default_factory=_no_rows(3))
+    angles: Indices = field(default_factory=_no_rows(3, np.int64))
+    bends: Array = field(default_factory=_no_rows(2))
+    metric: Array = field(default_factory=_no_rows(0))
+    wells: Array = field(default_factory=_no_rows(0))
     height: float = 0.0
-    cores: Array = field(default_factory=_none(2))
+    cores: Array = field(default_factory=_no_rows(2))
     rate: float = 0.0
 
-    @property
-    def tables(self) -> tuple[Any, ...] | None:
-        """What the kernel takes; None for U = 0, which then costs nothing to pass."""
-        if len(self.bonds) + len(self.metric) + len(self.cores) == 0:
-            return None
-        return tuple(getattr(self, each.name) for each in fields(self))
+    @cached_property
+    def tables(self) -> tuple[Any, ...]:
+        """What the kernels take: the atoms of all pairs, and then the fields."""
+        atoms = math.isqrt(2 * len(self.cores)) + 1
+        return atom_pairs(atoms).astype(np.uint32), *astuple(self)
 
     def energies(self, positions: Array) -> Array:
         """Return U for frames (frames, atoms, 3)."""
-        x, energies = np.ascontiguousarray(positions), np.zeros(len(positions))
-        fill_references(self.tables, x, energies)
+        return reference_energies(self.tables, np.ascontiguousarray(positions), NO_FORCES)
+
+
+@kernel
+def reference_energies(tables: tuple, positions: Array, no_forces: Array) -> Array:
+    """Return U for all frames. Unless it has wells, which branch, they go eight at a time."""
+    pairs, _, _, _, _, metric, _, _, _, _ = tables
+    energies = np.zeros(len(positions))
+    if len(pairs) == 0:
         return energies
+    if len(positions) >= LANES and len(metric) == 0:
+        in_lanes(_block, tables, None, positions, energies, no_forces)
+    else:
+        x = flattened(positions)
+        for frame in range(len(x)):
+            energies[frame] = reference_energy(tables, x[frame], None, 0.0)
+    return energies
 
 
-@kernel
-def fill_references(tables: Any, x: Array, energies: Array) -> None:
-    """Set U for all frames. Bonds and angles go eight frames at a time, unless a core acts."""
-    if tables is None:
-        return
-    bonds, morse, angles, bends, metric, _, _, cores, _ = tables
-    done = 0 if len(metric) else len(x) - len(x) % LANES
-    if done:
-        flat, block, sums = x.reshape(len(x), -1), aligned_zeros(3 * x.shape[1]), aligned_zeros(1)
-        for start in range(0, done, LANES):
-            for lane in range(LANES):
-                for k in range(len(block)):
-                    block[k, lane] = flat[start + lane, k]
-            if _in_lanes(bonds, morse, angles, bends, cores, block, sums):
-                for lane in range(LANES):
-                    energies[start + lane] = sums[0, lane]
-            else:
-                reference_energies(tables, x, range(start, start + LANES), energies, None, 0.0)
-    reference_energies(tables, x, range(done, len(x)), energies, None, 0.0)
+@borrowing
+def _block(tables: tuple, x: Numbers, forces: Numbers, work: None, wants_forces: bool) -> Number:
+    return _bonds_angles_and_cores(tables, x, None, 0.0)
 
 
-@kernel
-def _in_lanes(
-    bonds: Indices, morse: Array, angles: Indices, bends: Array, cores: Array, x: Array, sums: Array
-) -> bool:
-    """Set the energy of the bonds and the angles, and return whether no core adds to it."""
-    lanes, energy, inside, p = as_lanes(x), spread(0.0), spread(0.0), 0
+@borrowing
+def reference_energy(tables: tuple, x: Array, forces: Array | None, share: float) -> float:
+    """Return U of one flat geometry, and add a share of its forces unless they are None."""
+    pairs, _, _, _, _, metric, wells, height, _, rate = tables
+    energy = _bonds_angles_and_cores(tables, x, forces, share)
+    if len(metric):
+        energy += height * _wells(pairs, metric, wells, rate, x, forces, share * height)
+    return energy
+
+
+@borrowing
+def _bonds_angles_and_cores(tables: tuple, x: Numbers, forces: Numbers, share: float) -> Number:
+    pairs, bonds, morse, angles, bends, _, _, _, cores, _ = tables
+    energy = core_energy(pairs, cores, x, forces, share)
     for b in range(len(bonds)):
-        r = math.sqrt(_dot(lanes, bonds[b, 0], bonds[b, 1], bonds[b, 0]))
-        energy += morse_bond(r, morse[b, 0], morse[b, 1], morse[b, 2])[0]
+        arm = vector(x, bonds[b, 0], bonds[b, 1])
+        r = np.sqrt(dot(arm, arm))
+        stretch, slope = morse_bond(r, morse[b, 0], morse[b, 1], morse[b, 2])
+        energy += stretch
+        pull(forces, bonds[b, 0], bonds[b, 1], share * slope / r, arm)
     for a in range(len(angles)):
-        i, j, k = angles[a, 0], angles[a, 1], angles[a, 2]
-        cosine = _dot(lanes, i, j, k) / math.sqrt(_dot(lanes, i, j, i) * _dot(lanes, k, j, k))
-        energy += bends[a, 0] * (cosine - bends[a, 1]) * (cosine - bends[a, 1])
-    for i in range(len(x) // 3 if len(cores) else 0):
-        for j in range(i + 1, len(x) // 3):
-            inside += negative_part(_dot(lanes, i, j, i) - cores[p, 1] ** 2)
-            p += 1
-    as_lanes(sums)[0] = energy
-    return total(inside) == 0
+        i, apex, k = angles[a, 0], angles[a, 1], angles[a, 2]
+        u, v = vector(x, apex, i), vector(x, apex, k)
+        inverse = 1.0 / np.sqrt(dot(u, u) * dot(v, v))
+        cosine = dot(u, v) * inverse
+        bend = cosine - bends[a, 1]
+        energy += bends[a, 0] * bend * bend
+        if forces is not None:
+            slope = 2 * share * bends[a, 0] * bend
+            for end, along, other in ((i, u, v), (k, v, u)):
+                pull(forces, apex, end, slope * inverse, other)
+                pull(forces, apex, end, -slope * cosine / dot(along, along), along)
+    return energy
 
 
 @kernel
-def _dot(x: Any, i: int, j: int, k: int) -> Any:
-    """``dot``, on flat lanes."""
-    product = spread(0.0)
-    for c in range(3):
-        product += (x[3 * i + c] - x[3 * j + c]) * (x[3 * k + c] - x[3 * j + c])
-    return product
-
-
-@kernel
-def well_variable(r: Any, rate: float) -> Any:
+def well_variable(r: Number, rate: float) -> tuple[Number, Number]:
     """Return ``−3 exp(−rate·r)``, or ``ln r`` if the rate is 0, and its slope.
 
     In a polynomial's own Morse variables, fragments that have parted in the data stay within a
@@ -132,88 +138,51 @@ def well_variable(r: Any, rate: float) -> Any:
 
 
 @kernel
-def reference_energies(
-    tables: Any, x: Array, frames: range, energies: Array, forces: Any, share: float
-) -> None:
-    """Set U for some frames and, unless the forces are None, add a share of its own to them."""
-    if tables is None:
-        return
-    bonds, morse, angles, bends, metric, wells, height, cores, rate = tables
-    for frame in frames:
-        energy = 0.0
-        for b in range(len(bonds)):
-            first, last = bonds[b, 0], bonds[b, 1]
-            r = math.sqrt(dot(x, frame, first, last, first))
-            own, slope = morse_bond(r, morse[b, 0], morse[b, 1], morse[b, 2])
-            energy += own
-            pull(forces, x, frame, first, last, first, share * slope / r)
-        for a in range(len(angles)):
-            i, j, k = angles[a, 0], angles[a, 1], angles[a, 2]
-            one, two = dot(x, frame, i, j, i), dot(x, frame, k, j, k)
-            inverse = 1 / math.sqrt(one * two)
-            cosine = dot(x, frame, i, j, k) * inverse
-            energy += bends[a, 0] * (cosine - bends[a, 1]) ** 2
-            if forces is not None:
-                slope = 2 * share * bends[a, 0] * (cosine - bends[a, 1])
-                for end, other, square in ((i, k, one), (k, i, two)):
-                    pull(forces, x, frame, end, j, other, slope * inverse)
-                    pull(forces, x, frame, end, j, end, -slope * cosine / square)
-        if len(metric):
-            energy += height * _wells(metric, wells, rate, x, frame, forces, share * height)
-        if len(cores):
-            energy += _cores(cores, x, frame, forces, share)
-        energies[frame] = energy
-
-
-@kernel
-def _cores(cores: Array, x: Array, frame: int, forces: Any, share: float) -> float:
-    energy, p = 0.0, 0
-    for i in range(x.shape[1]):
-        for j in range(i + 1, x.shape[1]):
-            square = dot(x, frame, i, j, i)
-            if square < cores[p, 1] ** 2:
-                own, slope = core(math.sqrt(square), cores[p, 0], cores[p, 1])
-                energy += own
-                pull(forces, x, frame, i, j, i, share * slope / math.sqrt(square))
-            p += 1
-    return energy
-
-
-@kernel
 def _wells(
-    metric: Array, wells: Array, rate: float, x: Array, frame: int, forces: Any, share: float
+    pairs: Indices,
+    metric: Array,
+    wells: Array,
+    rate: float,
+    x: Array,
+    forces: Array | None,
+    share: float,
 ) -> float:
-    """Return ``q³ / (1 + q³)``."""
-    atoms, pairs, count, p = x.shape[1], len(metric), wells.shape[1], 0
-    z, slopes, uphill, levels = np.zeros(pairs), np.zeros(pairs), np.zeros(pairs), np.zeros(count)
-    for i in range(atoms):
-        for j in range(i + 1, atoms):
-            r = math.sqrt(dot(x, frame, i, j, i))
-            value, slope = well_variable(r, rate)
-            slopes[p] = slope / r
-            for c in range(pairs):
-                z[c] += metric[p, c] * value
-            p += 1
-    for c in range(pairs):
+    """Return ``q³ / (1 + q³)``, and add a share of its forces unless they are None."""
+    size, count = len(pairs), wells.shape[1]
+    z, slopes, uphill = np.zeros(size), np.zeros(size), np.zeros(size)
+    for p in range(size):
+        arm = vector(x, pairs[p, 0], pairs[p, 1])
+        r = math.sqrt(dot(arm, arm))
+        value, slope = well_variable(r, rate)
+        slopes[p] = slope / r
+        for c in range(size):
+            z[c] += metric[p, c] * value
+
+    levels = np.zeros(count)
+    for c in range(size):
         for w in range(count):
-            levels[w] += wells[pairs, w] * (z[c] - wells[c, w]) ** 2
-    lowest, weights, q = 1e300, 0.0, 0.0
+            levels[w] += wells[size, w] * (z[c] - wells[c, w]) ** 2
+    lowest = 1e300
     for w in range(count):
-        levels[w] += wells[pairs + 1, w]
+        levels[w] += wells[size + 1, w]
         lowest = min(lowest, levels[w])
+
+    q = weights = 0.0
     if lowest > 0:
         for w in range(count):
+            # The weight of a well that lies higher is lost in rounding.
             if levels[w] - lowest < 40 * SOFTNESS:
                 weight = math.exp((lowest - levels[w]) / SOFTNESS)
                 weights += weight
-                for c in range(pairs):
-                    uphill[c] += weight * wells[pairs, w] * (z[c] - wells[c, w])
+                for c in range(size):
+                    uphill[c] += weight * wells[size, w] * (z[c] - wells[c, w])
         q = max(lowest - SOFTNESS * math.log(weights), 0.0)
         if forces is not None:
-            rise, p = 6 * share * q**2 / (1 + q**3) ** 2 / weights, 0
-            for i in range(atoms):
-                for j in range(i + 1, atoms):
-                    for c in range(pairs):
-                        pull(forces, x, frame, i, j, i, rise * metric[p, c] * uphill[c] * slopes[p])
-                    p += 1
+            rise = 6 * share * q**2 / (1 + q**3) ** 2 / weights
+            for p in range(size):
+                along = 0.0
+                for c in range(size):
+                    along += metric[p, c] * uphill[c]
+                i, j = pairs[p, 0], pairs[p, 1]
+                pull(forces, i, j, rise * along * slopes[p], vector(x, i, j))
     return q**3 / (1 + q**3)

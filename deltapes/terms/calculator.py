@@ -1,10 +1,14 @@
-"""Any ASE calculator as a potential."""
+"""Any ASE calculator as a potential.
+
+Calculators read a molecule's charge and spin in different ways, so ``in_state`` writes them all.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from ase import Atoms
+from ase.calculators.calculator import BaseCalculator
 from sklearn.frozen import FrozenEstimator
 
 from deltapes.arrays import Array, Indices
@@ -23,15 +27,16 @@ from deltapes.progress import progress
 class Calculated(Term):
     """An ASE calculator in one electronic state. It is trusted to be bounded below."""
 
-    method: Any
+    method: BaseCalculator
     charge: int | None = None
     multiplicity: int | None = None
 
-    bounded, built_in = True, False
+    bounded = noisy = True
+    built_in = False
 
     def fill(self, numbers: Indices, positions: Array, result: Result) -> None:
-        state, failures = State(self.charge, self.multiplicity), {}
-        atoms = in_state(Atoms(numbers), state, self.method)
+        atoms = self.atoms(numbers)
+        failures = {}
         for frame in progress(range(len(positions)), "baseline"):
             atoms.positions = positions[frame]
             try:
@@ -47,6 +52,11 @@ class Calculated(Term):
                 f"frames ({listed(failures)}): {first}"
             ) from first
 
+    def atoms(self, numbers: Indices, positions: Array | None = None) -> Atoms:
+        """Return atoms that tell the calculator their state."""
+        state = State(self.charge, self.multiplicity)
+        return in_state(Atoms(numbers, positions), state, self.method)
+
     def prepared(self, batch: Batch) -> "Calculated":
         return replace(self, **batch.state.info) if batch.state.info else self  # type: ignore[arg-type]
 
@@ -61,9 +71,8 @@ class CalculatedDipole(Dipole):
     term: Calculated
 
     def values(self, numbers: Indices, positions: Array) -> Array:
-        method, state = self.term.method, State(self.term.charge, self.term.multiplicity)
-        images = (in_state(Atoms(numbers, x), state, method) for x in positions)
-        return np.array([np.array(method.get_dipole_moment(atoms)) for atoms in images])
+        images = (self.term.atoms(numbers, x) for x in positions)
+        return np.array([np.array(self.term.method.get_dipole_moment(atoms)) for atoms in images])
 
     def prepared(self, batch: Batch) -> Dipole:
         return CalculatedDipole(self.term.prepared(batch))
@@ -72,14 +81,15 @@ class CalculatedDipole(Dipole):
         return f"those of {type(self.term.method).__name__}"
 
 
-def in_state(atoms: Atoms, state: State, calculator: Any) -> Atoms:
+def in_state(atoms: Atoms, state: State, calculator: BaseCalculator) -> Atoms:
     """Return a copy that states its charge and spin in each way that calculators read them."""
     settings = getattr(calculator, "parameters", None) or {}
-    own = State(settings.get("charge"), settings.get("multiplicity", settings.get("mult")))
+    stated = State(settings.get("charge"), settings.get("multiplicity", settings.get("mult")))
     if isinstance(calculator, PotentialCalculator):
-        own = calculator.potential._surface.state
-    state = state.agreed(own, "the molecule", "the calculator")
-    unpaired = (atoms.numbers.sum() - (charge := state.charge or 0)) % 2
+        stated = calculator.potential._surface.state
+    state = state.agreed(stated, "the molecule", "the calculator")
+    charge = state.charge or 0
+    unpaired = (atoms.numbers.sum() - charge) % 2
     if unpaired and not state.info:
         raise DataError(
             f"{formula(atoms.numbers)} is an ion or a radical, and the calculator must know which: "
@@ -104,6 +114,7 @@ def as_potential(baseline: Any) -> Potential:
     if isinstance(baseline, Potential):
         return baseline
     if hasattr(baseline, "get_forces") and not isinstance(baseline, type | Atoms):
-        term, offered = Calculated(baseline), getattr(baseline, "implemented_properties", ())
-        return Surface(term, dipoles=(CalculatedDipole(term),) * ("dipole" in offered))
+        term = Calculated(baseline)
+        has_dipole = "dipole" in getattr(baseline, "implemented_properties", ())
+        return Surface(term, dipoles=(CalculatedDipole(term),) if has_dipole else ())
     raise DataError(f"expected a potential or an ASE calculator, not {baseline!r}")

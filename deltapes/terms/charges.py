@@ -2,6 +2,7 @@
 
 Each charge qᵢ is a polynomial in the distances. Equivalent atoms share theirs, and evaluate it on
 permuted positions. So μ turns with the molecule, has its symmetry, and has the total charge Q.
+The form is that of Braams and Bowman, Int. Rev. Phys. Chem. 28, 577 (2009).
 """
 
 from dataclasses import dataclass, replace
@@ -12,6 +13,7 @@ import numpy as np
 from deltapes.arrays import Array, Indices
 from deltapes.backends.source.tracing import Code
 from deltapes.core.dipole import Dipole
+from deltapes.core.sums import export_on
 from deltapes.core.term import Result
 from deltapes.report import number
 from deltapes.terms.polynomial import Polynomial
@@ -40,13 +42,13 @@ class Charges(Dipole):
     level: str | None
 
     def values(self, numbers: Indices, positions: Array) -> Array:
-        charges = [own.energies(numbers, positions[:, order]) for own, order in self._atoms]
+        charges = [term.energies(numbers, positions[:, order]) for term, order in self._atoms]
         centres = positions.mean(axis=1)
         arms = positions - centres[:, None]
         return self.charge * centres + np.einsum("af,fak->fk", np.array(charges), arms)
 
     def draws(self, numbers: Indices, positions: Array) -> Array:
-        charges = [own.draws(numbers, positions[:, order]) for own, order in self._atoms]
+        charges = [term.draws(numbers, positions[:, order]) for term, order in self._atoms]
         arms = positions - positions.mean(axis=1, keepdims=True)
         return np.einsum("afd,fak->fdk", np.array(charges), arms)
 
@@ -55,12 +57,11 @@ class Charges(Dipole):
         return replace(self, classes=self.classes[back], orders=order[self.orders][back])
 
     def export(self, code: Code, numbers: Indices, positions: Any, dipole: Any) -> None:
-        charges, moved = code.zeros(len(numbers)), code.zeros(positions.shape)
-        own = Result(code.zeros(1), code.zeros(positions.shape), code.zeros(1))
-        for atom, (polynomial, order) in enumerate(self._atoms):
-            code.call(_take, order, positions[0], moved[0])
-            polynomial.export(code, numbers, moved, own)
-            charges[atom] = own.energies[0]
+        charges = code.zeros(len(numbers))
+        for atom, (term, order) in enumerate(self._atoms):
+            result = Result(code.zeros(1), code.zeros(positions.shape), code.zeros(1))
+            export_on(term, order, code, numbers, positions, result)
+            charges[atom] = result.energies[0]
         code.call(_add_dipole, float(self.charge), charges, positions[0], dipole)
 
     @property
@@ -70,18 +71,13 @@ class Charges(Dipole):
         ]
 
     def __repr__(self) -> str:
-        terms = sum(len(each.basis) for each in self.polynomials)
+        terms = sum(len(term.basis) for term in self.polynomials)
         level = f"{self.level}, " if self.level else ""
         return f"{level}{terms:,} terms, held-out RMSE {number(self.error / DEBYE)} D"
 
 
-def _take(order: Indices, x: Array, moved: Array) -> None:
-    for atom in range(len(order)):
-        for k in range(3):
-            moved[atom, k] = x[order[atom], k]
-
-
 def _add_dipole(charge: float, charges: Array, x: Array, dipole: Array) -> None:
+    """Add μ, with what the charges lack of Q shared out evenly, which puts it on the centroid."""
     rest = charge
     for atom in range(len(x)):
         rest -= charges[atom]

@@ -1,4 +1,4 @@
-"""The repulsion of the nuclei."""
+"""The repulsion of the nuclei, as a baseline and as the cores of the guards."""
 
 import math
 from dataclasses import dataclass
@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from deltapes.arrays import Array, Indices
+from deltapes.backends.coordinates import dot, flattened, pull, vector
 from deltapes.backends.jit import kernel
 from deltapes.backends.source.tracing import Code
 from deltapes.core.potential import BuiltIn, Surface
-from deltapes.core.sums import Reordered, Sum
 from deltapes.core.term import Result, Term
 from deltapes.molecule.geometry import atom_pairs, distances, pair_hessian
-from deltapes.terms.formulas import dot, pull
+from deltapes.molecule.molecule import Molecule
 from deltapes.units import BOHR, HARTREE
 
 #: e² / 4πε₀ in eV·Å.
@@ -23,6 +23,13 @@ COULOMB = HARTREE * BOHR
 def pair_strengths(numbers: Indices) -> Array:
     """Return Z·Z·e² / 4πε₀ for each pair of atoms, eV·Å."""
     return COULOMB * numbers[atom_pairs(len(numbers))].prod(axis=1)
+
+
+def pair_cores(molecule: Molecule, reaches: Array) -> Array:
+    """Return each pair's strength, and the shortest reach (Å) in its class, as (pairs, 2)."""
+    classes = molecule.pair_classes
+    shortest = [reaches[classes == pair_class].min() for pair_class in classes]
+    return np.column_stack([pair_strengths(molecule.numbers), shortest])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,40 +51,44 @@ class Coulomb(Term, BuiltIn):
     def _surface(self) -> Surface:
         return Surface(self)
 
+    def _with_surface(self, surface: Surface) -> Any:
+        return surface.term
+
     def fill(self, numbers: Indices, positions: Array, result: Result) -> None:
-        _add(numbers * 1.0, 1 / self.screening, positions, result.energies, result.forces)
+        _add(numbers.astype(float), 1 / self.screening, positions, *result.arrays[:2])
 
     def export(self, code: Code, numbers: Indices, positions: Any, result: Result) -> None:
-        code.call(
-            _add, numbers * 1.0, 1 / self.screening, positions, result.energies, result.forces
-        )
+        code.call(_add, numbers.astype(float), 1 / self.screening, positions, *result.arrays[:2])
 
     def hessians(self, numbers: Indices, positions: Array) -> Array:
-        pairs, r, rate = atom_pairs(len(numbers)), distances(positions), 1 / self.screening
-        energies, decay = pair_strengths(numbers) * np.exp(-rate * r) / r, rate + 1 / r
+        r = distances(positions)
+        energies = pair_strengths(numbers) * np.exp(-r / self.screening) / r
+        decay = 1 / self.screening + 1 / r
         frames = zip(positions, -decay * energies, (decay**2 + r**-2) * energies, strict=True)
+        pairs = atom_pairs(len(numbers))
         return np.array([pair_hessian(x, pairs, *derivatives) for x, *derivatives in frames])
+
+    def screened(self, morse_range: float) -> Term:
+        # The tail then fades as the square of a Morse variable, which a polynomial follows well.
+        return Coulomb(min(self.screening, morse_range / 2)) if morse_range else self
 
     def __repr__(self) -> str:
         return "Coulomb()" if self.screening == math.inf else f"Coulomb({self.screening:g})"
 
 
-def screened(term: Term, morse_range: float) -> Term:
-    """Return a baseline without any Coulomb tail that variables of this range (Å) cannot cancel."""
-    if isinstance(term, Coulomb) and morse_range:
-        # The tail then fades as the square of a Morse variable, which a polynomial follows well.
-        return Coulomb(min(term.screening, morse_range / 2))
-    # A Coulomb term within a fitted model is balanced by its own correction.
-    is_plain = isinstance(term, Sum | Reordered)
-    return term.map(lambda child: screened(child, morse_range)) if is_plain else term
+def screened(term: Term, morse_range: float) -> Term:  # MOVED: use Term.screened
+    return term.screened(morse_range)
 
 
 @kernel
-def _add(charges: Array, rate: float, x: Array, energies: Array, forces: Any) -> None:
+def _add(charges: Array, rate: float, positions: Array, energies: Array, forces: Array) -> None:
+    x, pulls = flattened(positions), flattened(forces)
     for frame in range(len(x)):
         for i in range(len(charges)):
             for j in range(i):
-                r = math.sqrt(dot(x, frame, i, j, i))
+                arm = vector(x[frame], i, j)
+                r = math.sqrt(dot(arm, arm))
                 energy = COULOMB * charges[i] * charges[j] * math.exp(-rate * r) / r
                 energies[frame] += energy
-                pull(forces, x, frame, i, j, i, -energy * (rate + 1 / r) / r)
+                if len(forces):
+                    pull(pulls[frame], i, j, -energy * (rate + 1 / r) / r, arm)

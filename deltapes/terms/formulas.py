@@ -1,29 +1,41 @@
-"""The formulas that several terms share: the Morse bond, the clamp and the repulsive core."""
+"""The formulas that several terms share. Each returns its value and its slope."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from deltapes.arrays import Array
+from deltapes.arrays import Array, Indices
+from deltapes.backends.coordinates import dot, pull, vector
 from deltapes.backends.jit import kernel
+from deltapes.backends.simd import Number, Numbers, any_negative, zero_like
 from deltapes.units import WAVENUMBER
 
-#: The least room between a clamp and its data, and how far its tails reach.
-MARGIN, TAIL = 500 * WAVENUMBER, 1000 * WAVENUMBER
+#: The least room between a clamp and its data, which is well above a fit's errors.
+MARGIN = 500 * WAVENUMBER
+#: How far a clamp's tails reach: enough to bend smoothly, and too little to hide a deep hole.
+TAIL = 1000 * WAVENUMBER
 
 
 @kernel
-def morse_bond(r: Any, depth: Any, rate: Any, length: Any) -> tuple[Any, Any]:
-    """Return ``D (1 − exp(−α (r − rₑ)))²`` and its slope."""
+def morse_bond(r: Number, depth: Number, rate: Number, length: Number) -> tuple[Number, Number]:
+    """``D (1 − exp(−α (r − rₑ)))²`` (Morse, Phys. Rev. 34, 57, 1929)."""
     decay = np.exp(rate * (length - r))
     rise = depth * (1.0 - decay)
     return rise * (1.0 - decay), 2.0 * rate * rise * decay
 
 
 @kernel
-def clamp(value: float, low: float, high: float, low_tail: float, high_tail: float) -> Any:
-    """Return the value, with tanh tails beyond ``low`` and ``high``, and its slope."""
+def smooth_step(value: float, start: float, end: float) -> tuple[float, float]:
+    """The quintic that goes from 0 at the start to 1 at the end, with two smooth derivatives."""
+    t = min(max((value - start) / (end - start), 0.0), 1.0)
+    return t**3 * (10 - 15 * t + 6 * t**2), 30 * (t * (1 - t)) ** 2 / (end - start)
+
+
+@kernel
+def clamp(
+    value: float, low: float, high: float, low_tail: float, high_tail: float
+) -> tuple[float, float]:
+    """The value itself from ``low`` to ``high``, with tanh tails of these widths beyond."""
     edge = min(max(value, low), high)
     width = low_tail if value < low else high_tail
     bend = math.tanh((value - edge) / width)
@@ -31,32 +43,37 @@ def clamp(value: float, low: float, high: float, low_tail: float, high_tail: flo
 
 
 def window(values: Array, slack: float) -> tuple[float, float]:
-    """Return the range of some values, with room for those that other frames will have."""
+    """Return the range of some values, with room for those that other frames will have.
+
+    ``slack`` is that room as a share of the range on each side of the median. Few values show
+    less of the range than there is, and get more.
+    """
     lowest, middle, highest = np.percentile(values, [0, 50, 100])
     room = slack + 20 / len(values)
     return lowest - MARGIN - room * (middle - lowest), highest + MARGIN + room * (highest - middle)
 
 
 @kernel
-def dot(x: Array, frame: int, i: int, j: int, k: int) -> float:
-    """Return (xᵢ − xⱼ)·(xₖ − xⱼ)."""
-    total = 0.0
-    for c in range(3):
-        total += (x[frame, i, c] - x[frame, j, c]) * (x[frame, k, c] - x[frame, j, c])
-    return total
+def core(r: Number, strength: float, reach: float) -> tuple[Number, Number]:
+    """The repulsion ``c (1 − r / R)³ / r`` within the reach R, and 0 beyond."""
+    gap = max(1.0 - r / reach, 0.0)
+    factor = strength * gap * gap / r
+    return factor * gap, factor * (-3 / reach - gap / r)
 
 
 @kernel
-def pull(forces: Any, x: Array, frame: int, i: int, j: int, k: int, size: float) -> None:
-    """Add the forces of a gradient ``size · (xₖ − xⱼ)`` on atom i, and its opposite on atom j."""
-    if forces is not None:
-        for c in range(3):
-            forces[frame, i, c] -= size * (x[frame, k, c] - x[frame, j, c])
-            forces[frame, j, c] += size * (x[frame, k, c] - x[frame, j, c])
+def core_energy(pairs: Indices, cores: Array, x: Numbers, forces: Numbers, share: float) -> Number:
+    """Return the sum of some pairs' cores, and add a share of its forces unless they are None.
 
-
-@kernel
-def core(r: float, strength: float, reach: float) -> tuple[float, float]:
-    """Return the repulsion ``c (1 − r / R)³ / r`` within the reach R, and its slope."""
-    gap = max(1 - r / reach, 0.0)
-    return strength * gap**3 / r, -strength * gap**2 / r * (3 / reach + gap / r)
+    ``cores`` (pairs, 2) holds each one's c and R.
+    """
+    energy = zero_like(x[0])
+    for p in range(len(pairs)):
+        arm = vector(x, pairs[p, 0], pairs[p, 1])
+        square = dot(arm, arm)
+        if any_negative(square - cores[p, 1] ** 2):
+            r = np.sqrt(square)
+            repulsion, slope = core(r, cores[p, 0], cores[p, 1])
+            energy += repulsion
+            pull(forces, pairs[p, 0], pairs[p, 1], share * slope / r, arm)
+    return energy

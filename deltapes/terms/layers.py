@@ -8,21 +8,22 @@ first unit that it reads, and its numbers of columns and rows.
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
 from deltapes.arrays import Array, Indices
 from deltapes.backends.jit import kernel
-from deltapes.backends.simd import spread, tanh
+from deltapes.backends.simd import Number, Numbers, spread, tanh
 
 
 def make_plan(sizes: Sequence[int]) -> Indices:
     """Return the plan of a network with these numbers of inputs, hidden units and outputs."""
-    plan, weight, unit = [], 0, 0
+    plan = []
+    weight = unit = 0
     for before, after in pairwise(sizes):
         plan.append((weight, unit, 1 + before, after))
-        weight, unit = weight + (1 + before) * after, unit + 1 + before
+        weight += (1 + before) * after
+        unit += 1 + before
     return np.array(plan, dtype=np.intp)
 
 
@@ -35,7 +36,10 @@ def matrices(plan: Indices, weights: Array) -> list[Array]:
 
 
 def initial_weights(plan: Indices, random: np.random.Generator) -> Array:
-    """Return zero biases, and weights uniform in ``±√(6 / (inputs + outputs))`` (Xavier)."""
+    """Return zero biases, and weights uniform in ``±√(6 / (inputs + outputs))``.
+
+    That keeps the variance alike from layer to layer (Glorot and Bengio, 2010).
+    """
     weights = np.zeros(plan[:, 2] @ plan[:, 3])
     for matrix in matrices(plan, weights):
         slopes = matrix[:, 1:]
@@ -52,20 +56,27 @@ def output_unit(plan: Indices) -> int:
 
 @kernel
 def _product(
-    w: Array, first: Any, step: Any, across: int, units: Any, read: range, written: range
+    w: Array, first: int, step: int, across: int, units: Numbers, read: range, written: range
 ) -> None:
-    """Set unit i of ``written`` to Σ w[first + i·step + k·across] · unit k of ``read``."""
-    i, step = written.start, np.uintp(step)
+    """Set unit i of ``written`` to Σ w[first + i·step + k·across] · unit k of ``read``.
+
+    Four sums go at once, so that each unit is read once for them all. With unsigned indices,
+    numba leaves out its test for negative ones.
+    """
+    i = written.start
+    stride = np.uintp(step)
     while i + 4 <= written.stop:
         s0 = s1 = s2 = s3 = spread(0.0)
         p = np.uintp(first)
         for k in read:
-            unit, q = units[k], p + step + step
-            s0, s1 = s0 + w[p] * unit, s1 + w[p + step] * unit
-            s2, s3 = s2 + w[q] * unit, s3 + w[q + step] * unit
+            unit = units[k]
+            q = p + stride + stride
+            s0, s1 = s0 + w[p] * unit, s1 + w[p + stride] * unit
+            s2, s3 = s2 + w[q] * unit, s3 + w[q + stride] * unit
             p += np.uintp(across)
         units[i], units[i + 1], units[i + 2], units[i + 3] = s0, s1, s2, s3
-        i, first = i + 4, first + 4 * np.intp(step)
+        i += 4
+        first += 4 * step
     for j in range(i, written.stop):
         # Two sums take turns, so that neither waits for its last addition.
         this = that = spread(0.0)
@@ -74,11 +85,11 @@ def _product(
             this, that = that, this + w[p] * units[k]
             p += np.uintp(across)
         units[j] = this + that
-        first += np.intp(step)
+        first += step
 
 
 @kernel
-def up(plan: Indices, w: Array, layer: int, units: Any) -> range:
+def up(plan: Indices, w: Array, layer: int, units: Numbers) -> range:
     """Multiply a layer's units by its matrix; return the units that this sets."""
     first, start, columns, rows = plan[layer, 0], plan[layer, 1], plan[layer, 2], plan[layer, 3]
     above = range(start + columns + 1, start + columns + 1 + rows)
@@ -87,7 +98,7 @@ def up(plan: Indices, w: Array, layer: int, units: Any) -> range:
 
 
 @kernel
-def down(plan: Indices, w: Array, layer: int, units: Any) -> range:
+def down(plan: Indices, w: Array, layer: int, units: Numbers) -> range:
     """The same with the transposed matrix, without its biases."""
     first, start, columns, rows = plan[layer, 0], plan[layer, 1], plan[layer, 2], plan[layer, 3]
     below = range(start + 1, start + columns)
@@ -96,7 +107,7 @@ def down(plan: Indices, w: Array, layer: int, units: Any) -> range:
 
 
 @kernel
-def forward(plan: Indices, w: Array, values: Any) -> Any:
+def forward(plan: Indices, w: Array, values: Numbers) -> Number:
     """Fill the values of the units from those of the inputs, and return the output y."""
     for layer in range(len(plan)):
         values[plan[layer, 1]] = spread(1.0)
@@ -108,7 +119,7 @@ def forward(plan: Indices, w: Array, values: Any) -> Any:
 
 
 @kernel
-def backward(plan: Indices, w: Array, values: Any, slopes: Any, to_inputs: bool) -> None:
+def backward(plan: Indices, w: Array, values: Numbers, slopes: Numbers, to_inputs: bool) -> None:
     """Fill each unit's slope: ∂y/∂z by its sum z before the tanh, and ∂y/∂x for an input."""
     slopes[output_unit(plan)] = spread(1.0)
     for layer in range(len(plan) - 1, 0, -1):

@@ -1,4 +1,7 @@
-"""A fitted polynomial, ``V = offset + Σ c·p(z)``."""
+"""A fitted polynomial, ``V = offset + Σ c·p(z)``.
+
+The basis gives the terms p, and the variables z. This file binds them to the kernels of ``basis/``.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,9 +13,9 @@ import numpy as np
 from deltapes.arrays import Array, Indices
 from deltapes.backends.jit import bind, in_parallel
 from deltapes.backends.source.tracing import Code
-from deltapes.basis import kernels
-from deltapes.basis.derivatives import term_values
+from deltapes.basis.design import term_values
 from deltapes.basis.hessians import add_hessians
+from deltapes.basis.kernels import add_batch, add_singly, plain_sweep
 from deltapes.basis.monomials import Basis
 from deltapes.basis.program import (
     EXPORTED,
@@ -27,6 +30,9 @@ from deltapes.basis.variables import Variables
 from deltapes.core.term import Result, Term
 from deltapes.terms.uncertainty import Uncertainty
 
+#: The values of all terms are held for at most so many frames at once, to bound the memory.
+BLOCK = 512
+
 
 @dataclass(frozen=True, eq=False)
 class Polynomial(Term):
@@ -38,8 +44,49 @@ class Polynomial(Term):
     offset: float
     uncertainty: Uncertainty | None = None
 
+    def fill(self, numbers: Indices, positions: Array, result: Result) -> None:
+        if len(positions) > 1:
+            add_batch(self.tables, positions, *result.arrays[:2])
+        else:
+            forces = np.zeros(positions.shape) if result.forces is None else result.forces
+            self._add_singly(positions, result.energies, forces, result.activity)
+
+    def hessians(self, numbers: Indices, positions: Array) -> Array:
+        x = np.ascontiguousarray(positions, np.float64)
+        hessians = np.zeros((len(x), 3 * x.shape[1], 3 * x.shape[1]))
+        in_parallel(lambda part: add_hessians(*self.tables, x[part], hessians[part]), len(x), 8)
+        return hessians
+
+    def export(self, code: Code, numbers: Indices, positions: Any, result: Result) -> None:
+        x, forces = positions.ravel(), result.forces.ravel()
+        result.energies[0] = code.call(plain_sweep, *self._compiled(EXPORTED), x, forces)
+
+    @property
+    def morse_range(self) -> float:
+        return self.variables.morse_range
+
+    def variances(self, numbers: Indices, positions: Array) -> Array | None:
+        if self.uncertainty is None:
+            return None
+        deviations = [self.uncertainty.deviations(self.term_values(x)) for x in _blocks(positions)]
+        return np.concatenate(deviations) ** 2
+
+    def draws(self, numbers: Indices, positions: Array) -> Array:
+        if self.uncertainty is None:
+            return super().draws(numbers, positions)
+        draws = [
+            self.uncertainty.draws(self.term_values(x), self.variables(x), self.variables.classes)
+            for x in _blocks(positions)
+        ]
+        return np.concatenate(draws)
+
+    def term_values(self, positions: Array) -> Array:
+        """Return the value of each term on each frame, (terms, frames)."""
+        return term_values(self.basis, self.variables, positions)
+
     @cached_property
     def tables(self) -> tuple[Program, Form]:
+        """What the kernels for a batch take."""
         return self._compiled(IN_BATCHES)
 
     def _compiled(self, use: tuple[int, int]) -> tuple[Program, Form]:
@@ -47,53 +94,12 @@ class Polynomial(Term):
         return program, bilinear_form(products, self.coefficients, self.offset, use)
 
     @cached_property
-    def _add_singly(self) -> Callable[[Array, Array, Array], None]:
-        frames = np.empty((0, 0, 3))
-        return bind(kernels.add_singly, self._compiled(SINGLY), (frames, np.empty(0), frames))
-
-    def fill(self, numbers: Indices, positions: Array, result: Result) -> None:
-        if len(positions) > 1:
-            kernels.add_batch(*self.tables, positions, result.energies, result.forces)
-        else:
-            forces = 0 * positions if result.forces is None else result.forces
-            self._add_singly(positions, result.energies, forces)
-
-    def export(self, code: Code, numbers: Indices, positions: Any, result: Result) -> None:
-        arrays = positions.ravel(), result.energies, result.forces.ravel()
-        code.call(kernels.plain_sweep, *self._compiled(EXPORTED), *arrays)
-
-    def hessians(self, numbers: Indices, positions: Array) -> Array:
-        x, tables = np.ascontiguousarray(positions, np.float64), self.tables
-        hessians = np.zeros((len(x), 3 * x.shape[1], 3 * x.shape[1]))
-        in_parallel(lambda part: add_hessians(*tables, x[part], hessians[part]), len(x), 8)
-        return hessians
-
-    def variances(self, numbers: Indices, positions: Array) -> Array | None:
-        if (uncertainty := self.uncertainty) is None:
-            return None
-        return _in_blocks(lambda x: uncertainty.deviations(self.term_values(x)), positions) ** 2
-
-    def draws(self, numbers: Indices, positions: Array) -> Array:
-        if (uncertainty := self.uncertainty) is None:
-            return super().draws(numbers, positions)
-
-        def draws(x: Array) -> Array:
-            return uncertainty.draws(self.term_values(x), self.variables(x), self.variables.classes)
-
-        return _in_blocks(draws, positions)
-
-    @property
-    def morse_range(self) -> float:
-        return self.variables.transform.range
-
-    def term_values(self, positions: Array) -> Array:
-        """Return the value of each term on each frame, (terms, frames)."""
-        return term_values(*compile_basis(self.basis, self.variables), positions)
+    def _add_singly(self) -> Callable[..., None]:
+        return bind(add_singly, self._compiled(SINGLY))
 
     def __repr__(self) -> str:
         return f"<polynomial of {len(self.basis):,} terms>"
 
 
-def _in_blocks(function: Callable[[Array], Array], positions: Array) -> Array:
-    blocks = np.array_split(np.ascontiguousarray(positions), len(positions) // 512 + 1)
-    return np.concatenate([function(each) for each in blocks])
+def _blocks(positions: Array) -> list[Array]:
+    return np.array_split(positions, len(positions) // BLOCK + 1)

@@ -1,4 +1,8 @@
-"""The uncertainty of a linear fit, from a few draws of its coefficients' covariance."""
+"""The uncertainty of a linear fit, from a few draws of its coefficients' covariance.
+
+``deviations`` is the σ of one energy against a new label. ``draws`` are smooth random surfaces,
+which give the error bar of anything that is derived from many energies.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Self

@@ -1,9 +1,13 @@
-"""How C and Fortran spell what exported code is made of."""
+"""How C and Fortran spell what exported code is made of.
+
+A language is a table of ``forms``, which are format strings. A form that it lacks is its own name.
+"""
 
 import re
 import textwrap
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from collections.abc import Iterable
+from typing import ClassVar
 
 import numpy as np
 
@@ -35,11 +39,10 @@ class Language(ABC):
         while unread := _unread(variables, lines):
             variables = {name: kind for name, kind in variables.items() if name not in unread}
             lines = [line for line in lines if line.split()[0] not in unread]
-        declarations = [
-            "  "
-            + self.spell("scalar" if size is None else "array").format(self.spell(kind), name, size)
-            for name, (kind, size) in variables.items()
-        ]
+        declarations = []
+        for name, (kind, size) in variables.items():
+            form = self.spell("scalar" if size is None else "array")
+            declarations.append("  " + form.format(self.spell(kind), name, size))
         wrapped = (
             textwrap.wrap(line, 110, break_on_hyphens=False) for line in declarations + lines
         )
@@ -58,16 +61,14 @@ class Language(ABC):
         return "\n".join(f"{self.remark} {line}".rstrip() for line in ends)
 
     def _rows(self, values: np.ndarray) -> list[str]:
-        numbers, width = (
-            list(map(self.constant, values.tolist())),
-            4 if values.dtype == float else 16,
-        )
+        numbers = [self.constant(value) for value in values.tolist()]
+        width = 4 if values.dtype == float else 16
         return [
             ", ".join(numbers[start : start + width]) for start in range(0, len(numbers), width)
         ]
 
 
-def _unread(variables: dict[str, Any], lines: list[str]) -> set[str]:
+def _unread(variables: Iterable[str], lines: list[str]) -> set[str]:
     read = set(re.findall(r"\w+", re.sub(r"(?m)^ *\w+ = ", "", "\n".join(lines))))
     return set(variables) - read
 
@@ -110,6 +111,7 @@ class Fortran(Language):
         kind = "real(dp)" if values.dtype == float else "integer"
         lines = [f"{kind}, save :: {name}(0:{len(values) - 1})"]
         for start in range(0, len(values), 800):
-            rows = ", &\n  ".join(self._rows(part := values[start : start + 800]))
+            part = values[start : start + 800]
+            rows = ", &\n  ".join(self._rows(part))
             lines.append(f"data {name}({start}:{start + len(part) - 1}) / &\n  {rows} /")
         return "\n".join(lines)

@@ -22,21 +22,29 @@ import numpy as np
 from deltapes.backends.source.languages import Language
 from deltapes.backends.source.values import Scalar, Table, as_text, common_kind, kind_of
 
+#: The functions that C and Fortran have too.
+FORMULAS = "exp", "log", "sqrt", "tanh", "min", "max"
+
 
 class Code:
     """The body of a routine, with its constant tables and its local variables."""
 
     def __init__(self, language: Language) -> None:
-        self.language, self.depth = language, 1
+        self.language = language
+        self.depth = 1
         self.lines: list[str] = []
         self.tables: dict[str, np.ndarray] = {}
         self.locals: dict[str, tuple[str, int | None]] = {}
-        formulas = {name: partial(self._formula, name) for name in ("exp", "log", "sqrt", "tanh")}
-        same = dict.fromkeys(["spread", "as_lanes", "uintp", "intp", "bool_"], lambda x: x)
-        module = SimpleNamespace(**formulas, **same, zeros=self.zeros, pi=math.pi)
-        #: What the names of libraries stand for in a kernel.
-        self.library = formulas | same | {"math": module, "np": module, "range": _Range.of}
-        self.library |= {name: partial(self._formula, name) for name in ("min", "max")}
+        #: What the names of libraries stand for in a kernel. Lanes become plain numbers.
+        self.library: dict[str, Any] = {
+            **{name: partial(self._formula, name) for name in FORMULAS},
+            **dict.fromkeys(["spread", "as_lanes", "uintp", "intp", "bool_"], lambda x: x),
+            "zero_like": lambda x: 0.0,
+            "any_negative": lambda x: x < 0.0,
+            "range": _Range.of,
+        }
+        module = SimpleNamespace(**self.library, zeros=self.zeros, pi=math.pi)
+        self.library |= {"math": module, "np": module}
 
     def call(self, kernel: Callable[..., Any], *arguments: Any) -> Any:
         """Write what a kernel does to these arguments, and return its result."""
@@ -52,12 +60,15 @@ class Code:
     def zeros(self, shape: int | tuple[int, ...]) -> Any:
         """Return a local array of zeros."""
         shape = shape if isinstance(shape, tuple) else (shape,)
-        self.write("zero", name := self.declare("array", "real", math.prod(shape)))
+        name = self.declare("array", "real", math.prod(shape))
+        self.write("zero", name)
         return Table(self, name, shape, "real")
 
     def declare(self, name: str, kind: str, size: int | None = None) -> str:
-        self.locals[name := f"{name.strip('_')}_{len(self.locals)}"] = kind, size
-        return name
+        """Return the unique name of a new local variable, which is an array if it has a size."""
+        unique = f"{name.strip('_')}_{len(self.locals)}"
+        self.locals[unique] = kind, size
+        return unique
 
     def assign(self, target: Scalar, value: Any) -> None:
         self.write("assign", target.text, as_text(self.language, value, target.kind))
@@ -80,6 +91,7 @@ class Code:
         return Scalar(self.language, self.language.function(name, kind, *texts), kind)
 
     def _symbolic(self, value: Any) -> Any:
+        """Return a kernel's argument with its arrays as constant tables. Equal ones are shared."""
         if isinstance(value, tuple):
             return getattr(type(value), "_make", tuple)(map(self._symbolic, value))
         if not isinstance(value, np.ndarray):
@@ -88,7 +100,8 @@ class Code:
         twins = (
             n for n, t in self.tables.items() if t.dtype == flat.dtype and np.array_equal(t, flat)
         )
-        self.tables[name := next(twins, f"table{len(self.tables)}")] = flat
+        name = next(twins, f"table{len(self.tables)}")
+        self.tables[name] = flat
         return Table(self, name, value.shape, kind_of(flat))
 
 
@@ -112,12 +125,11 @@ class _Call:
         (tree,) = ast.parse(textwrap.dedent(inspect.getsource(function))).body
         assert isinstance(tree, ast.FunctionDef)
         parameters = [each.arg for each in tree.args.args]
-        stores = (
-            n.id
-            for n in ast.walk(tree)
-            if isinstance(getattr(n, "ctx", 0), ast.Store) and isinstance(n, ast.Name)
-        )
-        self.code, self.depth, self.returned = code, code.depth, False
+        names = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
+        stores = [name.id for name in names if isinstance(name.ctx, ast.Store)]
+        self.code = code
+        self.depth = code.depth
+        self.returned = False
         self.result: Any = None
         self.assignments = Counter([*stores, *parameters])
         self.variables: dict[tuple[str, str], Scalar] = {}
@@ -128,9 +140,7 @@ class _Call:
         self._run(tree.body)
 
     def _inlined(self, value: Any) -> Any:
-        if inspect.ismodule(value) and value.__name__.startswith("deltapes."):
-            kernels = {name: each for name, each in vars(value).items() if hasattr(each, "py_func")}
-            return SimpleNamespace(**{name: self._inlined(each) for name, each in kernels.items()})
+        """Return a global of the kernel's module, with kernels turned into traced calls."""
         return partial(self.code.call, value) if hasattr(value, "py_func") else value
 
     def _run(self, statements: list[ast.stmt]) -> None:
@@ -152,9 +162,11 @@ class _Call:
             case ast.AugAssign(target, operation, value):
                 self._store(target, self._value(ast.BinOp(target, operation, value)))
             case ast.Return(value) if code.depth == self.depth:
-                self.result, self.returned = value and self._value(value), True
+                self.result = value and self._value(value)
+                self.returned = True
             case ast.If(test, body, others):
-                if not isinstance(condition := self._value(test), Scalar):
+                condition = self._value(test)
+                if not isinstance(condition, Scalar):
                     return self._run(body if condition else others)
                 with code.block("if", condition.text, end=None if others else "end if"):
                     self._run(body)
@@ -178,7 +190,8 @@ class _Call:
                     self._store(target, item)
                 self._run(body)
         else:
-            code, ends = self.code, self._kept("end", items)
+            code = self.code
+            ends = self._kept("end", items)
             index = Scalar(code.language, code.declare(target.id, "int"), "int")
             self.names[target.id] = index
             with code.block("for", index.text, *(as_text(code.language, e, "int") for e in ends)):
@@ -213,7 +226,8 @@ class _Call:
         if self.assignments[name] == 1 or not isinstance(value, Scalar | int | float):
             self.names[name] = self._kept(name, value)
             return
-        if (key := (name, kind_of(value))) not in self.variables:
+        key = name, kind_of(value)
+        if key not in self.variables:
             self.variables[key] = Scalar(self.code.language, self.code.declare(*key), key[1])
         self.code.assign(self.variables[key], value)
         self.names[name] = self.variables[key]

@@ -1,7 +1,10 @@
-"""Numbers and arrays of exported code. Arithmetic on them builds the text of an expression."""
+"""Numbers and arrays of exported code. Arithmetic on them builds the text of an expression.
+
+A plain Python number stands for what is known at export, and a ``Scalar`` for what is not.
+"""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partialmethod, reduce
 from typing import Any, Protocol
 
@@ -73,7 +76,7 @@ class Table:
             step = index if math.prod(shape) == 1 else index * math.prod(shape)
             place = step if isinstance(place, int) and place == 0 else place + step
         if shape:
-            return Table(self.writer, self.name, shape, self.kind, place)
+            return replace(self, shape=shape, start=place)
         language = self.writer.language
         text = language.spell("index").format(self.name, as_text(language, place, "int"))
         return Scalar(language, text, self.kind)
@@ -81,8 +84,11 @@ class Table:
     def __setitem__(self, indices: Any, value: Any) -> None:
         self.writer.assign(self[indices], value)
 
+    def reshape(self, *shape: int) -> "Table":
+        return replace(self, shape=shape)
+
     def ravel(self) -> "Table":
-        return Table(self.writer, self.name, (math.prod(self.shape),), self.kind, self.start)
+        return self.reshape(math.prod(self.shape))
 
 
 def kind_of(value: Any) -> str:

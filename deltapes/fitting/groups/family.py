@@ -17,12 +17,10 @@ from deltapes.fitting.linear.solving import Solution, with_learned_prior, with_r
 from deltapes.fitting.linear.two_zeros import check_zeros
 from deltapes.fitting.task import Task
 from deltapes.terms.groups.surface import GroupSurface
-from deltapes.terms.groups.topology import NEAR, Topology
+from deltapes.terms.groups.topology import Topology
 
 #: The prior is first learned on so many rows, of all molecules together.
 LEARNING_ROWS = 6000
-#: The guard's wall is so many times as high as the range of a site's energy.
-WALL = 3.0
 
 
 class Family:
@@ -92,7 +90,6 @@ class Family:
         polynomials, contacts, offsets = design.unpack(solution.coefficients)
         offsets, distinct = offsets + zeros, [self.topologies[n] for n in firsts]
         counts = [[each.labels.count(label) for label in design.types] for each in distinct]
-        size = len(design.types)
         surface = GroupSurface(
             design.types,
             self.field,
@@ -101,21 +98,12 @@ class Family:
             contacts,
             tuple((t.numbers, t.bonds, o) for t, o in zip(distinct, offsets.tolist(), strict=True)),
             np.linalg.lstsq(counts, offsets)[0],
-            shortest=np.full((NEAR + 1, size, size), 1e3),
-            longest=np.zeros((size, size)),
-            windows=np.tile([np.inf, -np.inf], (size, 1)),
-            guarded=True,
         )
         if self.tasks[0].is_correction:
             # The Δ-model has the baseline's range, and clamps a correction as a whole.
-            unlimited = {"shortest": 0 * surface.shortest, "longest": surface.longest + 1e3}
-            return replace(surface, **unlimited, guarded=False), ridge, noise  # type: ignore[arg-type]
-        for topology, task in zip(self.topologies, self.tasks, strict=True):
-            surface = replace(surface, bonds=topology.bonds).extended(
-                topology.numbers, task.covered
-            )
-        wall = WALL * float(np.diff(surface.windows).max())
-        return replace(surface, bonds=None, wall=wall), ridge, noise
+            return surface, ridge, noise
+        covered = [(task.molecule, task.covered) for task in self.tasks]
+        return surface.with_own_guard(covered), ridge, noise
 
     def _learned(
         self, design: Design, force_weight: float | None, scale: float | None, trusted: Mask

@@ -1,1 +1,1 @@
-"""The terms of a many-body expansion."""
+"""MOVED."""

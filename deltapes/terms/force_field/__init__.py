@@ -1,1 +1,1 @@
-"""A classical force field of bonds, angles and dihedrals."""
+"""MOVED."""

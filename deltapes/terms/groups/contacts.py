@@ -8,25 +8,30 @@ too, and past the longest length that the data give a bond.
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from ase.data import covalent_radii
 
 from deltapes.arrays import Array, Indices
+from deltapes.backends.coordinates import flattened, pull, vector
 from deltapes.backends.jit import kernel
-from deltapes.core.term import GUARDED, NO_FORCES, OUTSIDE, Result, Term
+from deltapes.core.term import GUARDED, OUTSIDE, Result, Term
 from deltapes.molecule.neighbours import close_pairs, squared_distance
 from deltapes.terms.coulomb import COULOMB
-from deltapes.terms.formulas import clamp, core, pull
+from deltapes.terms.formulas import clamp, core
 from deltapes.terms.groups.topology import NEAR
 
+#: Contacts end at this distance (Å), so that the cost is linear in the atoms.
 CUTOFF = 5.0
+#: The number of coefficients in v.
 POWERS = 3
-#: How far (Å) past the shortest distance v goes on changing.
+#: How far (Å) past the shortest distance v goes on changing, so that it levels off smoothly.
 LEVELLING = 0.2
 #: However far apart the data keep two atoms, their core ends this far (Å) past a bond's length.
 CORE_GAP = 1.0
+#: A wall reaches half its height at this depth (Å), which steps of dynamics can still follow.
 WALL_WIDTH = 0.3
 
 
@@ -50,10 +55,91 @@ class Contacts(Term):
     wall: float = 0.0
 
     def fill(self, numbers: Indices, positions: Array, result: Result) -> None:
-        tables = numbers, self.types, self.near, self.coefficients, self.shortest, self.longest
-        forces = NO_FORCES if result.forces is None else result.forces
-        guard = self.guarded, float(self.wall * self.guarded)
-        _add(tables, guard, positions, result.energies, forces, result.activity)
+        _add(numbers, self._tables, positions, *result.arrays)
+
+    @cached_property
+    def _tables(self) -> tuple[Any, ...]:
+        """The fields, with the row of ``near`` at which each atom starts, and the bonds."""
+        first, second, hops = self.near.T
+        starts = np.searchsorted(first, np.arange(len(self.types) + 1))
+        bonds = self.near[(hops == 1) & (first < second)]
+        guard = self.shortest, self.longest, self.guarded, float(self.wall * self.guarded)
+        return self.types, self.near, starts, bonds, self.coefficients, *guard
+
+
+@kernel
+def _add(
+    numbers: Indices,
+    tables: tuple,
+    positions: Array,
+    energies: Array,
+    forces: Array,
+    activity: Indices,
+) -> None:
+    types, near, starts, bonds, coefficients, shortest, longest, guarded, wall = tables
+    flat, pulls = flattened(positions), flattened(forces)
+    # How many bonds each atom lies from the atom in hops_from.
+    hops, hops_from = np.zeros(len(numbers), np.int64), np.full(len(numbers), -1)
+    for frame in range(len(positions)):
+        x = positions[frame]
+        for bond in range(len(bonds)):
+            i, j = bonds[bond, 0], bonds[bond, 1]
+            limit = longest[types[i], types[j]]
+            if squared_distance(x, i, j) > limit**2:
+                activity[frame] = max(activity[frame], GUARDED if wall > 0 else OUTSIDE)
+                r = math.sqrt(squared_distance(x, i, j))
+                energy, slope = _wall(r - limit, wall)
+                energies[frame] += energy
+                if len(forces):
+                    pull(pulls[frame], i, j, slope / r, vector(flat[frame], i, j))
+
+        pairs = close_pairs(x, CUTOFF)
+        for p in range(len(pairs)):
+            i, j = pairs[p, 0], pairs[p, 1]
+            if p == 0 or pairs[p - 1, 0] != i:
+                for n in range(starts[i], starts[i + 1]):
+                    hops[near[n, 1]] = near[n, 2]
+                    hops_from[near[n, 1]] = i
+            hop = hops[j] if hops_from[j] == i else NEAR + 1
+            a, b = types[i], types[j]
+            limit = shortest[hop - 1, a, b]
+            square = squared_distance(x, i, j)
+            if hop <= NEAR and square >= limit**2:
+                continue
+            r = math.sqrt(square)
+            levelled, rate = r, 1.0
+            energy, slope = 0.0, 0.0
+            if r < limit:
+                activity[frame] = max(activity[frame], GUARDED if guarded else OUTSIDE)
+                if guarded:
+                    levelled, rate = clamp(r, limit, np.inf, LEVELLING, LEVELLING)
+                    energy, slope = _repulsion(r, numbers[i], numbers[j], limit, wall)
+            if hop > NEAR and levelled < CUTOFF:
+                c = coefficients[a, b, 0], coefficients[a, b, 1], coefficients[a, b, 2]
+                contact, contact_slope = _contact(levelled, *c)
+                energy += contact
+                slope += rate * contact_slope
+            energies[frame] += energy
+            if len(forces):
+                pull(pulls[frame], i, j, slope / r, vector(flat[frame], i, j))
+
+
+@kernel
+def _contact(r: float, c3: float, c6: float, c12: float) -> tuple[float, float]:
+    """Return v and its slope."""
+    u = 1 - r * (1 / CUTOFF)
+    u2, u5, u11 = u**2, u**5, u**11
+    by_u = 3 * c3 * u2 + 6 * c6 * u5 + 12 * c12 * u11
+    return u * (c3 * u2 + c6 * u5 + c12 * u11), by_u * (-1 / CUTOFF)
+
+
+@kernel
+def _repulsion(r: float, first: int, second: int, limit: float, wall: float) -> tuple[float, float]:
+    """Return the core and the wall between atoms of two elements, and their slope."""
+    reach = min(limit, covalent_radii[first] + covalent_radii[second] + CORE_GAP)
+    core_energy, core_slope = core(r, COULOMB * first * second, reach)
+    wall_energy, wall_slope = _wall(reach - r, wall)
+    return core_energy + wall_energy, core_slope - wall_slope
 
 
 @kernel
@@ -61,58 +147,3 @@ def _wall(depth: float, height: float) -> tuple[float, float]:
     """Return ``H·t³ / (1 + t³)``, with t the depth into a wall over its width, and its slope."""
     t = max(depth, 0.0) / WALL_WIDTH
     return height * t**3 / (1 + t**3), 3 * height * (t / (1 + t**3)) ** 2 / WALL_WIDTH
-
-
-@kernel
-def _add(
-    tables: Any, guard: Any, positions: Array, energies: Array, forces: Array, activity: Indices
-) -> None:
-    numbers, types, near, coefficients, shortest, longest = tables
-    guarded, wall = guard
-    starts = np.searchsorted(near[:, 0], np.arange(len(numbers) + 1))
-    hops, hops_from = np.zeros(len(numbers), np.int64), np.full(len(numbers), -1)
-    bonds = near[(near[:, 2] == 1) & (near[:, 0] < near[:, 1])]
-    for frame in range(len(positions)):
-        x, energy, outside = positions[frame], 0.0, 0
-        for b in range(len(bonds)):
-            i, j = bonds[b, 0], bonds[b, 1]
-            square, limit = squared_distance(x, i, j), longest[types[i], types[j]]
-            outside += square > limit**2
-            if wall > 0 and square > limit**2:
-                r, activity[frame] = math.sqrt(square), GUARDED
-                own, slope = _wall(r - limit, wall)
-                energy += own
-                if len(forces):
-                    pull(forces, positions, frame, i, j, i, slope / r)
-        pairs = close_pairs(x, CUTOFF)
-        for p in range(len(pairs)):
-            i, j = pairs[p, 0], pairs[p, 1]
-            if p == 0 or pairs[p - 1, 0] != i:
-                for n in range(starts[i], starts[i + 1]):
-                    hops[near[n, 1]], hops_from[near[n, 1]] = near[n, 2], i
-            hop, a, b = hops[j] if hops_from[j] == i else NEAR + 1, types[i], types[j]
-            square, limit = squared_distance(x, i, j), shortest[hop - 1, a, b]
-            if hop <= NEAR and square >= limit**2:
-                continue
-            r = levelled = math.sqrt(square)
-            slope, rate = 0.0, 1.0
-            outside += r < limit
-            if guarded and r < limit:
-                levelled, rate = clamp(r, limit, np.inf, LEVELLING, LEVELLING)
-                activity[frame] = GUARDED
-                bond = covalent_radii[numbers[i]] + covalent_radii[numbers[j]]
-                reach = min(limit, bond + CORE_GAP)
-                own, slope = core(r, COULOMB * numbers[i] * numbers[j], reach)
-                more, steeper = _wall(reach - r, wall)
-                energy, slope = energy + own + more, slope - steeper
-            if hop > NEAR and levelled < CUTOFF:
-                u = 1 - levelled / CUTOFF
-                power, below = 3.0, u * u
-                for k in range(POWERS):
-                    energy += coefficients[a, b, k] * below * u
-                    slope -= coefficients[a, b, k] * below * power * rate / CUTOFF
-                    power, below = 2 * power, below * below * u
-            if len(forces):
-                pull(forces, positions, frame, i, j, i, slope / r)
-        energies[frame] += energy
-        activity[frame] = max(activity[frame], OUTSIDE if outside else 0)

@@ -1,19 +1,28 @@
-"""The guard of the groups' polynomials.
+"""The groups' polynomials of one molecule, and their guard.
 
-A site is an atom with those that dangle from it, as CH2, and its energy is their shares of the
-polynomials. Those on overlapping groups cancel much of each other, so they are clamped together
+A site is an atom with those that dangle from it, as CH2, and its energy is their equal shares of
+the polynomials. Those on overlapping groups cancel much of each other, so they are clamped together
 and not one by one.
+
+A molecule has dozens of kinds of group, and a call from Python for each would take longer than
+their polynomials. So one kernel loops over the kinds, in place of a sum of ``Subsets``.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numba.typed import List
 
 from deltapes.arrays import Array, Indices
-from deltapes.backends.jit import kernel
-from deltapes.core.term import GUARDED, Result, Term
+from deltapes.backends.coordinates import subsets_in_lanes
+from deltapes.backends.jit import bind, kernel
+from deltapes.basis.kernels import new_work, polynomial_block
+from deltapes.core.term import GUARDED, NO_FORCES, Result, Term
 from deltapes.terms.formulas import TAIL, clamp
-from deltapes.terms.subsets import Subsets
+from deltapes.terms.polynomial import Polynomial
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -22,39 +31,85 @@ class Sites(Term):
 
     Attributes
     ----------
+    polynomials : that of each kind of group
+    members : for each kind, the atoms (groups, size) in the order that its polynomial takes them
     centres : (atoms,), the centre of each atom's site
     windows : (atoms, 2), the ends of the clamp's identity on the site around each atom
     """
 
-    groups: Subsets
+    polynomials: tuple[Polynomial, ...]
+    members: tuple[Indices, ...]
     centres: Indices
     windows: Array
 
     def fill(self, numbers: Indices, positions: Array, result: Result) -> None:
-        sites = self.site_energies(positions, result.forces)
-        excess = _clamp_all(sites, self.windows)
-        result.energies += sites.sum(axis=1)
-        if (acted := excess.any(axis=1)).any():
-            result.activity[acted] = GUARDED
-            if result.forces is not None:
-                forces = result.forces[acted]
-                self.groups.shares(positions[acted], forces, excess[acted].take(self.centres, 1))
-                result.forces[acted] = forces
+        self._add(positions, *result.arrays)
 
-    def site_energies(self, positions: Array, forces: Array | None = None) -> Array:
-        """Return each site's bare energy at its centre, (frames, atoms), and add any forces."""
-        shares = self.groups.shares(positions, forces)
-        places = np.arange(0, shares.size, shares.shape[1])[:, None] + self.centres
-        return np.bincount(places.ravel(), shares.ravel(), shares.size).reshape(shares.shape) * 1.0
+    def site_energies(self, positions: Array) -> Array:
+        """Return each site's bare energy at its centre, (frames, atoms)."""
+        x = np.ascontiguousarray(positions, np.float64)
+        return _site_energies(self._kinds, x, np.empty(0), NO_FORCES)
+
+    @cached_property
+    def _kinds(self) -> List:
+        """For each kind, its polynomial's tables, its groups' atoms, and those atoms' centres."""
+        kinds = None
+        for polynomial, atoms in zip(self.polynomials, self.members, strict=True):
+            indices = atoms.astype(np.uint32), self.centres[atoms].astype(np.uint32)
+            kinds = _prepended((polynomial.tables, *indices), kinds)
+        return kinds
+
+    @cached_property
+    def _add(self) -> Callable[..., None]:
+        return bind(_add_clamped, (self._kinds, self.windows))
 
 
 @kernel
-def _clamp_all(sites: Array, windows: Array) -> Array:
-    """Clamp the sites in place, and return by how much each one's slope then exceeds 1."""
-    excess = np.zeros(sites.shape)
-    for frame, atom in np.ndindex(sites.shape):
-        value, low, high = sites[frame, atom], windows[atom, 0], windows[atom, 1]
-        if not low <= value <= high:
-            sites[frame, atom], slope = clamp(value, low, high, TAIL, TAIL)
-            excess[frame, atom] = slope - 1
-    return excess
+def _prepended(kind: tuple, kinds: Any) -> Any:
+    """Build the list in a kernel: its methods would be compiled anew in each run of Python."""
+    longer = List([kind])
+    if kinds is not None:
+        longer.extend(kinds)
+    return longer
+
+
+@kernel
+def _add_clamped(
+    box: Any, positions: Array, energies: Array, forces: Array, activity: Indices
+) -> None:
+    kinds, windows = box.tables
+    sites = _site_energies(kinds, positions, np.empty(0), forces)
+    for frame in range(len(positions)):
+        excess = np.zeros(len(windows))  # By how much each clamp's slope exceeds 1.
+        for atom in range(len(windows)):
+            value, low, high = sites[frame, atom], windows[atom, 0], windows[atom, 1]
+            if not low <= value <= high:
+                value, slope = clamp(value, low, high, TAIL, TAIL)
+                excess[atom] = slope - 1
+            energies[frame] += value
+        if excess.any():
+            activity[frame] = GUARDED
+            if len(forces):
+                _site_energies(kinds, positions[frame : frame + 1], excess, forces[frame:][:1])
+
+
+@kernel
+def _site_energies(kinds: Any, positions: Array, factors: Array, forces: Array) -> Array:
+    """Return the sites' energies, and add any forces, times the sites' factors if there are any."""
+    sites = np.zeros(positions.shape[:2])
+    work = new_work(max([tables[0].size for tables, _, _ in kinds]))
+    for tables, members, centres in kinds:
+        groups, size = members.shape
+        energies = np.zeros(len(positions) * groups)
+        weights = factors
+        if len(factors):
+            weights = factors[centres.ravel()].reshape(groups, size).sum(axis=1) / size
+        subsets_in_lanes(
+            polynomial_block, tables, work, members, weights, positions, energies, forces
+        )
+        for frame in range(len(positions)):
+            for group in range(groups):
+                share = energies[frame * groups + group] * (1 / size)
+                for place in range(size):
+                    sites[frame, centres[group, place]] += share
+    return sites

@@ -17,11 +17,11 @@ from scipy.spatial.distance import squareform
 
 from deltapes.arrays import Indices, Mask
 from deltapes.molecule.bonds import isomorphism
-from deltapes.terms.force_field.parameters import Layout
-from deltapes.terms.force_field.paths import bonded_paths, by_type
+from deltapes.terms.bonded_types import Layout, bonded_paths, by_type
 
 #: Ordinary groups span at most this many bonds, and far ones a bond more.
 NEAR = 3
+#: The most atoms in a group. Four are the fewest that describe a torsion.
 LARGEST = 4
 
 Atomset = tuple[int, ...]
@@ -78,7 +78,7 @@ class Topology:
     @cached_property
     def near(self) -> Indices:
         """The rows ``(i, j, bonds between)`` within ``NEAR``, in both directions, by rising i."""
-        rows = ((i, j, hop) for i, own in enumerate(self.hops) for j, hop in own.items())
+        rows = ((i, j, hop) for i, hops in enumerate(self.hops) for j, hop in hops.items())
         return np.array([row for row in rows if row[2] <= NEAR], dtype=np.int64)
 
     @cached_property
@@ -89,6 +89,11 @@ class Topology:
             dangling = (self.valences[end] == 1) & (self.valences[other] > 1)
             centres[end[dangling]] = other[dangling]
         return centres
+
+    @property
+    def is_centre(self) -> Mask:
+        """Which atoms are the centres of their sites."""
+        return self.sites == np.arange(len(self.numbers))
 
     @cached_property
     def graph(self) -> Mask:
@@ -105,7 +110,7 @@ class Topology:
         barriers do, and polynomials in distances can hardly undo it.
         """
         types = by_type([path for path in bonded_paths(self.bonds) if len(path) < 4], self.labels)
-        named = {"-".join(labels): own for labels, own in types.items()}  # type: ignore[arg-type]
+        named = {"-".join(labels): paths for labels, paths in types.items()}
         return Layout(named, morse=True, multiplicities=(), curvature=1.0)
 
     def matches(self, numbers: Indices, bonds: Indices) -> bool:
@@ -130,10 +135,11 @@ class Topology:
     def groups(self, span: int) -> dict[Kind, Indices]:
         """Return the atoms (groups, size) of each kind, in that kind's order, small kinds first."""
         later = [
-            {j for j, hop in own.items() if j > i and hop <= span}
-            for i, own in enumerate(self.hops)
+            {j for j, hop in hops.items() if j > i and hop <= span}
+            for i, hops in enumerate(self.hops)
         ]
-        growing: list[tuple[Atomset, set[int]]] = [((i,), own) for i, own in enumerate(later)]
+        # Each group so far, with the later atoms that lie within the span of all its own.
+        growing: list[tuple[Atomset, set[int]]] = [((i,), rest) for i, rest in enumerate(later)]
         members = defaultdict(list)
         for _ in range(LARGEST - 1):
             growing = [((*atoms, j), rest & later[j]) for atoms, rest in growing for j in rest]

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from surfaces import numerical_forces
 
 import deltapes as dp
-from deltapes.terms.clusters.body import Body
-from deltapes.terms.clusters.expansion import Constant, _connected_sets
+from deltapes.terms.bodies import Body
+from deltapes.terms.expansion import Constant, connected_sets
 from deltapes.units import WAVENUMBER
 from deltapes.workflows import label_clusters, sample_clusters, sample_modes
 from deltapes.workflows.clusters.sampling import lowest_minimum
@@ -114,14 +114,14 @@ def test_the_switch_is_the_chance_that_four_monomers_hold_together(seed):
         )
     body = Body(Constant(1.0), np.arange(4), np.tile([1.5, 2.5], (6, 1)))
     assert body.switch(x)[0] == pytest.approx(chance, abs=1e-12)
-    near = len(_connected_sets(x[0], 2.5, 4)) == 1
+    near = len(connected_sets(x[0], 2.5, 4)) == 1
     assert near or chance == 0
 
 
 def test_a_large_cluster_is_the_sum_over_all_its_subsets(water, modes, monkeypatch):
     (cluster,) = sample_clusters([modes.atoms] * 14, 1)
     near = water.energy_and_forces(cluster)
-    monkeypatch.setattr("deltapes.terms.clusters.expansion.FEW_MONOMERS", 20)
+    monkeypatch.setattr("deltapes.terms.expansion.FEW_MONOMERS", 20)
     for ours, every in zip(near, water.energy_and_forces(cluster), strict=True):
         np.testing.assert_allclose(ours, every, rtol=0, atol=1e-9)
 

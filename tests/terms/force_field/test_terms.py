@@ -8,8 +8,8 @@ from surfaces import numerical_forces
 
 import deltapes as dp
 from deltapes.core.potential import Surface
-from deltapes.terms.force_field.bonded import BondedTerms
-from deltapes.terms.force_field.paths import bonded_paths, symmetry_types
+from deltapes.terms.bonded import BondedTerms
+from deltapes.terms.bonded_types import bonded_paths, symmetry_types
 
 
 def random_terms(atoms, seed=0):

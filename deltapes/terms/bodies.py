@@ -1,0 +1,271 @@
+"""The terms of a few monomers, whose atoms stand one monomer after another.
+
+A ``Body`` is a fitted pair, triple or quadruple at short range, and a ``Tail`` a pair's long range.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from itertools import product
+from typing import Any, Self
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from deltapes.arrays import Array, Indices
+from deltapes.backends.coordinates import combination, dot, flattened, in_lanes, pull_combination
+from deltapes.backends.jit import bind, borrowing, kernel
+from deltapes.backends.simd import Number, Numbers, spread
+from deltapes.backends.source.tracing import Code
+from deltapes.core.term import GUARDED, Covered, Result, Term
+from deltapes.molecule.bonds import is_connected
+from deltapes.molecule.geometry import atom_pairs, distances
+from deltapes.terms.coulomb import pair_cores
+from deltapes.terms.formulas import MARGIN, clamp, core_energy, smooth_step
+from deltapes.units import WAVENUMBER
+
+#: The window of a term that has no clamp.
+OPEN = -1e300, 1e300, 1.0
+#: The room about a triple's or a quadruple's range. It is small, since a cluster has many.
+SMALL_MARGIN = 200 * WAVENUMBER
+#: A pair's core starts at this share of the shortest distances in its data, clear of new frames.
+CORE = 0.9
+#: The lengths (Å) within which a tail's charges and its dispersion level off, as clouds overlap.
+CHARGE_DAMPING, DISPERSION_DAMPING = 1.5, 3.0
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Body(Term):
+    """``V = S · clamp(P) + cores``, the term of one kind of pair, triple or quadruple.
+
+    P is a purified polynomial. Each pair of monomers has a switch s, which falls from 1 to 0 as
+    their centroids part. S is the chance that the monomers hold together, if each pair is joined
+    with the chance s: for three, ``s₁s₂ + s₁s₃ + s₂s₃ − 2s₁s₂s₃``. So V is exactly 0 once one
+    has left.
+
+    Attributes
+    ----------
+    owners : (atoms,), the monomer of each
+    switches : (pairs of monomers, 2), the distances at which each s starts to fall and reaches 0
+    window : the two ends of the clamp's identity, and how far its tails reach, eV
+    pairs, cores : (cores, 2), atoms that repel by ``c (1 − r / R)³ / r``, and their c and R
+    """
+
+    inner: Term
+    owners: Indices
+    switches: Array
+    window: tuple[float, float, float] = OPEN
+    pairs: Indices | None = None
+    cores: Array | None = None
+
+    def fill(self, numbers: Indices, positions: Array, result: Result) -> None:
+        self.inner.fill(numbers, positions, result)
+        self._finish(positions, *result.arrays)
+
+    def export(self, code: Code, numbers: Indices, positions: Any, result: Result) -> None:
+        self.inner.export(code, numbers, positions, result)
+        code.call(_finish, self._tables, positions, *result.arrays)
+
+    def switch(self, positions: Array) -> tuple[Array, Array]:
+        """Return S (frames,), and its gradient."""
+        result = Result.zeros(positions.shape, forces=True)
+        result.energies += 1
+        _finish(self.unguarded()._tables, np.ascontiguousarray(positions), *result.arrays)
+        return result.energies, -result.forces
+
+    def variances(self, numbers: Indices, positions: Array) -> Array | None:
+        variances = self.inner.variances(numbers, positions)
+        return None if variances is None else variances * self.switch(positions)[0] ** 2
+
+    def draws(self, numbers: Indices, positions: Array) -> Array:
+        return self.inner.draws(numbers, positions) * self.switch(positions)[0][:, None]
+
+    @property
+    def bounded(self) -> bool:
+        return self.window != OPEN
+
+    def with_own_guard(self, covered: Covered) -> Term:
+        """Clamp P to its range on the frames that hold together. A pair also gets cores."""
+        ((molecule, positions),) = covered
+        is_pair = self.owners.max() == 1
+        room = MARGIN if is_pair else SMALL_MARGIN
+        values = self.inner.energies(molecule.numbers, positions)[self.switch(positions)[0] > 0.5]
+        window = values.min(initial=0) - room, values.max(initial=0) + room, room
+        if not is_pair:
+            return replace(self, window=window)
+        pairs = atom_pairs(len(self.owners))
+        between = np.not_equal(*self.owners[pairs].T)
+        cores = pair_cores(molecule, CORE * distances(positions).min(axis=0))
+        return replace(self, window=window, pairs=pairs[between], cores=cores[between])
+
+    def unguarded(self) -> Self:
+        return replace(self, window=OPEN, pairs=None, cores=None) if self.bounded else self
+
+    @property
+    def monomer_reach(self) -> float:
+        return self.switches.max()
+
+    @cached_property
+    def _finish(self) -> Callable[..., None]:
+        return bind(_finish_boxed, self._tables)
+
+    @cached_property
+    def _tables(self) -> tuple[Any, ...]:
+        """The weights of the vectors between centroids, the switches, S, the window and cores."""
+        centroids = np.equal.outer(np.unique(self.owners), self.owners).astype(float)
+        centroids /= centroids.sum(axis=1, keepdims=True)
+        first, second = atom_pairs(len(centroids)).T
+        return (
+            centroids[first] - centroids[second],
+            self.switches,
+            *_connection_polynomial(len(centroids)),
+            *map(float, self.window),
+            np.empty((0, 2), np.int64) if self.pairs is None else self.pairs,
+            np.empty((0, 2)) if self.cores is None else self.cores,
+        )
+
+
+@cache
+def _connection_polynomial(monomers: int) -> tuple[Array, Array]:
+    """Return S as a polynomial in the switches: the factors (terms, pairs), and coefficients.
+
+    By inclusion and exclusion, the coefficient of a set of links is a signed count of the
+    connected graphs within it.
+    """
+    graphs = np.array(list(product((False, True), repeat=math.comb(monomers, 2))))
+    connected = np.array([is_connected(graph) for graph in graphs])
+    within = (graphs[:, None] >= graphs).all(axis=2)
+    sizes = graphs.sum(axis=1)
+    coefficients = (within * (-1.0) ** (sizes[:, None] - sizes)) @ connected
+    return graphs[coefficients != 0].astype(float), coefficients[coefficients != 0]
+
+
+@kernel
+def _finish_boxed(
+    box: Any, positions: Array, energies: Array, forces: Array, activity: Indices
+) -> None:
+    _finish(box.tables, positions, energies, forces, activity)
+
+
+@kernel
+def _finish(
+    tables: tuple, positions: Array, energies: Array, forces: Array, activity: Indices
+) -> None:
+    """Turn the energies and any forces of P into those of V."""
+    weights, switches, factors, coefficients, low, high, tail, pairs, cores = tables
+    x, pulls = flattened(positions), flattened(forces)
+    s, slopes = np.zeros(len(switches)), np.zeros(len(switches))
+    for frame in range(len(x)):
+        for link in range(len(switches)):
+            arm = combination(x[frame], weights[link])
+            r = math.sqrt(dot(arm, arm))
+            s[link], slopes[link] = smooth_step(r, switches[link, 1], switches[link, 0])
+        switch = _polynomial(factors, coefficients, s)
+        value, slope = energies[frame], 1.0
+        if (value < low or value > high) and switch > 0:
+            activity[frame] = GUARDED
+            value, slope = clamp(value, low, high, tail, tail)
+        energies[frame] = switch * value
+        if len(forces):
+            for k in range(x.shape[1]):
+                pulls[frame, k] *= switch * slope
+            for link in range(len(switches)):
+                if slopes[link] < 0:
+                    # S is linear in each s, so a step of 1 gives its derivative.
+                    kept = s[link]
+                    s[link] += 1
+                    size = value * slopes[link] * (_polynomial(factors, coefficients, s) - switch)
+                    s[link] = kept
+                    arm = combination(x[frame], weights[link])
+                    r = math.sqrt(dot(arm, arm))
+                    pull_combination(pulls[frame], weights[link], size / r, arm)
+        repulsion = core_energy(pairs, cores, x[frame], None, 0.0)
+        if repulsion > 0:
+            energies[frame] += repulsion
+            activity[frame] = GUARDED
+            if len(forces):
+                core_energy(pairs, cores, x[frame], pulls[frame], 1.0)
+
+
+@kernel
+def _polynomial(factors: Array, coefficients: Array, s: Array) -> float:
+    total = 0.0
+    for term in range(len(coefficients)):
+        monomial = coefficients[term]
+        for link in range(len(s)):
+            monomial *= 1 + factors[term, link] * (s[link] - 1)
+        total += monomial
+    return total
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Tail(Term):
+    """``V = Σ k₁ / (r⁴ + a⁴)^¼ − k₄ / (r⁴ + a⁴) − k₆ / (r⁶ + b⁶)`` between two monomers' sites.
+
+    Those are point charges, induction by ions, and dispersion. The sites are a monomer's atoms
+    and then its centroid, which gives even a diatomic a quadrupole.
+
+    Attributes
+    ----------
+    strengths : (3, sites, sites), k₁, k₄ and k₆ in eV and Å
+    """
+
+    strengths: Array
+
+    bounded = True
+
+    def fill(self, numbers: Indices, positions: Array, result: Result) -> None:
+        _add_tails(self._tables, positions, *result.arrays[:2])
+
+    def export(self, code: Code, numbers: Indices, positions: Any, result: Result) -> None:
+        x, forces = positions.ravel(), result.forces.ravel()
+        result.energies[0] += code.call(_tail_block, self._tables, x, forces, None, True)
+
+    @cached_property
+    def _tables(self) -> tuple[Array, Array]:
+        """For each pair of sites, the weights of the vector between them, and its strengths."""
+        first, second = self.strengths.shape[1:]
+        sites = block_diag(*map(_site_weights, (first - 1, second - 1)))
+        weights = sites[:first, None] - sites[first:]
+        return weights.reshape(first * second, -1), self.strengths.reshape(3, -1)
+
+
+def _site_weights(atoms: int) -> Array:
+    """Return the weights (atoms + 1, atoms) that give a monomer's atoms, and its centroid."""
+    return np.vstack([np.eye(atoms), np.full(atoms, 1 / atoms)])
+
+
+@kernel
+def shapes(square: Number) -> tuple[Number, Number, Number]:
+    """Return what k₁, −k₄ and −k₆ multiply at a squared distance."""
+    fourth = 1.0 / (square * square + CHARGE_DAMPING**4)
+    sixth = 1.0 / (square * square * square + DISPERSION_DAMPING**6)
+    return np.sqrt(np.sqrt(fourth)), fourth, sixth
+
+
+@borrowing
+def _tail_block(
+    tables: tuple[Array, Array], x: Numbers, forces: Numbers, work: None, wants_forces: bool
+) -> Number:
+    weights, strengths = tables
+    energy = spread(0.0)
+    for pair in range(len(weights)):
+        arm = combination(x, weights[pair])
+        square = dot(arm, arm)
+        first, fourth, sixth = shapes(square)
+        coulomb = strengths[0, pair] * first
+        induction = strengths[1, pair] * fourth
+        dispersion = strengths[2, pair] * sixth
+        energy += coulomb - induction - dispersion
+        if wants_forces:
+            size = (4.0 * induction - coulomb) * fourth + 6.0 * square * dispersion * sixth
+            pull_combination(forces, weights[pair], square * size, arm)
+    return energy
+
+
+@kernel
+def _add_tails(
+    tables: tuple[Array, Array], positions: Array, energies: Array, forces: Array
+) -> None:
+    in_lanes(_tail_block, tables, None, positions, energies, forces)
