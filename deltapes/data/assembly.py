@@ -29,7 +29,12 @@ def assemble(
     """Return the arguments of ``Dataset``. A fact that is given replaces the frames' own."""
     blocks = _at_one_level(molecules(blocks, options), level)
     _check_formulas(blocks)
-    positions = np.concatenate([checked_positions(block, options) for block in blocks])
+    # Filling one array, block by block, keeps a large file from being held three times.
+    ends = np.cumsum([len(block) for block in blocks])
+    parts = [slice(end - len(block), end) for block, end in zip(blocks, ends, strict=True)]
+    positions = np.empty((ends[-1], *blocks[0].positions.shape[1:]))
+    for block, part in zip(blocks, parts, strict=True):
+        positions[part] = checked_positions(block, options)
     numbers, orders = align(np.concatenate([block.numbers for block in blocks]), positions)
     masses = np.concatenate([masses_of_frames(block) for block in blocks])
     # Most files have one order, so only the frames that leave it are copied.
@@ -38,7 +43,7 @@ def assemble(
     masses[moved] = reorder(masses[moved], orders[moved])
     arguments: dict[str, Any] = {"symbols": numbers, "positions": positions}
     for quantity in QUANTITIES:
-        labels = joined_labels(blocks, quantity, options)
+        labels = _joined_labels(blocks, parts, quantity, options)
         if labels is not None:
             labels[moved] = quantity.reordered(labels[moved], orders[moved])
             arguments[quantity.name] = labels
@@ -62,8 +67,10 @@ def checked_positions(block: Block, options: Options) -> Array:
     return positions
 
 
-def joined_labels(blocks: list[Block], quantity: Quantity, options: Options) -> Array | None:
-    """Return one quantity's labels for all frames, or None if no block has any.
+def _joined_labels(
+    blocks: list[Block], parts: list[slice], quantity: Quantity, options: Options
+) -> Array | None:
+    """Return one quantity's labels for all frames, in ``parts``, or None if no block has any.
 
     An extra that is unclear, and that the caller has not asked for, is left out with a warning.
     """
@@ -74,8 +81,7 @@ def joined_labels(blocks: list[Block], quantity: Quantity, options: Options) -> 
             f"(keys found: {', '.join(blocks[0].values)})"
         )
     joined = None
-    start = 0
-    for block in blocks:
+    for block, part in zip(blocks, parts, strict=True):
         with rows_located(block.place):
             try:
                 labels = labels_of(block, quantity, options)
@@ -86,9 +92,8 @@ def joined_labels(blocks: list[Block], quantity: Quantity, options: Options) -> 
                 return None
         if labels is not None:
             if joined is None:
-                joined = np.full((sum(map(len, blocks)), *labels.shape[1:]), np.nan)
-            joined[start : start + len(block)] = labels
-        start += len(block)
+                joined = np.full((parts[-1].stop, *labels.shape[1:]), np.nan)
+            joined[part] = labels
     return joined
 
 
