@@ -20,7 +20,7 @@ from yardstick import best_time, limit, show, threads
 import deltapes as dp
 from deltapes.core.potential import Surface
 from deltapes.molecule.geometry import distances
-from deltapes.terms.clusters.tail import Tail
+from deltapes.terms.bodies import Tail
 from deltapes.units import WAVENUMBER
 from deltapes.workflows import label_clusters, sample_clusters, sample_modes
 from deltapes.workflows.labelling import as_calculator

@@ -12,8 +12,7 @@ from .fitting.neural.estimator import NeuralNet
 from .fitting.pip.estimator import PIP
 from .molecule.molecule import Molecule
 from .storage.exporting import export
-from .storage.model_files import load
-from .storage.shipped import pretrained
+from .storage.loading import load, pretrained
 from .terms.coulomb import Coulomb
 from .workflows.labelling import label
 

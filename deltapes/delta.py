@@ -6,26 +6,23 @@ from typing import Any, Self
 from ase.calculators.calculator import BaseCalculator
 from numpy.typing import ArrayLike
 from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
 
-from deltapes.arrays import Array
+from deltapes.arrays import Array, Indices
 from deltapes.core.batch import Geometries
-from deltapes.core.limits import Limits
+from deltapes.core.calculator import PotentialCalculator
 from deltapes.core.potential import Potential, Surface
 from deltapes.core.sums import Corrected
 from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError
-from deltapes.fitting import low_level
-from deltapes.fitting.checks import check_differences, check_levels, checked_labels
-from deltapes.fitting.clusters.estimator import ManyBody
-from deltapes.fitting.clusters.labels import by_order
-from deltapes.fitting.clusters.monomers import for_clusters
-from deltapes.fitting.dipoles.fit import fit_dipoles
+from deltapes.fitting.baseline import Baseline
+from deltapes.fitting.dipoles import fit_dipoles
 from deltapes.fitting.fitter import Fitter
-from deltapes.fitting.model import Model, with_surface
-from deltapes.fitting.task import Check, least_check, less, prepare
-from deltapes.guard.policy import guard_sum
+from deltapes.fitting.model import Model
+from deltapes.fitting.task import Check, least_check
+from deltapes.guard.policy import guard
+from deltapes.molecule.molecule import Molecule
 from deltapes.terms.calculator import as_potential
-from deltapes.terms.coulomb import screened
 
 
 class DeltaModel(Model):
@@ -49,7 +46,7 @@ class DeltaModel(Model):
     def __init__(
         self,
         baseline: Potential | BaseCalculator,
-        correction: Fitter | ManyBody,
+        correction: Fitter,
         *,
         guard: bool = True,
         check_labels: Check = True,
@@ -60,7 +57,10 @@ class DeltaModel(Model):
         self.check_labels = check_labels
 
     def fit(
-        self, high: Dataset, low: Dataset | None = None, sample_weight: ArrayLike | None = None
+        self,
+        high: Dataset | list[Dataset],
+        low: Dataset | None = None,
+        sample_weight: ArrayLike | None = None,
     ) -> Self:
         """Fit the correction to ``high − baseline``, or to ``high − low``.
 
@@ -68,73 +68,41 @@ class DeltaModel(Model):
         and atom order. With it, the correction does not have to learn the baseline's fitting error.
         For a ``ManyBody`` correction, ``high`` is the list that its own ``fit`` takes.
         """
-        if isinstance(self.correction, ManyBody):
-            return self._fit_clusters(high, low, sample_weight)
         if not isinstance(self.correction, Fitter):
             raise DataError(
                 f"the correction must be a fitter such as PIP(2), not {self.correction!r}"
             )
-        correction, given = clone(self.correction), as_potential(self.baseline)
+        given = as_potential(self.baseline)
+        correction = clone(self.correction)
         check = least_check(self.check_labels, correction.check_labels)
-        task = prepare(correction, high, sample_weight, given.molecule, check=check)
-        high, molecule, kept = task.target, task.molecule, task.undamped
-        state = high.state.agreed(given._surface.state, high.source, "the baseline")
-        base = given._surface.on(molecule, state)
-        if low is None:
-            base = replace(base, term=screened(base.term, correction._morse_range(molecule)))
-        else:
-            low = low_level.aligned(low, high)
+        under = Baseline(given._surface, given._is_level, low)
+        tasks = correction._fit(high, sample_weight, check, under)
 
-        cheap = fitted = _labels(base.bare, high)
-        is_level = isinstance(given, Model) and not base.term.crude
-        if task.strict and (low is not None or is_level):
-            check_levels(high[kept], (cheap if low is None else low)[kept])
-        if low is not None:
-            if task.strict:
-                low = checked_labels(low, molecule, kept)
-                low_level.check_stands_for(base.term, fitted[kept], low[kept], high[kept])
-            cheap = low_level.on_scale_of(fitted, low)
-        difference = less(high, cheap.energies, cheap.forces)
-        if task.strict and not base.term.crude:
-            rest = less(high, fitted.energies, fitted.forces)
-            check_differences(rest[kept], molecule, high.energies[kept])
-        correction._fit(replace(task, target=difference, is_correction=True))
-        task, self.outliers_ = task.without(correction.outliers_), correction.outliers_
-        total = Corrected(base.term, correction.surface_.term, independent=low is not None)
+        # The baseline now has the correction's atom order and electronic state.
+        task = tasks[0]
+        baseline = task.baseline
+        assert baseline is not None
+        total = Corrected(baseline.term, correction.surface_.term, independent=low is not None)
+        domain = correction.domain.widened(None if baseline.term.crude else baseline.domain.limits)
+        covered = [(task.molecule, task.covered)] if domain.molecule else []
+        explained = task.target.energies[task.undamped].std() < task.energies[task.undamped].std()
+        term = guard(total, covered, enabled=self.guard, limits=domain.limits, explained=explained)
+        dipoles = fit_dipoles(task, baseline.state, baseline.dipoles)
 
-        limits = Limits.widest(
-            [None if base.term.crude else base.limits, correction.surface_.limits]
-        )
-        term, baseline = total.unguarded(), base.term.unguarded()
-        if self.guard:
-            explained = (
-                difference.energies[task.undamped].std() < high.energies[task.undamped].std()
-            )
-            term, baseline = guard_sum(total, molecule, task.covered, limits, explained)
-        self.baseline_ = with_surface(given, replace(base, term=baseline))
+        self.baseline_ = given._with_surface(replace(baseline, term=term.uncorrected))
         self.correction_ = correction
-        dipoles = fit_dipoles(task, state, base.dipoles)
-        return self._finish(Surface(term, molecule, limits, state, dipoles), [task])
+        self.outliers_ = correction.outliers_
+        surface = Surface(term, domain, baseline.state, dipoles)
+        return self._finish(surface, [replace(task, target=task.labels) for task in tasks])
 
-    def _fit_clusters(self, high: Any, low: Any, sample_weight: Any) -> Self:
-        """Correct a baseline order by order, so that the sum too applies to any cluster."""
-        if low is not None or sample_weight is not None:
-            raise DataError("a ManyBody correction takes neither low= nor sample_weight=")
-        correction, given = clone(self.correction), as_potential(self.baseline)
-        tasks = correction._fit(high, base := for_clusters(given._surface))
-        term = Corrected(base, correction.surface_.term, independent=False)
-        self.baseline_, self.correction_ = with_surface(given, Surface(base)), correction
-        self.outliers_, self.cluster_ = correction.outliers_, correction.cluster_
-        return self._finish(Surface(term if self.guard else term.unguarded()), tasks, errors=False)
-
-    def by_order(self, x: Geometries) -> Array:
-        """Return the one- to four-body energies, if both parts are many-body expansions."""
-        return by_order(self._surface, x)
+    @property
+    def cluster_(self) -> tuple[Indices, Array]:
+        return self.correction_.cluster_
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the settings, but none of the baseline's: no fit here would apply them."""
-        settings = super().get_params(deep)
-        return {name: each for name, each in settings.items() if not name.startswith("baseline__")}
+        settings = super().get_params(deep).items()
+        return {name: value for name, value in settings if not name.startswith("baseline__")}
 
     def set_params(self, **settings: Any) -> Self:
         if any(name.startswith("baseline__") for name in settings):
@@ -145,10 +113,22 @@ class DeltaModel(Model):
         """Reset the correction, and keep the baseline fitted."""
         return type(self)(**{**self.get_params(deep=False), "correction": clone(self.correction)})
 
+    @property
+    def _direct(self) -> Fitter:
+        return self.correction
+
+    def _information(
+        self, pool: Geometries, labelled: Geometries | None, forces: bool, _: Molecule | None = None
+    ) -> tuple[Array, Array]:
+        correction = self.correction_ if self.__sklearn_is_fitted__() else self.correction
+        return correction._information(pool, labelled, forces, as_potential(self.baseline).molecule)
+
+    def _stored_parts(self) -> dict[str, object]:
+        """Store a baseline that was passed in a wrapper as the potential itself."""
+        parts = super()._stored_parts()
+        if isinstance(self.baseline, FrozenEstimator | PotentialCalculator):
+            parts["baseline"] = as_potential(self.baseline)
+        return parts
+
     def _details(self) -> dict[str, object]:
         return {**self.correction_._details(), "baseline": self.baseline_}
-
-
-def _labels(baseline: Surface, data: Dataset) -> Dataset:
-    energies, forces = baseline.compute(data.numbers, data.positions)
-    return data.replace(energies=energies, forces=forces, source="the baseline")

@@ -1,4 +1,4 @@
-"""A fitter and its term, written as a user would, with no change to the package."""
+"""Fitters, a quantity and a goal, written as a user would, with no change to the package."""
 
 import subprocess
 import sys
@@ -11,6 +11,9 @@ from ase.optimize import BFGS
 from surfaces import labelled, numerical_forces
 
 import deltapes as dp
+from deltapes.fitting.linear.fit import Features, fit_linear
+from deltapes.fitting.linear.noise import Variances
+from deltapes.fitting.task import labels_of
 from deltapes.units import WAVENUMBER
 
 
@@ -47,6 +50,30 @@ class PairFit(dp.Fitter):
         return PairPowers(pairs, np.reshape(values, (len(pairs), -1)), float(offset))
 
 
+class LinearPairFit(dp.Fitter):
+    """The same term from ``fit_linear``, with a learned prior, forces and an audit for nothing."""
+
+    def _fit_term(self, task):
+        first, second = np.triu_indices(len(task.target.numbers), 1)
+        powers = np.arange(1, 5)[:, None, None]
+
+        def design(frames):
+            arms = frames.positions[:, first] - frames.positions[:, second]
+            r = np.linalg.norm(arms, axis=-1)
+            moves = frames.directions[:, :, first] - frames.directions[:, :, second]
+            stretches = np.einsum("fdpk,fpk->pfd", moves, arms / r[..., None])
+            values = (r**powers).transpose(2, 0, 1)[..., None]
+            slopes = (powers * r ** (powers - 1)).transpose(2, 0, 1)[..., None] * stretches[:, None]
+            rows = np.concatenate([values, slopes], axis=-1).reshape(-1, len(r), 1 + moves.shape[1])
+            return np.concatenate([rows, np.broadcast_to(np.eye(rows.shape[2])[0], rows[:1].shape)])
+
+        centred, offset = task.centred()
+        features = Features(design, Variances.alike(4 * len(first) + 1))
+        *values, constant = fit_linear(features, labels_of(centred)).coefficients
+        pairs = np.column_stack([first, second])
+        return PairPowers(pairs, np.reshape(values, (len(pairs), -1)), offset + constant)
+
+
 class Tagged(dp.PIP):
     def tag(self):
         return "mine"
@@ -69,6 +96,16 @@ def test_it_corrects_a_baseline_is_stored_and_runs_in_ase(levels, tmp_path):
     np.testing.assert_allclose(atoms.get_forces(), numerical_forces(model, atoms), atol=1e-5)
     assert BFGS(atoms, logfile=None).run(fmax=1e-4, steps=100)
     assert atoms.get_potential_energy() == pytest.approx(-4200, abs=2e-3)
+
+
+@pytest.mark.filterwarnings("ignore::deltapes.ExtrapolationWarning")
+def test_a_linear_fitter_brings_its_features_and_gets_the_rest(levels):
+    baseline, high = levels
+    spoilt = high[:20].replace(energies=high.energies[:20] + 0.2 * (np.arange(20) == 7))
+    with pytest.warns(UserWarning, match="contradict the labels of frame 7 "):
+        model = dp.DeltaModel(baseline, LinearPairFit()).fit(spoilt)
+    report = model.evaluate(high[150:])
+    assert report.rmse < report.baseline.rmse / 10
 
 
 @pytest.mark.filterwarnings("ignore::deltapes.ExtrapolationWarning")

@@ -1,15 +1,26 @@
-"""The errors of predictions against labels."""
+"""A surface's errors against labels: as numbers, as a report, and as active learning's test."""
 
 from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
 from typing import Self
 
 import numpy as np
 
 from deltapes import units
 from deltapes.arrays import Array
+from deltapes.core.dipole import total
+from deltapes.core.evaluator import Evaluator, Parts
+from deltapes.core.minima import minima
+from deltapes.core.term import Term
 from deltapes.data.dataset import Dataset
-from deltapes.report import Report, number
+from deltapes.errors import DataError
+from deltapes.plots import Figure, finish, new_figure
+from deltapes.report import Report, number, table
 from deltapes.storable import Storable
+
+#: The edges of the energy bands, in cm⁻¹ above the surface's minimum.
+BANDS = (0, 5_000, 10_000, 20_000, 50_000, np.inf)
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,7 +55,8 @@ class Errors(Report, Storable):
         force_rmse = force_mae = None
         if data.forces is not None and data.has_forces.any():
             misses = (forces - data.forces)[data.has_forces] / units.force_unit(force_unit)
-            force_rmse, force_mae = _rms(misses), float(np.abs(misses).mean())
+            force_rmse = _rms(misses)
+            force_mae = float(np.abs(misses).mean())
         return cls(
             len(data),
             rmse=_rms(errors),
@@ -67,35 +79,169 @@ class Errors(Report, Storable):
 
 @dataclass(frozen=True)
 class Validation(Storable):
-    """The RMSE that active learning measured on frames that it never fitted, and its target, eV."""
+    """The RMSE that active learning measured on frames that it never fitted, and its target, eV.
+
+    Attributes
+    ----------
+    met : whether the frames that ended the run, which are others than those of ``rmse``, met it
+    missed_part : a part of the model that missed the target, such as a complex's monomer
+    """
 
     labels: int
     frames: int
     rmse: float
     target: float
+    met: bool = False
+    missed_part: str = ""
 
     @property
     def reached(self) -> bool:
-        """Whether the RMSE meets the target."""
-        return self.rmse <= self.target
+        """Whether the model meets its target."""
+        return (self.met or self.rmse <= self.target) and not self.missed_part
 
     @property
     def caveat(self) -> str:
         """What the model's results must say: nothing if it met its target."""
         if self.reached:
             return ""
-        return (
-            f"Doubtful: the model missed its target of {number(self.target / units.WAVENUMBER)} "
-            f"cm⁻¹, with an RMSE of {number(self.rmse / units.WAVENUMBER)}. "
-            "Learn it further, with a larger budget."
-        )
+        miss = f"missed its target of {number(self.target / units.WAVENUMBER)} cm⁻¹"
+        if self.missed_part:
+            miss = f"the model's {self.missed_part} {miss}"
+        else:
+            miss = f"the model {miss}, with an RMSE of {number(self.rmse / units.WAVENUMBER)}"
+        return f"Doubtful: {miss}. Learn it further, with a larger budget."
 
     def __str__(self) -> str:
+        outcome = "it stopped where its validation frames met" if self.met else "above"
         return (
             f"{self.labels:,} labels, RMSE {number(self.rmse / units.WAVENUMBER)} cm⁻¹ on "
-            f"{self.frames:,} other frames: {'within' if self.reached else 'above'} the "
-            f"target of {number(self.target / units.WAVENUMBER)}"
-        )
+            f"{self.frames:,} other frames: {'within' if self.rmse <= self.target else outcome} "
+            f"the target of {number(self.target / units.WAVENUMBER)}"
+        ) + (f". Its {self.missed_part} missed the target" if self.missed_part else "")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Evaluation(Errors):
+    """A model's errors, in all and by band of energy, beside those of its baseline.
+
+    Attributes
+    ----------
+    baseline : the baseline's errors, with its constant offset from the labels removed
+    bands : the errors of the frames in each range of cm⁻¹ above the surface's minimum
+    reference, predicted, uncorrected : the labels, the model's and the baseline's energies,
+        in ``unit`` above that minimum
+    dipole_rmse : of the dipoles' components in debye, where the model and the data have them
+    """
+
+    baseline: Errors | None
+    bands: dict[tuple[float, float], Errors]
+    reference: Array
+    predicted: Array
+    uncorrected: Array | None
+    dipole_rmse: float | None = None
+
+    def __str__(self) -> str:
+        rows: dict[str, Errors] = {"model": self}
+        if len(self.bands) > 1:
+            for (low, high), errors in self.bands.items():
+                span = f"{low:,}–{high:,}" if high < np.inf else f"above {low:,}"
+                rows[f"  {span} cm⁻¹"] = errors
+        if self.baseline is not None:
+            rows["baseline, offset removed"] = self.baseline
+        header = ["", "frames", "RMSE", "MAE", "largest", "force RMSE", "force MAE"]
+        cells = [
+            [name, f"{e.frames:,}", e.rmse, e.mae, e.largest, e.force_rmse, e.force_mae]
+            for name, e in rows.items()
+        ]
+        if self.force_rmse is None:
+            text = f"Errors in {self.unit}\n" + table(header[:-2], [row[:-2] for row in cells])
+        else:
+            text = f"Errors in {self.unit} and {self.force_unit}\n" + table(header, cells)
+        if self.dipole_rmse is not None:
+            text += f"\nThe RMSE of the dipoles' components is {number(self.dipole_rmse)} D."
+        if self.frames > 3 and abs(self.offset) > 3 * self.rmse_without_offset:
+            text += (
+                f"\nMost of this is a constant offset of {number(self.offset)}; "
+                f"without it the RMSE is {number(self.rmse_without_offset)}."
+            )
+        return text
+
+    def plot(self, path: str | Path | None = None) -> Figure:
+        """Draw predictions and errors against the labels, and save the figure if given a path."""
+        figure, (parity, misses) = new_figure(2)
+        for name, energies, errors, colour in [
+            ("baseline, offset removed", self.uncorrected, self.baseline, "0.65"),
+            ("model", self.predicted, self, "C0"),
+        ]:
+            if energies is not None and errors is not None:
+                label = f"{name}: RMSE {number(errors.rmse)}"
+                parity.scatter(self.reference, energies, s=9, color=colour, label=label)
+                misses.scatter(self.reference, energies - self.reference, s=9, color=colour)
+        parity.axline((0, 0), slope=1, color="k", linewidth=0.6)
+        misses.axhline(0, color="k", linewidth=0.6)
+        parity.set(xlabel=f"reference ({self.unit})", ylabel=f"predicted ({self.unit})")
+        misses.set(xlabel=f"reference ({self.unit})", ylabel=f"error ({self.unit})")
+        parity.legend(frameon=False)
+        return finish(figure, path)
+
+
+def evaluate(
+    surface: Parts, baseline: Term | None, data: Dataset, unit: str, force_unit: str
+) -> Evaluation:
+    """Return a surface's errors on a dataset, and those of any baseline that it corrects."""
+    if not isinstance(data, Dataset):
+        raise DataError(f"evaluate needs a Dataset, as deltapes.read returns, not {type(data)}")
+    data = surface.domain.as_totals(data, surface.term)
+    size = units.energy_unit(unit)
+    evaluator = Evaluator(surface, data)
+    batch = evaluator.batch
+    result = evaluator.run()
+    energies = result.energies
+    forces = batch.restore(result.forces)
+
+    # The labels may have another zero of energy than the surface.
+    minimum = _minimum(surface, evaluator, energies) + np.median(data.energies - energies)
+    lowest = min(minimum, data.energies.min())
+    heights = (data.energies - lowest) / units.WAVENUMBER
+    bands = {
+        (low, high): Errors.of(data[inside], energies[inside], forces[inside], unit, force_unit)
+        for low, high in pairwise(BANDS)
+        if (inside := (heights >= low) & (heights < high)).any()
+    }
+
+    baseline_errors = uncorrected = dipole_rmse = None
+    if baseline is not None:
+        cheap = baseline.run(batch.numbers, batch.positions)
+        shifted = cheap.energies - np.mean(cheap.energies - data.energies)
+        baseline_errors = Errors.of(data, shifted, batch.restore(cheap.forces), unit, force_unit)
+        uncorrected = (shifted - lowest) / size
+    if data.dipoles is not None and evaluator.dipoles:
+        misses = total(evaluator.dipoles, batch.numbers, batch.positions) - data.dipoles
+        dipole_rmse = _rms(misses[data.has_dipoles]) / units.DEBYE
+    return Evaluation(
+        **vars(Errors.of(data, energies, forces, unit, force_unit)),
+        baseline=baseline_errors,
+        bands=bands,
+        reference=(data.energies - lowest) / size,
+        predicted=(energies - lowest) / size,
+        uncorrected=uncorrected,
+        dipole_rmse=dipole_rmse,
+    )
+
+
+def _minimum(surface: Parts, evaluator: Evaluator, energies: Array) -> float:
+    """Return the energy of the surface's minimum, which may lie far below all the frames."""
+    term = evaluator.term
+    if term.lowest_energy is not None:
+        return term.lowest_energy
+    if not term.built_in:
+        return energies.min()
+    numbers = evaluator.batch.numbers
+    starts = [evaluator.batch.positions[energies.argmin()]]
+    if molecule := surface.domain.molecule:
+        starts.append(molecule.positions)
+    ends = minima(term, numbers, np.array(starts), evaluator.limits)
+    return term.energies(numbers, ends).min(initial=energies.min())
 
 
 def _rms(values: Array) -> float:

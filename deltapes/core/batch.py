@@ -43,6 +43,10 @@ class Batch:
             return np.arange(len(self.numbers))
         return self.orders[frame % len(self.orders)]
 
+    def as_given(self, values: Array) -> Array:
+        """Return values (frames, …) without their first axis, if the caller passed one geometry."""
+        return values[0] if self.single else values
+
     def restore(self, vectors: Array) -> Array:
         """Return per-atom vectors (frames, atoms, 3) in the caller's order."""
         return vectors if self.orders is None else restore(vectors, self.orders)
@@ -65,32 +69,18 @@ def as_batch(x: Geometries, molecule: Molecule | None) -> Batch:
                 f"frame {frame} is periodic; for a lone molecule, set atoms.pbc = False"
             )
         if len(atoms) != len(images[0]):
-            given, first = formula(atoms.numbers), formula(images[0].numbers)
-            raise DataError(f"frame {frame} is {given}, but frame 0 is {first}")
+            first = formula(images[0].numbers)
+            raise DataError(f"frame {frame} is {formula(atoms.numbers)}, but frame 0 is {first}")
     numbers = np.array([atoms.numbers for atoms in images], dtype=np.int64)
     positions = np.array([atoms.positions for atoms in images])
     return Batch(*_matched(numbers, positions, molecule), isinstance(x, Atoms), state_of(images))
 
 
-def in_order(data: Dataset, molecule: Molecule, *, strict: bool = True) -> Dataset:
-    """Return a dataset with its atoms in a molecule's order."""
-    try:
-        orders = match(molecule, data.numbers, data.positions, strict=strict)
-    except DataError as error:
-        raise DataError(f"{data.source}: {error}") from None
-    return data.replace(
-        symbols=molecule.numbers,
-        positions=reorder(data.positions, orders),
-        forces=None if data.forces is None else reorder(data.forces, orders),
-        dipoles=data.dipoles,
-        masses=None if data.masses is None else data.masses[orders[0]],
-    )
-
-
 def _from_array(x: Array, molecule: Molecule | None) -> Batch:
     if molecule is None:
         raise DataError("this potential applies to any molecule: pass Atoms, not a bare array")
-    positions, numbers = np.ascontiguousarray(x, np.float64), molecule.numbers
+    positions = np.ascontiguousarray(x, np.float64)
+    numbers = molecule.numbers
     if positions.shape == (len(numbers), 3):
         return Batch(numbers, positions[None], None, True)
     if positions.shape[1:] == (len(numbers), 3):
@@ -110,7 +100,8 @@ def _matched(
         wanted = np.atleast_2d(numbers)[0]
         orders = np.broadcast_to(by_element(wanted, numbers), positions.shape[:2])
     else:
-        wanted, orders = molecule.numbers, match(molecule, numbers, positions)
+        wanted = molecule.numbers
+        orders = match(molecule, numbers, positions)
     if (orders == np.arange(len(wanted))).all():
         return wanted, np.ascontiguousarray(positions, np.float64), None
     return wanted, reorder(positions, orders), orders

@@ -1,15 +1,16 @@
 """The ASE calculator."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 from ase import Atoms
 from ase.calculators.calculator import Calculator, PropertyNotImplementedError, all_changes
 
 from deltapes.arrays import Array
+from deltapes.core.batch import Geometries
 from deltapes.core.dipole import NO_DIPOLES, total
-from deltapes.core.evaluator import Evaluator
+from deltapes.core.evaluator import Evaluator, Parts
 from deltapes.errors import DataError
 from deltapes.molecule.following import JUMP, Follower
 from deltapes.molecule.state import statements
@@ -17,23 +18,37 @@ from deltapes.molecule.state import statements
 _ALWAYS = ("energy", "free_energy", "forces")
 
 
-class PotentialCalculator(Calculator):
+class Followed(Protocol):
+    """What the calculator needs of a ``Potential``."""
+
+    @property
+    def _surface(self) -> Parts: ...
+    @property
+    def _revision(self) -> object: ...
+    def hessian(self, x: Geometries) -> Array: ...
+
+
+Subject = TypeVar("Subject", bound=Followed)
+
+
+class PotentialCalculator(Calculator, Generic[Subject]):
     """Runs a potential in ASE.
 
     ASE's own comparison and copy of the atoms would cost several times the surface, so this
     class compares their raw bytes, and copies them whole only when other atoms arrive.
     """
 
-    def __init__(self, potential: Any) -> None:
+    def __init__(self, potential: Subject) -> None:
         self.potential = potential
-        self._system: tuple[Any, ...] = ()
+        self._system: tuple[object, ...] = ()
         self._positions = b""
         super().__init__()
 
     @property
     def implemented_properties(self) -> list[str]:  # type: ignore[override]
+        # A model that is not yet fitted has no surface.
         surface = getattr(self.potential, "_surface", None)
-        return [*_ALWAYS, *["dipole"] * bool(surface and surface.dipoles)]
+        return [*_ALWAYS, "dipole"] if surface and surface.dipoles else [*_ALWAYS]
 
     def _get_name(self) -> str:
         return "deltapes"
@@ -66,7 +81,8 @@ class PotentialCalculator(Calculator):
         self.results = {}
         positions = self._follow(self._given_or_last(atoms))
         result = self._evaluator.run(positions[None])
-        energy, forces = result.energies.item(), self._evaluator.batch.restore(result.forces)[0]
+        energy = result.energies.item()
+        forces = self._evaluator.batch.restore(result.forces)[0]
         self.results = {"energy": energy, "free_energy": energy, "forces": forces}
         if properties and "dipole" in properties and (parts := self._evaluator.dipoles):
             self.results["dipole"] = total(parts, self._evaluator.batch.numbers, positions[None])[0]
@@ -77,25 +93,29 @@ class PotentialCalculator(Calculator):
 
     def _follow(self, atoms: Atoms) -> Array:
         """Remember the atoms, and return their positions in the potential's order."""
-        system, positions = self._system_of(atoms), atoms.positions.copy()
+        system = self._system_of(atoms)
+        positions = atoms.positions.copy()
         if self.atoms is None or system != self._system:
-            self._evaluator = Evaluator(surface := self.potential._surface, atoms)
-            orders = self._evaluator.batch.orders
-            self._follower = surface.molecule and Follower(surface.molecule, orders)
-            self.atoms, self._system = atoms.copy(), system
+            self._evaluator = Evaluator(self.potential._surface, atoms)
+            molecule = self.potential._surface.domain.molecule
+            self._follower = Follower(molecule, self._evaluator.batch.orders) if molecule else None
+            self.atoms = atoms.copy()
+            self._system = system
         elif self._follower is None and np.abs(positions - self.atoms.positions).max() > JUMP:
             # These atoms are presented anew, and may have other bonds.
             self._evaluator.term = Evaluator(self.potential._surface, atoms).term
-        self._positions, self.atoms.arrays["positions"] = positions.tobytes(), positions
+        self._positions = positions.tobytes()
+        self.atoms.arrays["positions"] = positions
         if self._follower is None:
             return positions
         positions, self._evaluator.batch.orders = self._follower.follow(positions)
         return positions
 
-    def _system_of(self, atoms: Atoms) -> tuple[Any, ...]:
-        fit, arrays = getattr(self.potential, "surface_", None), atoms.arrays
+    def _system_of(self, atoms: Atoms) -> tuple[object, ...]:
+        """Return all that calls for a new evaluator when it changes."""
+        arrays = atoms.arrays
         state = statements(atoms) if atoms.info or len(arrays) > 2 else ()
-        return fit, arrays["numbers"].tobytes(), atoms.pbc.tobytes(), state
+        return self.potential._revision, arrays["numbers"].tobytes(), atoms.pbc.tobytes(), state
 
     def _given_or_last(self, atoms: Atoms | None) -> Atoms:
         if atoms is None and self.atoms is None:

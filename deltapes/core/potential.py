@@ -1,30 +1,36 @@
-"""The one interface: a potential gives the energy and the forces of geometries."""
+"""The one interface: a potential gives the energy and the forces of geometries.
+
+Every method of ``Potential`` works on its ``_surface``: an immutable term with its domain. A user's
+subclass writes ``compute``, which becomes a term. Built-in ones supply their surface directly.
+"""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from ase import Atoms
 
 from deltapes.arrays import Array, Indices
-from deltapes.core.accuracy import Validation
-from deltapes.core.batch import Batch, Geometries
+from deltapes.core.accuracy import Evaluation, Validation, evaluate
+from deltapes.core.batch import Geometries
 from deltapes.core.calculator import PotentialCalculator
 from deltapes.core.dipole import Dipole
+from deltapes.core.domain import AnyAtoms, Domain, OneMolecule
 from deltapes.core.evaluator import Evaluator
-from deltapes.core.limits import Limits
+from deltapes.core.limits import require_geometries
+from deltapes.core.saving import save
 from deltapes.core.sums import Reordered, Sum
 from deltapes.core.term import Result, Term
 from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError
-from deltapes.molecule.matching import match
 from deltapes.molecule.molecule import Molecule
 from deltapes.molecule.state import State
 from deltapes.storable import Storable
 
-if TYPE_CHECKING:
-    from deltapes.analysis.errors import Evaluation
+#: A many-body expansion has terms of up to so many monomers.
+HIGHEST_ORDER = 4
 
 
 class Potential(ABC):
@@ -37,10 +43,12 @@ class Potential(ABC):
     >>> energy, forces = ethanol.energy_and_forces(molecule("CH3CH2OH"))
     """
 
-    #: The elements, bonds and symmetry; None if the potential applies to any molecule.
+    #: The elements, bonds and symmetry; None if the potential applies to other molecules too.
     molecule: Molecule | None = None
     #: How active learning ended; None for a potential that had no target.
     validation_: Validation | None = None
+    #: What a Δ-model corrects; None for any other potential.
+    baseline_: "Potential | None" = None
 
     @abstractmethod
     def compute(self, numbers: Indices, positions: Array) -> tuple[Array, Array]:
@@ -50,20 +58,21 @@ class Potential(ABC):
         """Return the energy of one geometry, or an array for many."""
         evaluator = Evaluator(self._surface, x)
         energies = evaluator.run(forces=False).energies
-        return float(energies[0]) if evaluator.batch.single else energies
+        return energies.item() if evaluator.batch.single else energies
 
     def energy_and_forces(self, x: Geometries) -> tuple[Any, Array]:
         """Return the energy and forces (atoms, 3) of one geometry, or arrays for many."""
         evaluator = Evaluator(self._surface, x)
-        result, batch = evaluator.run(), evaluator.batch
-        forces = batch.restore(result.forces)
-        return (result.energies.item(), forces[0]) if batch.single else (result.energies, forces)
+        result = evaluator.run()
+        forces = evaluator.batch.restore(result.forces)
+        if evaluator.batch.single:
+            return result.energies.item(), forces[0]
+        return result.energies, forces
 
     def hessian(self, x: Geometries) -> Array:
         """Return the second derivatives (3N, 3N) of one geometry, or an array for many."""
         evaluator = Evaluator(self._surface, x)
-        hessians = evaluator.hessians()
-        return hessians[0] if evaluator.batch.single else hessians
+        return evaluator.batch.as_given(evaluator.hessians())
 
     def dipole(self, x: Geometries) -> Array:
         """Return the dipole moment (3,) of one geometry in e·Å, or an array for many.
@@ -71,26 +80,43 @@ class Potential(ABC):
         A model has dipoles if its data or its baseline had. An ion's are about the origin.
         """
         evaluator = Evaluator(self._surface, x)
-        dipoles = evaluator.dipole_moments()
-        return dipoles[0] if evaluator.batch.single else dipoles
+        return evaluator.batch.as_given(evaluator.dipole_moments())
 
-    def calculator(self) -> PotentialCalculator:
+    def uncertainty(self, x: Geometries) -> Any:
+        """Return the standard deviation (eV) to expect of the energy's error."""
+        evaluator = Evaluator(self._surface, x)
+        batch = evaluator.batch
+        require_geometries(batch.numbers, batch.positions)
+        variances = evaluator.term.variances(batch.numbers, batch.positions)
+        if variances is None:
+            raise DataError(f"{self!r} has no uncertainty: a PIP has, alone or as a correction")
+        return variances.item() ** 0.5 if batch.single else np.sqrt(variances)
+
+    def by_order(self, x: Geometries) -> Array:
+        """Return the one- to four-body energies of a many-body model: (4,), or (frames, 4)."""
+        evaluator = Evaluator(self._surface, x)
+        batch = evaluator.batch
+        parts = (evaluator.term.of_order(order + 1) for order in range(HIGHEST_ORDER))
+        energies = [part.energies(batch.numbers, batch.positions) for part in parts]
+        return batch.as_given(np.transpose(energies))
+
+    def calculator(self) -> "PotentialCalculator[Potential]":
         """Return an ASE calculator that follows this potential, also through a refit."""
         return PotentialCalculator(self)
 
-    def evaluate(
-        self, data: Dataset, unit: str = "cm-1", force_unit: str = "meV/Å"
-    ) -> "Evaluation":
+    def evaluate(self, data: Dataset, unit: str = "cm-1", force_unit: str = "meV/Å") -> Evaluation:
         """Return the errors on labelled frames, as a report that prints and plots."""
-        from deltapes.analysis.errors import evaluate
-
-        return evaluate(self, data, unit, force_unit)
+        baseline = None if self.baseline_ is None else self.baseline_._surface.term
+        return evaluate(self._surface, baseline, data, unit, force_unit)
 
     def save(self, path: str | Path, note: str = "") -> None:
         """Write the potential to an HDF5 file that ``deltapes.load`` reads."""
-        from deltapes.storage.model_files import save
+        save(self, self._surface, path, note)
 
-        save(self, path, note)
+    @property
+    def domain(self) -> Domain:
+        """The atoms that the potential applies to: a molecule, clusters, a family, or any."""
+        return self._surface.domain
 
     @property
     def bare(self) -> "Surface":
@@ -98,28 +124,68 @@ class Potential(ABC):
         term = self._surface.term.unguarded()
         return replace(self._surface, term=term, validation_=self.validation_)
 
+    def on(self, atoms: Atoms, molecule: Molecule | None = None) -> "Surface":
+        """Return the surface of these atoms alone, in their order, bonds and electronic state.
+
+        ``molecule`` spares a potential for many molecules the search for their symmetry.
+        """
+        evaluator = Evaluator(self._surface, atoms)
+        batch = evaluator.batch
+        term = evaluator.term
+        dipoles = evaluator.dipoles
+        if batch.orders is not None:
+            term = Reordered(term, batch.order())
+            dipoles = tuple(part.restored(batch.order()) for part in dipoles)
+        state = self._surface.state.agreed(batch.state, "the model", "the geometry")
+        domain = self.domain.narrowed(batch, molecule)
+        return Surface(term, domain, state, dipoles, self.validation_)
+
     def __add__(self, other: object) -> "Surface":
         """Add potentials as they are now, in the atom order of the first that has one."""
         if not isinstance(other, Potential):
             return NotImplemented
-        first, second = self._surface, other._surface
-        molecule = first.molecule or second.molecule
+        first = self._surface
+        second = other._surface
         state = first.state.agreed(second.state, "one potential of a sum", "the other")
-        first, second = (each.on(molecule, state) for each in (first, second))
-        limits = Limits.common([first.limits, second.limits])
-        term, dipoles = Sum((first.term, second.term)), first.dipoles + second.dipoles
-        tests = (each.validation_ for each in (self, other))
-        missed = next((test for test in tests if test and not test.reached), None)
-        return Surface(term, molecule, limits, state, dipoles, missed)
+        if molecule := first.molecule or second.molecule:
+            first = first.on_molecule(molecule, state)
+            second = second.on_molecule(molecule, state)
+        tests = self.validation_, other.validation_
+        return Surface(
+            Sum((first.term, second.term)),
+            first.domain.shared_with(second.domain),
+            state,
+            first.dipoles + second.dipoles,
+            next((test for test in tests if test and not test.reached), None),
+        )
 
     @property
     def _surface(self) -> "Surface":
         """The potential as it is now, which a later fit does not change."""
-        return Surface(UserTerm(self), self.molecule)
+        domain = AnyAtoms() if self.molecule is None else OneMolecule(self.molecule)
+        return Surface(UserTerm(self), domain)
+
+    @property
+    def _revision(self) -> object:
+        """What changes when the potential does, so that a calculator can tell."""
+        return None
+
+    @property
+    def _is_level(self) -> bool:
+        """Whether it was fitted to a level of theory, so that another has about its slopes."""
+        return False
+
+    def _with_surface(self, surface: "Surface") -> "Potential":
+        """Return the potential as a Δ-model holds it: with this surface, and past any refit."""
+        return self
 
 
 class BuiltIn(Storable, Potential):
     """A potential that is made of terms, and so writes ``_surface`` in place of ``compute``."""
+
+    @property
+    def molecule(self) -> Molecule | None:  # type: ignore[override]
+        return self.domain.molecule
 
     def compute(self, numbers: Indices, positions: Array) -> tuple[Array, Array]:
         atoms = len(numbers if self.molecule is None else self.molecule.numbers)
@@ -128,17 +194,19 @@ class BuiltIn(Storable, Potential):
         result = self._surface.term.run(numbers, positions)
         return result.energies, result.forces
 
+    def _with_surface(self, surface: "Surface") -> Potential:
+        return surface
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Surface(BuiltIn):
-    """A term, with the molecule, the range of distances and the state that it holds for.
+    """A term, with the domain and the electronic state that it holds for.
 
     ``dipoles`` are the parts of its dipole surface, if it has one.
     """
 
     term: Term
-    molecule: Molecule | None = None
-    limits: Limits | None = None
+    domain: Domain = AnyAtoms()  # noqa: RUF009
     state: State = State()  # noqa: RUF009
     dipoles: tuple[Dipole, ...] = ()
     validation_: Validation | None = None
@@ -147,20 +215,9 @@ class Surface(BuiltIn):
     def _surface(self) -> "Surface":
         return self
 
-    def on(self, molecule: Molecule | None, state: State) -> "Surface":
-        """Return the surface in another's atom order, or set to it if it has no molecule."""
-        if molecule is None:
-            return self
-        if self.molecule is None:
-            batch = Batch(molecule.numbers, molecule.positions[None], None, True, state)
-            dipoles = tuple(part.prepared(batch) for part in self.dipoles)
-            return Surface(self.term.prepared(batch), molecule, None, state, dipoles)
-        (order,) = match(self.molecule, molecule.numbers, molecule.positions[None])
-        if (order == np.arange(len(order))).all():
-            return self
-        limits = self.limits and self.limits.restored(order)
-        dipoles = tuple(part.restored(order) for part in self.dipoles)
-        return Surface(Reordered(self.term, order), molecule, limits, self.state, dipoles)
+    def on_molecule(self, molecule: Molecule, state: State) -> "Surface":
+        """Return the surface of a molecule alone, in its atom order."""
+        return self.on(Atoms(molecule.numbers, molecule.positions, info=state.info), molecule)
 
     def __repr__(self) -> str:
         return repr(self.term)
@@ -172,7 +229,8 @@ class UserTerm(Term):
 
     potential: Potential
 
-    bounded, built_in = True, False
+    bounded = True
+    built_in = False
 
     def fill(self, numbers: Indices, positions: Array, result: Result) -> None:
         result.energies[:], forces = self.potential.compute(numbers, positions)

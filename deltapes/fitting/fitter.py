@@ -1,22 +1,37 @@
-"""What all fitters share: the way from a dataset to a fitted, guarded term."""
+"""What all fitters share: the way from a dataset to a fitted, guarded surface.
+
+``_fit`` makes a checked ``Task``, takes away any baseline, and passes it to the subclass's
+``_fit_term``. A fitter for several datasets, whose domain is wider than one molecule, overrides
+``_fit``. ``DeltaModel`` calls the same method, so every fitter can be a correction.
+"""
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
+import numpy as np
+from numpy.typing import ArrayLike
+
+from deltapes.core.domain import OneMolecule
 from deltapes.core.limits import Limits
-from deltapes.core.potential import Surface
+from deltapes.core.potential import Potential, Surface
 from deltapes.core.term import Term
+from deltapes.data.block import located
 from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError
-from deltapes.fitting.dipoles.fit import fit_dipoles
+from deltapes.fitting.baseline import Baseline
+from deltapes.fitting.checks import check_lengths, checked_labels, warn_of_unsampled
+from deltapes.fitting.dipoles import fit_dipoles
 from deltapes.fitting.model import Model
 from deltapes.fitting.outliers import without_outliers
-from deltapes.fitting.task import Check, Task, prepare
-from deltapes.guard.policy import guard_fit as guard
+from deltapes.fitting.task import Check, Task, frame_weights, least_check, merged
+from deltapes.guard.policy import guard
+from deltapes.molecule.matching import match
 from deltapes.molecule.molecule import Molecule
-from deltapes.molecule.state import State
 from deltapes.molecule.symmetry import Symmetry
+from deltapes.progress import log
+from deltapes.settings import require
 
 
 class Fitter(Model):
@@ -33,22 +48,28 @@ class Fitter(Model):
     ridge: float | str = "auto"
     guard: bool = True
     check_labels: Check = True
-    #: Whether it takes several molecules' datasets, and then applies to other molecules too.
-    _transferable = False
+
     #: Whether copies of a frame are made one, since they would vouch for each other.
     _merges_copies = True
 
-    @property
-    def _is_plain(self) -> bool:
-        """Whether it is plain least squares, in which a frame that is given twice counts twice."""
-        return self.ridge != "auto"
+    def fit(
+        self,
+        data: Dataset | Sequence[Dataset | Potential],
+        y: None = None,
+        sample_weight: Any = None,
+    ) -> Self:
+        """Fit to a dataset. ``sample_weight`` multiplies each frame's squared errors.
+
+        ``GroupPIP`` and ``ManyBody`` also take a list of datasets, with a list of weights if any.
+        """
+        if y is not None:
+            raise DataError("a Dataset holds its own labels: call fit(data) without y")
+        self._fit(data, sample_weight, least_check(self.check_labels), None)
+        return self
 
     @abstractmethod
     def _fit_term(self, task: Task) -> Term:
-        """Return the fitted term, and set the subclass's own fitted attributes.
-
-        A transferable fitter gets a task for each dataset, as further arguments.
-        """
+        """Return the fitted term, and set the subclass's own fitted attributes."""
 
     def _morse_range(self, molecule: Molecule) -> float:
         """Return the range (Å) of the Morse variables that the fit will have; 0 without any."""
@@ -58,42 +79,83 @@ class Fitter(Model):
         """Return the molecule, with the bonds and the symmetry that this fitter gives it."""
         return molecule.with_symmetry(self.symmetry)
 
-    def fit(
-        self, data: Dataset | Sequence[Dataset], y: None = None, sample_weight: Any = None
-    ) -> Self:
-        """Fit to a dataset. ``sample_weight`` multiplies each frame's squared errors.
+    @property
+    def _ridge(self) -> float | None:
+        """The ridge of plain least squares; None if the prior is learned."""
+        if self.ridge == "auto":
+            return None
+        require("ridge, unless 'auto',", self.ridge, 0)
+        return float(self.ridge)
 
-        ``GroupPIP`` also takes a list of datasets, with a list of weights if any.
-        """
-        if y is not None:
-            raise DataError("a Dataset holds its own labels: call fit(data) without y")
-        datasets, weights = [data], [sample_weight]
-        if self._transferable and isinstance(data, list | tuple):
-            datasets = list(data)
-            weights = [None] * len(data) if sample_weight is None else sample_weight
-        if not datasets or len(weights) != len(datasets):
-            raise DataError(
-                f"fit needs datasets, and as many arrays in sample_weight, if any: there are "
-                f"{len(datasets)} and {len(weights)}"
+    def _fit(
+        self, data: object, weights: ArrayLike | None, check: Check, baseline: Baseline | None
+    ) -> list[Task]:
+        """Fit the labels, or what a baseline leaves of them; return the tasks less any outliers."""
+        if baseline is None:
+            return self._fit_molecule(self._checked_task(data, weights, check))
+        task = self._checked_task(data, weights, check, baseline.surface.molecule)
+        return self._fit_molecule(baseline.under(task, self._morse_range(task.molecule)))
+
+    def _fit_molecule(self, task: Task) -> list[Task]:
+        term, (task,), (self.outliers_,) = without_outliers(self._fit_term, [task])
+        molecule = task.molecule
+        state = task.labels.state
+        term = Surface(term).on_molecule(molecule, state).term
+        covered = [(molecule, task.covered)]
+        term = guard(term, covered, enabled=self.guard, is_correction=task.is_correction)
+        domain = OneMolecule(molecule, Limits.from_frames(molecule.pair_classes, task.covered))
+        dipoles = () if task.is_correction else fit_dipoles(task, state)
+        self._finish(Surface(term, domain, state, dipoles), [task])
+        return [task]
+
+    def _checked_task(
+        self,
+        data: object,
+        weights: ArrayLike | None,
+        check: Check,
+        inherited: Molecule | None = None,
+    ) -> Task:
+        """Check a molecule's raw labels, and find its bonds unless they are inherited."""
+        if not isinstance(data, Dataset):
+            raise DataError(f"fit needs a Dataset, as deltapes.read returns, not {type(data)}")
+        if len(data) < 2 or len(data.numbers) < 2:
+            raise DataError(f"a fit needs at least two frames of at least two atoms, not {data}")
+        if check is True:
+            check_lengths(data)
+        lowest_first = data.positions[np.argsort(data.energies)]
+        found = inherited or Molecule.from_frames(data.numbers, lowest_first)
+        molecule = self._adapt(found)
+        log.info("molecule: %s", molecule)
+        if len(molecule.graphs) < len(found.graphs):
+            with located(f"{type(self).__name__} has one set of bonds, and the data have more"):
+                data = _in_order(data, molecule, strict=True)
+        data = _in_order(data, molecule, strict=inherited is not None)
+
+        task = self._task(molecule, data, weights, check)
+        if task.strict:
+            data = checked_labels(data, molecule, task.undamped, task.given > 0)
+        if task.check:
+            warn_of_unsampled(data[task.undamped], molecule)
+        if extreme := np.count_nonzero(task.weights < task.given):
+            log.warning(
+                f"{data.source}: {extreme:,} of {len(data):,} frames have extreme energies, and "
+                "count for less in the fit"
             )
-        pairs = zip(datasets, weights, strict=True)
-        return self._fit(*(prepare(self, *pair, check=self.check_labels) for pair in pairs))
+        return replace(task, labels=data, target=data)
 
-    def _fit(self, *tasks: Task) -> Self:
-        term, tasks, outliers = without_outliers(self._fit_term, tasks)
-        task, self.outliers_ = tasks[0], outliers if len(tasks) > 1 else outliers[0]
-        molecule, state = task.molecule, task.target.state
-        if not self.guard:
-            term = term.unguarded()
-        if self._transferable and not task.is_correction:
-            # The types of its atoms carry no charge, so data that state none are of neutrals.
-            charges = {each.target.charge or 0 for each in tasks}
-            spins = {each.target.multiplicity for each in tasks}
-            state = State(*(own.pop() if len(own) == 1 else None for own in (charges, spins)))
-            return self._finish(Surface(term, state=state), tasks)
-        term = Surface(term).on(molecule, state).term
-        if self.guard:
-            term = guard(term, molecule, task.covered, is_correction=task.is_correction)
-        limits = Limits.from_frames(molecule.pair_classes, task.covered)
-        dipoles = fit_dipoles(task, state)
-        return self._finish(Surface(term, molecule, limits, state, dipoles), tasks)
+    def _task(
+        self, molecule: Molecule, data: Dataset, weights: ArrayLike | None, check: Check
+    ) -> Task:
+        """Weigh frames that are in their molecule's atom order."""
+        given = frame_weights(data, weights, self.energy_weighting)
+        if self._merges_copies:
+            # In plain least squares, a frame that is given twice counts twice.
+            given = merged(given, data, molecule, add=self._ridge is not None)
+        # A weighting by energy that is given is not learned.
+        heights = None if self.energy_weighting is None else np.zeros(len(data))
+        return Task(molecule, data, data, given, bool(check), check is True, heights)
+
+
+def _in_order(data: Dataset, molecule: Molecule, *, strict: bool) -> Dataset:
+    with located(data.source):
+        return data.reordered(match(molecule, data.numbers, data.positions, strict=strict))

@@ -12,14 +12,13 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
+from deltapes.arrays import Array, Indices
 from deltapes.core.accuracy import Errors, Validation
 from deltapes.core.batch import Geometries
-from deltapes.core.evaluator import Evaluator
-from deltapes.core.limits import require_geometries
-from deltapes.core.potential import BuiltIn, Potential, Surface
+from deltapes.core.potential import BuiltIn, Surface
+from deltapes.core.term import Term
 from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError, named_frames
-from deltapes.fitting.clusters.labels import as_totals
 from deltapes.fitting.task import Task
 from deltapes.molecule.molecule import Molecule
 from deltapes.storable import Storable
@@ -40,13 +39,15 @@ class Provenance(Storable):
     version: str
 
     def __str__(self) -> str:
-        facts = [f"{self.frames:,} frames of {self.source}"]
-        facts.append(f"{self.frames_with_forces:,} with forces")
-        facts += [f"{self.frames_damped:,} damped as extreme"] if self.frames_damped else []
-        facts += [self.level] if self.level else []
-        facts += [f"charge {self.charge:+d}"] if self.charge else []
-        facts += [f"multiplicity {self.multiplicity}"] if (self.multiplicity or 1) > 1 else []
-        return f"{', '.join(facts)}; {self.date}, deltapes {self.version}"
+        facts = [
+            f"{self.frames:,} frames of {self.source}",
+            f"{self.frames_with_forces:,} with forces",
+            f"{self.frames_damped:,} damped as extreme" if self.frames_damped else None,
+            self.level,
+            f"charge {self.charge:+d}" if self.charge else None,
+            f"multiplicity {self.multiplicity}" if (self.multiplicity or 1) > 1 else None,
+        ]
+        return f"{', '.join(filter(None, facts))}; {self.date}, deltapes {self.version}"
 
 
 class Model(BuiltIn, BaseEstimator):
@@ -56,7 +57,8 @@ class Model(BuiltIn, BaseEstimator):
     ----------
     surface_ : the fitted surface. A new fit replaces it and never changes it
     provenance_ : what it was fitted to
-    training_errors_ : its errors on the training frames, the damped ones aside
+    training_errors_ : its errors on the training frames, the damped ones aside. A model of more
+        than one molecule has ``dataset_errors_`` in its place
     validation_ : how active learning ended, with ``rmse``, ``target`` and ``reached``; else None
     outliers_ : the indices of the frames that the others contradict, and that the fit left out
     note : the note that the model's file held
@@ -77,32 +79,39 @@ class Model(BuiltIn, BaseEstimator):
             raise NotFittedError(f"{self!r} is not fitted: call its fit(data) first") from None
 
     @property
-    def molecule(self) -> Molecule | None:  # type: ignore[override]
-        return self._surface.molecule
+    def _revision(self) -> object:
+        return vars(self).get("surface_")
+
+    @property
+    def _is_level(self) -> bool:
+        return not self._surface.term.crude
+
+    @property
+    def _direct(self) -> "Model | None":
+        """The fitter that a learning curve compares the model with, if there is one."""
+        return None
+
+    def _with_surface(self, surface: Surface) -> Self:
+        model = copy.copy(self)
+        model.surface_ = surface
+        return model
 
     def predict(self, x: Geometries) -> Any:
         """Return the energies, eV."""
         return self.energy(x)
 
-    def uncertainty(self, x: Geometries) -> Any:
-        """Return the standard deviation (eV) to expect of the energy's error."""
-        evaluator = Evaluator(self._surface, x)
-        numbers, positions = evaluator.batch.numbers, evaluator.batch.positions
-        require_geometries(numbers, positions)
-        if (variances := evaluator.term.variances(numbers, positions)) is None:
-            raise DataError(f"{self!r} has no uncertainty: a PIP has, alone or as a correction")
-        return float(variances[0] ** 0.5) if evaluator.batch.single else np.sqrt(variances)
-
     def score(self, data: Dataset, y: None = None) -> float:
         """Return minus the RMSE of the energies in eV, so that higher is better."""
-        data = as_totals(data, self._surface.term)
+        data = self.domain.as_totals(data, self._surface.term)
         return -float(np.sqrt(np.mean((self.energy(data) - data.energies) ** 2)))
 
-    def _finish(self, surface: Surface, tasks: Sequence[Task], *, errors: bool = True) -> Self:
+    def _finish(self, surface: Surface, tasks: Sequence[Task]) -> Self:
         """Take on a surface, and record the data that it was fitted to."""
         datasets = [task.target[task.given > 0] for task in tasks]
         levels = {data.level for data in datasets}
-        self.training_errors_ = training_errors(surface, tasks[0]) if errors else None
+        self.training_errors_ = (
+            training_errors(surface.term, tasks[0]) if surface.molecule else None
+        )
         self.provenance_ = Provenance(
             ", ".join(dict.fromkeys(data.source for data in datasets)),
             levels.pop() if len(levels) == 1 else None,
@@ -114,21 +123,41 @@ class Model(BuiltIn, BaseEstimator):
             date=datetime.now(UTC).date().isoformat(),
             version=version("deltapes"),
         )
-        self.surface_, self.validation_, self.note = surface, None, ""
+        self.surface_ = surface
+        self.validation_ = None
+        self.note = ""
         return self
+
+    def _information(
+        self,
+        pool: Geometries,
+        labelled: Geometries | None,
+        forces: bool,
+        molecule: Molecule | None = None,
+    ) -> tuple[Array, Array]:
+        """Return what labelling each frame of a pool would teach, for active learning.
+
+        The coefficients are whitened by their covariance, given the ``labelled`` frames.
+
+        Returns
+        -------
+        rows : (pool, rows, terms), those that each frame would add, in units of their noise
+        targets : (pool and labelled, terms), the terms' values
+        """
+        raise DataError(f"frames are chosen for a PIP, alone or as a correction, not for {self!r}")
 
     def _details(self) -> dict[str, object]:
         """Return what a subclass adds to the printed summary."""
         return {}
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "surface_")
+        return self._revision is not None
 
     def __str__(self) -> str:
         if not self.__sklearn_is_fitted__():
             return f"{self!r}, not fitted"
         facts = {
-            "molecule": self.molecule,
+            "molecule": self.domain,
             "fitted to": self.provenance_,
             "left out": _named(self.outliers_),
             "training": self.training_errors_,
@@ -148,7 +177,7 @@ class Model(BuiltIn, BaseEstimator):
         return {"text/plain": str(self), "text/html": f"<pre>{html.escape(str(self))}</pre>"}
 
 
-def _named(outliers: Any) -> str:
+def _named(outliers: Indices | list[Indices]) -> str:
     if isinstance(outliers, list):
         return "; ".join(
             f"{_named(each)} of dataset {n}" for n, each in enumerate(outliers) if len(each)
@@ -156,17 +185,8 @@ def _named(outliers: Any) -> str:
     return named_frames(outliers) if len(outliers) else ""
 
 
-def training_errors(surface: Surface, task: Task) -> Errors:
+def training_errors(term: Term, task: Task) -> Errors:
+    """Return a term's errors on a task's target, the damped frames aside."""
     data = task.target[task.undamped]
-    return Errors.of(data, *surface.compute(data.numbers, data.positions))
-
-
-def with_surface(potential: Potential, surface: Surface) -> Potential:
-    """Return a potential of the same kind that has this surface, and follows no refit."""
-    if isinstance(potential, Model):
-        potential = copy.copy(potential)
-        potential.surface_ = surface
-        return potential
-    if isinstance(potential, Surface):
-        return surface
-    return surface.term if isinstance(surface.term, Potential) else potential
+    result = term.run(data.numbers, data.positions)
+    return Errors.of(data, result.energies, result.forces)

@@ -1,25 +1,39 @@
-"""What a fitter is asked to fit: checked and weighted frames, in their molecule's atom order."""
+"""What a fitter is asked to fit: weighted frames, in their molecule's atom order.
 
+A weight multiplies a frame's squared errors. The weights that are set before a fit are all set
+here: the user's, those of copies, and the damping of extreme energies.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
 
 from deltapes.arrays import Array, Indices, Mask
-from deltapes.core.batch import in_order
-from deltapes.data.block import located
+from deltapes.core.potential import Surface
 from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError
-from deltapes.fitting.checks import check_gap, check_lengths, checked_labels, warn_of_unsampled
+from deltapes.fitting.linear.fit import Labels
 from deltapes.fitting.linear.noise import heights_of
-from deltapes.fitting.weights import damping, frame_weights, merged
+from deltapes.molecule.geometry import distances
 from deltapes.molecule.molecule import Molecule
 from deltapes.progress import log
+from deltapes.settings import MOST_WEIGHT, require
+from deltapes.units import WAVENUMBER
 
 #: The values of ``check_labels``, from the most lenient.
 Check = bool | Literal["outliers"]
 CHECKS: tuple[Check, ...] = False, "outliers", True
+#: No frame within this of the median energy is extreme.
+LEAST_REACH = 40_000 * WAVENUMBER
+#: Frames whose distances (Å) and energies (eV) differ by less than this are copies.
+SAME = 1e-5
 
 
 @dataclass(frozen=True)
@@ -28,20 +42,31 @@ class Task:
 
     Attributes
     ----------
-    target : the labels or, if ``is_correction``, what a baseline leaves of them
+    labels : the user's own, whose ``energies`` tell how hot each frame is
+    target : what is to be fitted: the labels or, if ``is_correction``, what a baseline leaves
     given : (frames,), the user's weights on the squared errors; 0 for duplicates and outliers
-    energies : (frames,), the labels themselves, which tell how hot each frame is
     check : whether the labels are to be audited for outliers
     strict : whether they are also checked for wrong signs, units and zeros, which stop the fit
+    heights : (frames,), eV, what a learned noise grows with, in place of the energy
+    baseline : the surface that a correction stands on
     """
 
     molecule: Molecule
+    labels: Dataset
     target: Dataset
     given: Array
-    energies: Array
     check: bool
-    is_correction: bool = False
-    strict: bool = True
+    strict: bool
+    heights: Array | None = None
+    baseline: Surface | None = None
+
+    @property
+    def energies(self) -> Array:
+        return self.labels.energies
+
+    @property
+    def is_correction(self) -> bool:
+        return self.baseline is not None
 
     @cached_property
     def weights(self) -> Array:
@@ -59,19 +84,41 @@ class Task:
         typical = np.median(self.weights[self.weights > 0])
         return self.target.positions[self.weights > 1e-6 * typical]
 
-    def weighting(self, energy_weighting: float | None) -> tuple[Array, Array]:
-        """Return the weights and the heights above the lowest, of the frames that count.
-
-        The noise is learned by height, so the heights are 0 where the user has weighted them.
-        """
-        used = self.given > 0
-        if energy_weighting is not None:
-            return self.weights[used], np.zeros(used.sum())
-        return self.given[used], heights_of(self.energies[used])
-
     def without(self, frames: Indices) -> Self:
         """Return the task in which some frames no longer count."""
         return replace(self, given=self.given * ~np.isin(np.arange(len(self.given)), frames))
+
+    def centred(self) -> tuple[Self, float]:
+        """Return the task with its target's energies counted from their median, and that median."""
+        offset = float(np.median(self.target.energies[self.given > 0]))
+        target = self.target.replace(energies=self.target.energies - offset)
+        return replace(self, target=target), offset
+
+
+def labels_of(
+    *tasks: Task, force_weight: float | None = None, kind: type[Labels] = Labels
+) -> Labels:
+    """Return the targets of the frames that count, for ``fit_linear``. They should be centred.
+
+    ``force_weight`` is learned if it is None. At 0 the forces are left out.
+    """
+    if force_weight is not None:
+        require("force_weight", force_weight, 0, MOST_WEIGHT)
+    datasets = []
+    columns = []
+    for task in tasks:
+        used = task.given > 0
+        data = task.target[used]
+        datasets.append(data.without_forces() if force_weight == 0 else data)
+        if task.heights is None:
+            # The learned noise takes the place of the damping.
+            weighting = task.given[used], heights_of(task.energies[used])
+        else:
+            weighting = task.weights[used], task.heights[used]
+        columns.append([*weighting, task.weights[used], task.undamped[used]])
+    weights, heights, damped, trusted = np.hstack(columns)
+    labels = kind.of(datasets, weights, heights, force_weight)
+    return replace(labels, weights=damped, trusted=trusted > 0, audited=tasks[0].check)
 
 
 def least_check(*settings: Check) -> Check:
@@ -82,44 +129,67 @@ def least_check(*settings: Check) -> Check:
     return CHECKS[min(map(CHECKS.index, settings))]
 
 
-def prepare(
-    fitter: Any, data: Any, sample_weight: Any, inherited: Molecule | None = None, *, check: Check
-) -> Task:
-    """Check the raw labels, weigh the frames, and find the molecule unless it is inherited."""
-    strict = least_check(check) is True
-    if not isinstance(data, Dataset):
-        raise DataError(f"fit needs a Dataset, as deltapes.read returns, not {type(data)}")
-    if len(data) < 2 or len(data.numbers) < 2:
-        raise DataError(f"a fit needs at least two frames of at least two atoms, not {data}")
-    if strict:
-        check_lengths(data)
-    found = inherited or Molecule.from_frames(
-        data.numbers, data.positions[np.argsort(data.energies)]
-    )
-    molecule = fitter._adapt(found)
-    log.info("molecule: %s", molecule)
-    if len(molecule.graphs) < len(found.graphs):
-        with located(f"{type(fitter).__name__} has one set of bonds, and the data have more"):
-            data = in_order(data, molecule)
-    data = in_order(data, molecule, strict=inherited is not None)
-    weights = frame_weights(data, sample_weight, fitter.energy_weighting)
-    if fitter._merges_copies:
-        weights = merged(weights, data, molecule, add=fitter._is_plain)
-    task = Task(molecule, data, weights, data.energies, bool(check), strict=strict)
-    if strict:
-        check_gap(data, weights > 0)
-        task = replace(task, target=checked_labels(data, molecule, task.undamped))
-    if check:
-        warn_of_unsampled(data[task.undamped], molecule)
-    if extreme := np.count_nonzero(task.weights < weights):
-        log.warning(
-            f"{data.source}: {extreme:,} of {len(data):,} frames have extreme energies, and count "
-            "for less in the fit"
+def with_weights(
+    data: object, sample_weight: ArrayLike | None
+) -> list[tuple[object, ArrayLike | None]]:
+    """Pair one dataset with its weights, or each of a list with its own."""
+    if not isinstance(data, list | tuple):
+        return [(data, sample_weight)]
+    weights: Sequence = [None] * len(data) if sample_weight is None else sample_weight  # type: ignore[assignment]
+    if not data or len(weights) != len(data):
+        raise DataError(
+            f"fit needs datasets, and as many arrays in sample_weight, if any: there are "
+            f"{len(data)} and {len(weights)}"
         )
-    return task
+    return list(zip(data, weights, strict=True))
 
 
-def less(data: Dataset, energies: Array, forces: Array | None) -> Dataset:
-    """Return what a correction has to fit: the labels, less some energies and forces."""
-    forces = None if data.forces is None or forces is None else data.forces - forces
-    return data.replace(energies=data.energies - energies, forces=forces, dipoles=None)
+def frame_weights(data: Dataset, given: ArrayLike | None, scale: float | None) -> Array:
+    """Return the user's weights, times the square of MSA's ``E₀ / (E₀ + E - lowest)``."""
+    weights = np.ones(len(data)) if given is None else np.asarray(given, dtype=float)
+    if weights.shape != (len(data),):
+        raise DataError(
+            f"there are {len(data)} frames, but sample_weight has shape {weights.shape}"
+        )
+    if not (np.isfinite(weights) & (weights >= 0)).all() or np.count_nonzero(weights) < 2:
+        raise DataError("sample_weight must be finite, not negative, and above 0 on two frames")
+    if scale is None:
+        return weights
+    require("energy_weighting, unless None,", scale, 0, above=True)
+    return weights * (scale / (scale + data.energies - data.energies.min())) ** 2
+
+
+def damping(energies: Array, atoms: int) -> Array:
+    """Return 1 for each frame, or ``(reach / |E - median|)**8`` if its energy is past the reach.
+
+    A wall just past the reach is still fitted well, while a near-collision at twenty times the
+    reach cannot spoil the range that matters. A diatomic's wall is scanned on purpose, and
+    counts in full.
+    """
+    gaps = np.abs(energies - np.median(energies)) if atoms > 2 else np.zeros(len(energies))
+    reach = max(LEAST_REACH, 6 * float(np.median(gaps)))
+    return (reach / np.maximum(gaps, reach)) ** 8
+
+
+def merged(weights: Array, data: Dataset, molecule: Molecule, *, add: bool) -> Array:
+    """Return weights in which one frame stands for all its copies, in any orientation.
+
+    It is the first that has forces, if any has. It gets their largest weight, or their sum.
+    """
+    classes = molecule.pair_classes
+    # The distances are sorted within each class, and projected at random for a quick search.
+    shapes = np.sort(distances(data.positions) + 1e4 * classes) - 1e4 * np.sort(classes)
+    projections = shapes @ np.random.default_rng(0).normal(0, 6**-0.5, (len(classes), 6))
+    points, alike = np.unique(np.c_[projections, data.energies], axis=0, return_inverse=True)
+    links = KDTree(points).query_pairs(SAME, output_type="ndarray")
+    graph = coo_array((np.ones(len(links)), links.T), (len(points),) * 2)
+    groups = connected_components(graph, directed=False)[1][alike.ravel()]
+    order = np.lexsort([~data.has_forces, weights == 0])
+    firsts = order[np.unique(groups[order], return_index=True)[1]]
+    totals = np.zeros(len(weights))
+    (np.add if add else np.maximum).at(totals, firsts[groups], weights)
+    if np.count_nonzero(totals) < 2:
+        return weights
+    if copies := np.count_nonzero(weights) - np.count_nonzero(totals):
+        log.info(f"{data.source}: {copies:,} frames are copies of others")
+    return totals

@@ -10,16 +10,16 @@ Any other surface              turns into a crude reference far from its data
 """
 
 from dataclasses import replace
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
 from deltapes.arrays import Array, Indices
 from deltapes.core.limits import Limits
+from deltapes.core.minima import minima, relax
 from deltapes.core.sums import Corrected
 from deltapes.core.term import Covered, Term
 from deltapes.guard.guarded import FLOOR, FLOOR_TAIL, FollowingFloor, Guarded
-from deltapes.guard.minima import minima, relax
 from deltapes.guard.reference import Reference
 from deltapes.guard.reference_fits import bonded_reference, reactive_reference
 from deltapes.guard.spared import SAME_MINIMUM, determined, distinct, other_minima
@@ -189,25 +189,3 @@ def _lower_isomers(
         return frames[:0], 0.0
     corrections = window(term.correction.energies(numbers, frames), CORRECTION_SLACK)
     return frames[:0], level - deepest + np.ptp(corrections)
-
-
-# MOVED: use guard, for this and the next two
-def guard_fit(term: Term, molecule: Molecule, positions: Array, *, is_correction: bool) -> Term:
-    if term.bounded:
-        return term
-    return guard(term, [(molecule, positions)], is_correction=is_correction)
-
-
-def guard_sum(
-    term: Corrected, molecule: Molecule, positions: Array, limits: Limits | None, explained: bool
-) -> tuple[Term, Any]:
-    guarded = guard(term, [(molecule, positions)], limits=limits, explained=explained)
-    return guarded, guarded.uncorrected
-
-
-def guard_body(body: Any, cluster: Any, molecule: Molecule, positions: Array) -> Term:
-    return guard(body, [(molecule, positions)])
-
-
-def lowest_energy(term: Term) -> float | None:  # MOVED: use Term.lowest_energy
-    return term.lowest_energy

@@ -10,8 +10,8 @@ from scipy.spatial.distance import cdist
 
 from deltapes.arrays import Array, Indices
 from deltapes.core.limits import Limits
+from deltapes.core.minima import minima
 from deltapes.core.term import Term
-from deltapes.guard.minima import minima
 from deltapes.molecule.geometry import distances, internal_modes
 from deltapes.molecule.molecule import Molecule
 from deltapes.units import HBAR, WAVENUMBER

@@ -17,11 +17,11 @@ from deltapes.backends.source.values import Table
 from deltapes.core.dipole import total
 from deltapes.core.potential import Potential, Surface
 from deltapes.core.term import OUTSIDE, Result
+from deltapes.data.block import located
 from deltapes.errors import DataError
 from deltapes.files import atomic_write
 from deltapes.molecule.molecule import Molecule
 from deltapes.molecule.neighbours import first_outside
-from deltapes.molecule.state import state_of
 from deltapes.units import BOHR, HARTREE
 
 LANGUAGES = {".c": C, ".f90": Fortran}
@@ -47,34 +47,32 @@ def export(
     atomic_units : use hartree, bohr and e·bohr in place of eV, Å and e·Å
     name : the routines are ``NAME_energy`` and ``NAME_check``. The default is the file's stem
     driver : whether to end with a main program that runs the check
-    atoms : for a many-body model, the cluster to write it for; by default its smallest
+    atoms : those to write it for, in their order. The default is the model's own molecule, or
+        its smallest cluster
     """
     path = Path(path)
     if path.suffix.lower() not in LANGUAGES:
         raise DataError(f"{path}: the suffix chooses the language, and is .c or .f90")
-    summary = str(model)
-    if hasattr(model, "cluster_"):
-        cluster = Atoms(*model.cluster_) if atoms is None else atoms
-        model = model._surface.on(Molecule.from_atoms(cluster), state_of([cluster]))
-    elif atoms is not None:
-        raise DataError("only a many-body model is exported for given atoms")
-    if not isinstance(model, Potential) or (molecule := model.molecule) is None:
-        raise DataError(
-            f"{type(model).__name__} cannot be exported: it is not a potential of one molecule"
-        )
+    if not isinstance(model, Potential):
+        raise DataError(f"{type(model).__name__} cannot be exported: it is not a potential")
+    with located(f"{model!r} cannot be exported as it is"):
+        surface = model.on(model.domain.start() if atoms is None else atoms)
+    molecule = surface.molecule
+    assert molecule is not None
     if name is None:
         name = re.sub(r"[^A-Za-z0-9]+", "_", re.sub(r"^[^A-Za-z]*", "", path.stem))[:30] or "pes"
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,29}", name):
         raise DataError(f"name must be a letter and up to 29 letters, digits or _, not {name!r}")
     language = LANGUAGES[path.suffix.lower()]()
-    code = _traced(model._surface, molecule, language)
+    code = _traced(surface, molecule, language)
 
     length, energy = (BOHR, HARTREE) if atomic_units else (1.0, 1.0)
     spreads = np.array([0.02, 0.05, 0.1, 0.3])[:, None, None]
     probes = np.random.default_rng(0).normal(molecule.positions, spreads)
-    energies, forces = model.compute(molecule.numbers, probes)
-    body, dipole_body = code.routine(), ""
-    if parts := model._surface.dipoles:
+    energies, forces = surface.compute(molecule.numbers, probes)
+    body = code.routine()
+    dipole_body = ""
+    if parts := surface.dipoles:
         x = Table(code, "x", (1, *molecule.positions.shape), "real")
         for part in parts:
             part.export(code, molecule.numbers, x, Table(code, "dipole", (3,), "real"))
@@ -89,7 +87,7 @@ def export(
         tables["probe_dipoles"] = total(parts, molecule.numbers, probes) / length
     template = _template(path.suffix.lower(), language, driver=driver, dipoles=bool(parts))
     text = template.substitute(
-        header=language.comment(_header(summary, molecule, atomic_units)),
+        header=language.comment(_header(str(model), molecule, atomic_units)),
         name=name,
         tables="\n".join(language.table(key, table.ravel()) for key, table in tables.items()),
         body=body,
@@ -114,11 +112,13 @@ def _template(suffix: str, language: Language, *, driver: bool, dipoles: bool) -
 
 def _traced(surface: Surface, molecule: Molecule, language: Language) -> Code:
     """Return the body of the templates' routine ``surface(x, energy, forces, activity)``."""
-    code, shape = Code(language), (1, *molecule.positions.shape)
+    code = Code(language)
+    shape = 1, *molecule.positions.shape
     x: Any = Table(code, "x", shape, "real")
     arrays: Any = [("energy", (1,), "real"), ("forces", shape, "real"), ("activity", (1,), "int")]
     result = Result(*(Table(code, *each) for each in arrays))  # type: ignore[arg-type]
-    code.call(_mark_outside, x, surface.limits and surface.limits.squares, result.activity)
+    limits = surface.domain.limits
+    code.call(_mark_outside, x, limits and limits.squares, result.activity)
     surface.term.export(code, molecule.numbers, x, result)
     return code
 
@@ -141,5 +141,5 @@ def _header(summary: str, molecule: Molecule, atomic_units: bool) -> str:
         f"Units: {units}.\n"
         f"Atom order: {' '.join(f'{place}:{symbol}' for place, symbol in enumerate(symbols, 1))}.\n"
         f"Bonds: {bonds or 'none'}. Nothing here reorders the atoms.\n\n"
-        f"The summary below counts atoms from 0.\n{summary}"
+        f"The summary below counts the model's atoms from 0.\n{summary}"
     )

@@ -76,10 +76,6 @@ class Coulomb(Term, BuiltIn):
         return "Coulomb()" if self.screening == math.inf else f"Coulomb({self.screening:g})"
 
 
-def screened(term: Term, morse_range: float) -> Term:  # MOVED: use Term.screened
-    return term.screened(morse_range)
-
-
 @kernel
 def _add(charges: Array, rate: float, positions: Array, energies: Array, forces: Array) -> None:
     x, pulls = flattened(positions), flattened(forces)

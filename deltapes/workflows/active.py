@@ -27,7 +27,7 @@ from deltapes.molecule.state import state_of
 from deltapes.report import Report, table
 from deltapes.settings import random_numbers, require
 from deltapes.units import WAVENUMBER
-from deltapes.workflows.choosing import choose, polynomial_of
+from deltapes.workflows.choosing import choose
 from deltapes.workflows.labelling import as_images, label
 from deltapes.workflows.point import key_of
 from deltapes.workflows.store import LabelStore
@@ -107,7 +107,7 @@ def learn_actively(
     require("batch", 2 if batch is None else batch, 2, whole=True)
     sample = pool if callable(pool) else partial(_fixed, as_images(pool))
     first = as_images(sample(None, seed))
-    polynomial_of(model, first)  # An unsuitable model must not wait for the test frames' labels.
+    choose(model, first, 1)  # An unsuitable model must not wait for the test frames' labels.
     folder, numbers = Path(folder).expanduser(), first[0].numbers
     store = LabelStore(folder / "train.labels")
     asked = _asked(store, numbers)

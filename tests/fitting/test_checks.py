@@ -7,7 +7,6 @@ import deltapes as dp
 from deltapes import PIP, DeltaModel
 from deltapes.fitting.checks import check_levels
 from deltapes.fitting.checks.forces import Implied
-from deltapes.fitting.task import prepare
 from deltapes.units import BOHR, HARTREE, KCAL_PER_MOL
 
 WITH_FORCES = [
@@ -26,7 +25,7 @@ WITH_FORCES = [
 
 
 def check(data):
-    prepare(PIP(1), data, None, check=True)
+    PIP(1)._checked_task(data, None, True)
 
 
 @pytest.mark.parametrize(
@@ -45,7 +44,7 @@ def test_wrong_forces_are_named(factor, message):
     data = data.replace(forces=factor * data.forces)
     with pytest.raises(dp.DataError, match=message):
         PIP(3).fit(data)
-    assert len(prepare(PIP(1), data, None, check=False).target) == 30
+    assert len(PIP(1)._checked_task(data, None, False).target) == 30
 
 
 def test_wrong_forces_are_fitted_if_the_checks_are_off():
@@ -62,7 +61,7 @@ def test_positions_in_bohr_are_named():
 @pytest.mark.parametrize("name", ["hydronium", "h2co-hcoh", "ochco-cation"])
 def test_public_sets_of_energies_pass(name, public_data):
     data = dp.datasets.load(name)
-    tasks = [prepare(PIP(1), part, None, check=True) for part in (data, data[:25], data[-25:])]
+    tasks = [PIP(1)._checked_task(part, None, True) for part in (data, data[:25], data[-25:])]
     assert all((task.weights == task.given).all() for task in tasks)
 
 

@@ -9,7 +9,6 @@ from surfaces import labelled
 import deltapes as dp
 from deltapes import PIP, DeltaModel
 from deltapes.fitting.checks import RawLabels, check_balance, check_stiffness
-from deltapes.fitting.task import prepare
 from deltapes.units import ENERGIES, HARTREE
 
 MIX_UPS = [
@@ -25,7 +24,7 @@ MIX_UPS = [
 
 def check(data, weights=None):
     """Return how many frames passed the checks of a fit."""
-    return len(prepare(PIP(1), data, weights, check=True).target)
+    return len(PIP(1)._checked_task(data, weights, True).target)
 
 
 def misread(data, true, read):

@@ -125,7 +125,7 @@ def test_one_warning_for_a_whole_batch(ethanol):
 def test_the_guard_speaks_within_the_range_of_each_distance(ethanol):
     x = ethanol.molecule.positions + np.random.default_rng(0).normal(0, 0.17, (3000, 9, 3))
     acts = np.abs(ethanol.energy(x) - ethanol.bare.energy(x)) > 1e-6
-    inside = next(each for each in x[acts] if ethanol.surface_.limits.first_outside(each[None]) < 0)
+    inside = next(each for each in x[acts] if ethanol.domain.limits.first_outside(each[None]) < 0)
     with pytest.warns(dp.ExtrapolationWarning, match="the guard acts"):
         ethanol.energy(inside)
 

@@ -8,6 +8,7 @@ from ase import Atoms
 from surfaces import labelled, numerical_forces
 
 import deltapes as dp
+from deltapes.core.domain import OneMolecule
 from deltapes.guard import policy
 from deltapes.units import WAVENUMBER
 
@@ -137,7 +138,7 @@ def fitted_baseline():
 def test_a_fitted_baseline_hands_on_its_minima(fitted_baseline, order, tmp_path):
     # No search starts in the lower well: the molecule's own geometry is the upper one.
     molecule = replace(fitted_baseline.molecule, positions=hocl(UPPER))
-    replace(fitted_baseline.surface_, molecule=molecule).save(tmp_path / "low.h5")
+    replace(fitted_baseline.surface_, domain=OneMolecule(molecule)).save(tmp_path / "low.h5")
     data = frames(TwoWells(0.04), UPPER)
     data = dp.Dataset(data.numbers[order], data.positions[:, order], data.energies + 1)
     model = dp.DeltaModel(dp.load(tmp_path / "low.h5"), dp.PIP(1)).fit(data)
@@ -153,7 +154,9 @@ def test_an_isomer_whose_frames_are_all_hot_keeps_its_minimum(baseline, fitted_b
     low = TwoWells(-0.04)
     if baseline == "fitted":
         wells = (frames(low, far, 100, spread=0.05) for far in (UPPER, LOWER))
-        low = replace(dp.PIP(6, check_labels=False).fit(both(*wells)).surface_, molecule=molecule)
+        low = replace(
+            dp.PIP(6, check_labels=False).fit(both(*wells)).surface_, domain=OneMolecule(molecule)
+        )
     model = dp.DeltaModel(low, dp.PIP(5), check_labels=False).fit(data)
     assert depth(model) == depth(model.bare) == pytest.approx(0.1, abs=0.005)
 

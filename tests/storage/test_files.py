@@ -9,7 +9,7 @@ from surfaces import Springs, labelled
 
 import deltapes as dp
 from deltapes import PIP, DeltaModel
-from deltapes.storage import nodes
+from deltapes.core import saving
 
 STORED = sorted(Path(__file__).parent.glob("version-*/*.h5"))
 
@@ -77,7 +77,7 @@ def test_a_failed_save_leaves_the_old_file(methanol, saved, monkeypatch):
     before = saved.read_bytes()
     with pytest.raises(ValueError, match="not fitted"):
         PIP(2).save(saved)
-    monkeypatch.setattr(nodes.Writer, "_describe", lambda *_: 1 / 0)
+    monkeypatch.setattr(saving.Writer, "_describe", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         methanol[0].save(saved)
     assert saved.read_bytes() == before
@@ -110,8 +110,8 @@ def test_changed_numbers_fail_the_probes(saved):
 def test_newer_and_other_files_say_what_they_are(saved, tmp_path):
     shutil.copy(saved, newer := tmp_path / "newer.h5")
     with h5py.File(newer, "r+") as file:
-        file.attrs["version"] = 4
-    with pytest.raises(dp.DataError, match=r"version 4.*upgrade"):
+        file.attrs["version"] = 5
+    with pytest.raises(dp.DataError, match=r"version 5.*upgrade"):
         dp.load(newer)
     with h5py.File(saved, "r+") as file:
         file["potential"].attrs["type"] = np.bytes_("os.system")

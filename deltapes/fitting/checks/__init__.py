@@ -57,7 +57,3 @@ def checked_labels(
     for check in checks:
         check(labels)
     return without_filled_forces(labels)
-
-
-def check_gap(data: Dataset, counted: Mask) -> None:  # MOVED: use checked_labels(counted=)
-    check_one_zero(RawLabels(data, None, counted, counted))  # type: ignore[arg-type]

@@ -19,11 +19,11 @@ from deltapes.errors import DataError, named_frames, warn
 from deltapes.fitting.checks.common import SKIP, RawLabels, likely_force, wrong_slope
 from deltapes.fitting.linear.audit import NEGLIGIBLE
 from deltapes.fitting.linear.evidence import Bayes
-from deltapes.fitting.linear.held_out import left_out
+from deltapes.fitting.linear.fit import Labels
 from deltapes.fitting.linear.noise import SLOPES, Noise, Variances, heights_of
+from deltapes.fitting.linear.polynomials import Polynomials
 from deltapes.fitting.linear.posterior import Posterior
 from deltapes.fitting.linear.problem import Problem
-from deltapes.fitting.pip.training import Training
 from deltapes.molecule.geometry import freedoms
 from deltapes.molecule.molecule import Molecule
 from deltapes.terms.polynomial import Polynomial
@@ -129,12 +129,6 @@ def without_filled_forces(labels: RawLabels) -> Dataset:
     return data.replace(forces=np.where(zeros[:, None, None], np.nan, data.forces))
 
 
-def checked_forces(data: Dataset, molecule: Molecule, trusted: Mask) -> Dataset:
-    # MOVED: use checked_labels(checks=FORCE_CHECKS)
-    check_forces(RawLabels(data, molecule, trusted, trusted))
-    return without_filled_forces(RawLabels(data, molecule, trusted, trusted))
-
-
 def _has_nonzero_forces(data: Dataset) -> Mask:
     return data.has_forces & (data.forces is not None and data.forces.any(axis=(1, 2)))
 
@@ -175,9 +169,11 @@ class Implied:
         sizes = np.linalg.norm(np.array(data.forces), axis=(1, 2)) / freedoms(data.positions) ** 0.5
         noise = Noise.of(SWING * sizes, np.ones(len(data)), heights_of(energies), FORCES_ALONE)
         noise = replace(noise, share=noise.share * SLOPES * FORCES_ALONE**0.5)
-        training = Training(molecule, data.replace(energies=0 * energies), 0.0, noise)
+        every = np.ones(len(data), dtype=bool)
+        labels = Labels([data.replace(energies=0 * energies)], noise, noise.weights, every)
+        polynomials = Polynomials(molecule, labels)
         basis = _small_basis(molecule)
-        bayes = training.bayes(basis, MORSE_RANGE)
+        bayes = polynomials.bayes(basis, MORSE_RANGE)
 
         fit, misses = _fitted(bayes)
         # One failed calculation must not spoil what all the others imply.
@@ -185,7 +181,7 @@ class Implied:
         sound = np.flatnonzero(scores <= 6 * np.median(scores))
         if len(sound) < len(data):
             fit, misses = _fitted(bayes[sound])
-        surface = Polynomial(basis, training.variables(MORSE_RANGE), fit.mean, 0.0)
+        surface = Polynomial(basis, polynomials.variables(MORSE_RANGE), fit.mean, 0.0)
         terms = surface.term_values(data.positions)[1:]
         return cls(
             surface,
@@ -209,7 +205,7 @@ def _small_basis(molecule: Molecule) -> Basis:
 def _fitted(bayes: Bayes) -> tuple[Posterior, Array]:
     """Return the posterior, and each row's miss by the other frames."""
     fit = bayes.posterior(bayes.sample(LEARNING_ROWS).learn(None)[0])
-    return fit, left_out(fit)[0].errors
+    return fit, fit.left_out()[0].errors
 
 
 def _per_frame(problem: Problem, misses: Array) -> Array:
@@ -288,8 +284,10 @@ def explained(gaps: Array, energies: Array, known: Array, free: Array | None = N
     def rows(frames: Indices) -> tuple[Array, Array]:
         return design[:, frames, None], gaps[frames, None]
 
-    problem = Problem(rows, np.ones(len(gaps), np.int64), len(design))
+    problem = Problem(
+        rows, np.ones(len(gaps), np.int64), len(design), np.zeros(len(gaps), np.int64)
+    )
     bayes = Bayes(problem, Variances(np.zeros(len(design)), traits), replace(noise, share=0.3))
     theta, evidence = bayes.learn(None)
-    misses = left_out(bayes.posterior(theta))[0].errors
+    misses = bayes.posterior(theta).left_out()[0].errors
     return Explanation(evidence, float(np.median(np.abs(misses))))

@@ -1,45 +1,67 @@
-"""The ``ManyBody`` fitter."""
+"""The ``ManyBody`` fitter, whose domain is any cluster of some monomers.
 
-from collections.abc import Mapping, Sequence
+The terms are fitted by rising order, since total energies need the lower orders taken away. Each
+cluster's dataset then becomes an ordinary ``Task``, of the monomers joined into one molecule.
+"""
+
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from deltapes.arrays import Array, Indices
 from deltapes.basis.monomials import MOST_DEGREE
 from deltapes.core.accuracy import Errors
-from deltapes.core.batch import Geometries
+from deltapes.core.domain import Clusters
+from deltapes.core.many_body import are_totals, by_monomer, decomposed
 from deltapes.core.potential import Potential, Surface
 from deltapes.core.term import Term
 from deltapes.data.block import located
 from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError
-from deltapes.fitting.checks.balance import check_balance
-from deltapes.fitting.checks.forces import checked_forces
-from deltapes.fitting.clusters.labels import are_totals, by_order, decomposed, in_turn
-from deltapes.fitting.clusters.monomers import monomer_term, with_kinds
+from deltapes.fitting.baseline import Baseline
+from deltapes.fitting.checks import FORCE_CHECKS, checked_labels
+from deltapes.fitting.clusters.monomers import find_kinds, for_clusters
 from deltapes.fitting.clusters.purified import GAPS, fit_purified
-from deltapes.fitting.clusters.tails import tail_strengths
-from deltapes.fitting.model import Model
+from deltapes.fitting.clusters.tails import check_zero, tail_strengths
+from deltapes.fitting.fitter import Fitter
+from deltapes.fitting.model import training_errors
 from deltapes.fitting.outliers import without_outliers
-from deltapes.fitting.task import Check, Task, least_check, less
-from deltapes.guard.policy import guard_body
-from deltapes.molecule.clusters import Cluster
-from deltapes.molecule.monomers import joined
+from deltapes.fitting.pip.estimator import PIP
+from deltapes.fitting.task import Check, Task, with_weights
+from deltapes.guard.policy import guard
+from deltapes.molecule.clusters import Cluster, Monomer, joined
+from deltapes.molecule.state import State
 from deltapes.settings import require
-from deltapes.terms.clusters.expansion import Expansion
-from deltapes.terms.clusters.tail import Tail
+from deltapes.terms.bodies import Tail
+from deltapes.terms.expansion import Constant, Expansion
 
 #: One value for all orders, or one for each of some: ``{2: 5, 3: 4}``.
 ByOrder = int | Mapping[int, int] | None
+#: What a fit without a baseline stands on.
+NO_BASELINE = Surface(Constant(0.0))
 
 
-class ManyBody(Model):
+class Part(NamedTuple):
+    """What one of a fit's sources gave: a line of ``dataset_errors_``, and its outliers."""
+
+    name: str
+    level: str | None
+    errors: Errors | None = None
+    outliers: Indices = np.zeros(0, dtype=np.int64)
+
+
+class ManyBody(Fitter):
     """``V = Σ monomers + Σ pairs + Σ triples + Σ quadruples``, for any cluster of known monomers.
 
     A monomer's term is a ``PIP``. Each other term is a purified polynomial, which is exactly zero
     once a monomer has left, and each pair also has a fitted long range.
+
+    ``fit`` takes a dataset of each kind of monomer, pair, triple and quadruple, in any order. A
+    fitted model may stand for a monomer's dataset. An order that has no data is left out.
 
     >>> water = dp.pretrained("water")
     >>> dimer = dp.analysis.minimize(water)
@@ -55,10 +77,10 @@ class ManyBody(Model):
 
     Attributes
     ----------
-    dataset_errors_ : for each dataset, the name of its term and that term's training errors
+    dataset_errors_ : for each dataset as given, the name of its term and its training errors
     cluster_ : the numbers and positions of the smallest cluster's lowest frame. Searches and
         simulations start there, unless they are given atoms
-    outliers_ : a list with an array for each dataset
+    outliers_ : likewise, an array for each
     """
 
     def __init__(
@@ -78,127 +100,163 @@ class ManyBody(Model):
         self.guard = guard
         self.check_labels = check_labels
 
-    def fit(self, data: Dataset | Sequence[Dataset | Potential], y: None = None) -> Self:
-        """Fit to a dataset of each kind of monomer, pair, triple and quadruple, in any order.
+    @property
+    def cluster_(self) -> tuple[Indices, Array]:
+        start = self.domain.start()
+        return start.numbers, start.positions
 
-        A fitted model may stand for a monomer's dataset. An order that has no data is left out.
-        """
-        if y is not None:
-            raise DataError("a Dataset holds its own labels: call fit(data) without y")
-        self._fit(data, None)
-        return self
-
-    def by_order(self, x: Geometries) -> Any:
-        """Return the one-, two-, three- and four-body energies: (4,), or (frames, 4)."""
-        return by_order(self._surface, x)
-
-    def _fit(self, given: Any, baseline: Term | None) -> list[Task]:
-        """Fit the expansion of the labels, or of what a baseline leaves of them, order by order."""
+    def _fit(
+        self, data: object, weights: ArrayLike | None, check: Check, baseline: Baseline | None
+    ) -> list[Task]:
         self._check_settings()
-        kinds, monomers, datasets = with_kinds(given, baseline)
-        clusters = []
-        for data in datasets:
-            with located(data.source):
-                clusters.append(in_turn(data, kinds))
-        expansion, tasks = Expansion(kinds, (), ()), []
-        self.dataset_errors_: list[tuple[str, Errors | None]] = []
-        self.outliers_ = []
-        for kind, source in monomers.items():
-            term, model = monomer_term(kinds[kind], source, baseline, self.guard, self.check_labels)
-            expansion = _with(expansion, (kind,), term)
-            self._note(
-                repr(kinds[kind]),
-                getattr(model, "provenance_", None),
-                getattr(model, "training_errors_", None),
-            )
-            self.outliers_.append(getattr(model, "outliers_", np.zeros(0, np.int64)))
-        for cluster, data in sorted(clusters, key=lambda pair: len(pair[0].members)):
-            if len(cluster.members) not in GAPS or cluster.members in expansion.members:
+        sources: list[tuple[Any, ArrayLike | None]] = with_weights(data, weights)
+        under = NO_BASELINE
+        if baseline is not None:
+            if baseline.low is not None:
                 raise DataError(
-                    f"{data.source} is of {cluster!r}: give one dataset for each kind of cluster, "
-                    f"of up to {max(GAPS)} monomers"
+                    "a ManyBody correction takes no low=: it corrects the baseline itself"
                 )
-            expansion, task = self._with_body(expansion, cluster, data, baseline)
-            tasks.append(task)
-        if not tasks:
+            under = for_clusters(baseline.surface)
+            baseline = replace(baseline, surface=under)
+        kinds, monomers = find_kinds([source for source, _ in sources], under.domain.kinds)
+        if monomers and baseline is None and (lacking := set(range(len(kinds))) - set(monomers)):
+            raise DataError(f"the clusters hold {kinds[lacking.pop()]!r}: give a dataset of it too")
+        clusters = {}
+        for place, (source, _) in enumerate(sources):
+            if place not in monomers.values():
+                with located(source.source):
+                    clusters[place] = by_monomer(source, kinds)
+        if not clusters:
             raise DataError("a many-body expansion needs a dataset of pairs or of larger clusters")
-        lowest = tasks[0].energies.argmin()
-        self.cluster_ = tasks[0].target.numbers, tasks[0].target.positions[lowest].round(2)
-        self._finish(Surface(expansion), tasks, errors=False)
+
+        expansion = Expansion(kinds, (), ())
+        parts = {}
+        for kind, place in monomers.items():
+            term, parts[place] = self._fit_monomer(kinds[kind], *sources[place], check, baseline)
+            expansion = expansion.with_term((kind,), term)
+        tasks = []
+        for place in sorted(clusters, key=lambda place: len(clusters[place][0].members)):
+            cluster, labels = clusters[place]
+            task = self._n_body_task(expansion, cluster, labels, sources[place][1], check, under)
+            expansion, fitted, parts[place] = self._with_body(expansion, cluster, task)
+            tasks.append(fitted)
+
+        in_order = [parts[place] for place in range(len(sources))]
+        self.outliers_ = [part.outliers for part in in_order]
+        self.dataset_errors_ = [
+            (f"{part.name}, {part.level}" if part.level else part.name, part.errors)
+            for part in in_order
+        ]
+        smallest = tasks[0].labels[tasks[0].energies.argmin()]
+        order = max(under.domain.order, *map(len, expansion.members))
+        domain = Clusters(kinds, order, (smallest.numbers, smallest.positions[0].round(2)))
+        self._finish(Surface(expansion, domain), tasks)
         return tasks
 
-    def _with_body(
-        self, lower: Expansion, cluster: Cluster, data: Dataset, baseline: Term | None
-    ) -> tuple[Expansion, Task]:
-        """Return the expansion with the terms of one more kind of cluster, and their task."""
-        order, x = len(cluster.members), data.positions
-        nothing = np.zeros(len(data)), np.zeros(data.shape)
-        whole, cheap = (nothing, nothing) if baseline is None else decomposed(baseline, cluster, x)
-        if self.labels != "n-body":
-            own = lower.where(lambda size, _: size < order).run(cluster.numbers, x)
-            parts = own.energies + whole[0] - cheap[0], own.forces + whole[1] - cheap[1]
-            with located(data.source):
-                data = (
-                    less(data, *parts)
-                    if self.labels == "total" or are_totals(data, parts[0])
-                    else data
-                )
-        molecule = joined(cluster.monomers, x[data.energies.argmin()])
-        if strict := least_check(self.check_labels) is True:
-            everyone = np.ones(len(data), dtype=bool)
-            check_balance(data, everyone)
-            data = checked_forces(data, molecule, everyone)
-
-        target = less(data, *cheap)
-        if order == 2:
-            strengths = tail_strengths(cluster, x, data.energies)
-            strengths -= (
-                tail_strengths(cluster, x, cheap[0]) if np.abs(cheap[0]).max() > 1e-9 else 0
-            )
-            lower, own = (
-                _with(lower, cluster.members, tail := Tail(strengths)),
-                tail.run(cluster.numbers, x),
-            )
-            target = less(target, own.energies, own.forces)
-
-        audit = bool(self.check_labels)
-        task = Task(molecule, target, np.ones(len(data)), data.energies, audit, strict=strict)
-        degree, max_terms = (_of_order(each, order) for each in (self.degree, self.max_terms))
-        fit = partial(
-            fit_purified,
-            cluster=cluster,
-            degree=degree,
-            max_terms=max_terms,
-            morse_range=self.morse_range,
+    def _fit_monomer(
+        self,
+        kind: Monomer,
+        source: Dataset | Potential,
+        weights: ArrayLike | None,
+        check: Check,
+        baseline: Baseline | None,
+    ) -> tuple[Term, Part]:
+        """Return a kind's one-body term, in its own atom order."""
+        if isinstance(source, Potential):
+            if baseline is not None:
+                raise DataError(f"a correction needs a dataset of {kind!r}, and not a model")
+            term = source._surface.on_molecule(kind.molecule, State()).term
+            level = getattr(getattr(source, "provenance_", None), "level", None)
+            errors = getattr(source, "training_errors_", None)
+            return term, Part(repr(kind), level, errors)
+        labels = source.replace(charge=kind.charge, dipoles=None)
+        if len(kind) == 1:
+            if baseline is not None:
+                labels -= decomposed(baseline.surface.term, Cluster((kind,), (0,)), labels)[0]
+            return Constant(float(labels.energies.mean())), Part(repr(kind), labels.level)
+        pip = PIP(guard=self.guard)
+        task = pip._checked_task(labels, weights, check, kind.molecule)
+        pip._fit_molecule(task if baseline is None else baseline.under(task, 0.0))
+        return pip.surface_.term, Part(
+            repr(kind), labels.level, pip.training_errors_, pip.outliers_
         )
-        body, (task,), (outliers,) = without_outliers(fit, (task,))
-        own = body.run(cluster.numbers, x[used := task.given > 0])
-        self._note(repr(cluster), data.level, Errors.of(target[used], own.energies, own.forces))
-        self.outliers_.append(outliers)
-        body = guard_body(body, cluster, molecule, x[used]) if self.guard else body
-        return _with(lower, cluster.members, body), task
 
-    def _note(self, name: str, origin: Any, errors: Errors | None) -> None:
-        level = getattr(origin, "level", origin)
-        self.dataset_errors_.append((f"{name}, {level}" if level else name, errors))
+    def _n_body_task(
+        self,
+        lower: Expansion,
+        cluster: Cluster,
+        labels: Dataset,
+        weights: ArrayLike | None,
+        check: Check,
+        baseline: Surface,
+    ) -> Task:
+        """Return a cluster's checked n-body labels, given the terms that are fitted so far."""
+        order = len(cluster.members)
+        if order not in GAPS or cluster.members in lower.members:
+            raise DataError(
+                f"{labels.source} is of {cluster!r}: give one dataset for each kind of cluster, "
+                f"of up to {max(GAPS)} monomers"
+            )
+        cheap_totals, cheap = decomposed(baseline.term, cluster, labels)
+        if self.labels != "n-body":
+            fitted = lower.where(lambda size, _: size < order).run(
+                cluster.numbers, labels.positions
+            )
+            below = labels.replace(energies=fitted.energies, forces=fitted.forces)
+            below -= cheap - cheap_totals
+            with located(labels.source):
+                if self.labels == "total" or are_totals(labels, below.energies):
+                    labels -= below
+        molecule = joined(cluster.monomers, labels.positions[labels.energies.argmin()])
+        task = self._task(molecule, labels, weights, check)
+        if task.strict:
+            labels = checked_labels(labels, molecule, task.given > 0, checks=FORCE_CHECKS)
+            check_zero(cluster, labels[task.given > 0])
+        return replace(task, labels=labels, target=labels - cheap, baseline=baseline)
+
+    def _with_body(
+        self, lower: Expansion, cluster: Cluster, task: Task
+    ) -> tuple[Expansion, Task, Part]:
+        """Return the expansion with the terms of one more kind of cluster."""
+        if len(cluster.members) == 2:
+            used = task.given > 0
+            strengths = tail_strengths(cluster, task.labels[used])
+            cheap = (task.labels - task.target)[used]
+            if np.abs(cheap.energies).max() > 1e-9:
+                strengths -= tail_strengths(cluster, cheap)
+            tail = Tail(strengths)
+            lower = lower.with_term(cluster.members, tail)
+            result = tail.run(cluster.numbers, task.target.positions)
+            of_tail = task.target.replace(energies=result.energies, forces=result.forces)
+            task = replace(task, target=task.target - of_tail)
+        body, (fitted,), (outliers,) = without_outliers(
+            partial(self._fit_term, cluster=cluster), [task]
+        )
+        part = Part(repr(cluster), task.labels.level, training_errors(body, fitted), outliers)
+        body = guard(body, [(task.molecule, fitted.covered)], enabled=self.guard)
+        return lower.with_term(cluster.members, body), fitted, part
+
+    def _fit_term(self, task: Task, cluster: Cluster) -> Term:  # type: ignore[override]
+        order = len(cluster.members)
+        degree = _of_order(self.degree, order)
+        max_terms = _of_order(self.max_terms, order)
+        return fit_purified(task, cluster, degree, max_terms, self.morse_range)
 
     def _check_settings(self) -> None:
         if self.labels not in ("auto", "total", "n-body"):
             raise DataError(f"labels must be 'auto', 'total' or 'n-body', not {self.labels!r}")
-        require("morse_range", 1 if self.morse_range is None else self.morse_range, 0, above=True)
+        if self.morse_range is not None:
+            require("morse_range", self.morse_range, 0, above=True)
         for order in GAPS:
-            degree, terms = (_of_order(each, order) for each in (self.degree, self.max_terms))
-            require("degree", 1 if degree is None else degree, 1, MOST_DEGREE, whole=True)
-            require("max_terms", 2 if terms is None else terms, 2, whole=True)
+            if (degree := _of_order(self.degree, order)) is not None:
+                require("degree", degree, 1, MOST_DEGREE, whole=True)
+            if (terms := _of_order(self.max_terms, order)) is not None:
+                require("max_terms", terms, 2, whole=True)
 
     def _details(self) -> dict[str, object]:
         rows = (f"{name}: {errors or 'as given'}" for name, errors in self.dataset_errors_)
-        return {"molecule": "any cluster of its monomers", "training": "\n".join(rows)}
+        return {"training": "\n".join(rows)}
 
 
-def _of_order(setting: Any, order: int) -> Any:
+def _of_order(setting: ByOrder, order: int) -> int | None:
     return setting.get(order) if isinstance(setting, Mapping) else setting
-
-
-def _with(expansion: Expansion, members: tuple[int, ...], term: Term) -> Expansion:
-    return replace(expansion, members=(*expansion.members, members), terms=(*expansion.terms, term))

@@ -1,34 +1,30 @@
 """Fitting the purified polynomial of one kind of pair, triple or quadruple.
 
-Its terms are the orbit sums whose distances between monomers join them all. Those variables are
-scaled but not centred, so every term fades as any monomer leaves.
+Its terms are the orbit sums whose distances between monomers join them all (Conte, Qu and Bowman,
+J. Chem. Theory Comput. 11, 1631, 2015). Those variables are scaled but not centred, so every term
+fades as any monomer leaves.
 """
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from deltapes.arrays import Array, Indices
-from deltapes.basis.derivatives import design_matrix
+from deltapes.basis.design import design_matrix
 from deltapes.basis.monomials import MOST_MONOMIALS, Basis, all_orbits, some_of
-from deltapes.basis.program import compile_basis
 from deltapes.basis.variables import Variables
+from deltapes.core.term import Term
 from deltapes.errors import DataError
-from deltapes.fitting.linear.evidence import Bayes
-from deltapes.fitting.linear.noise import WARM, Noise, Variances
+from deltapes.fitting.linear.fit import LEARNING_ROWS, Features, Observed, fit_linear
+from deltapes.fitting.linear.noise import WARM, Variances
+from deltapes.fitting.linear.polynomials import Polynomials
 from deltapes.fitting.linear.posterior import require_room_for
-from deltapes.fitting.linear.problem import Problem
-from deltapes.fitting.linear.solving import with_learned_prior
-from deltapes.fitting.pip.rows import directions_and_labels, widths
-from deltapes.fitting.pip.training import LEARNING_ROWS, Training
-from deltapes.fitting.pip.traits import log_mean_squares
-from deltapes.fitting.task import Task
+from deltapes.fitting.task import Task, labels_of
 from deltapes.molecule.clusters import Cluster
 from deltapes.molecule.geometry import atom_pairs
-from deltapes.terms.clusters.body import Body
-from deltapes.terms.clusters.expansion import Constant
+from deltapes.terms.bodies import Body
+from deltapes.terms.expansion import Constant
 from deltapes.terms.polynomial import Polynomial
 
 #: For each order: the gaps (Å) between two monomers' spheres at which their switch starts and ends,
@@ -45,11 +41,69 @@ HIGHEST_DEGREE, FEW_MONOMIALS = 8, 100_000
 MORSE_RANGES = {2: (1.0, 1.4, 2.0), 3: (1.4,), 4: (1.0, 1.4, 2.0)}
 
 
-def switched(cluster: Cluster, inner: Polynomial | Constant) -> Body:
-    """Return an unguarded body with the switches of its order."""
-    radii = np.array([each.radius for each in cluster.monomers])
-    gaps = radii[atom_pairs(len(radii))].sum(axis=1)[:, None] + GAPS[len(radii)]
-    return Body(inner, cluster.owners, gaps)
+@dataclass(frozen=True)
+class Purified(Polynomials):
+    """The features of an n-body term: a cluster's orbit sums, times the switch of its order."""
+
+    cluster: Cluster
+
+    def sums(self, degree: int | None) -> Basis:
+        """Return the constant, which is never used, and the orbit sums that join all monomers."""
+        count = len(self.cluster.members)
+        if degree is None:
+            sizes = [math.comb(len(self.cluster.between) + n, n) for n in range(HIGHEST_DEGREE + 1)]
+            small, possible = np.searchsorted(sizes, [FEW_MONOMIALS, MOST_MONOMIALS]) - 1
+            degree = max(small, min(count + 2, possible), count - 1)
+        if degree < count - 1:
+            raise DataError(f"a term that joins {count} monomers needs degree {count - 1} or more")
+        sums = all_orbits(self.molecule.pair_symmetry, degree)
+        # A set of monomers is an integer's bits. Each factor of a monomial links two of them.
+        ends = self.cluster.owners[atom_pairs(len(self.molecule.numbers))]
+        links = (1 << ends).sum(axis=1)[sums.leaders] * self._between(sums.leaders)
+        reached = np.ones(len(sums), dtype=np.int64)
+        for _ in range(count - 1):
+            reached |= np.bitwise_or.reduce(np.where(links & reached[:, None], links, 0), axis=1)
+        return some_of(sums, np.flatnonzero(reached == 2**count - 1))
+
+    def variables(self, morse_range: float) -> Variables:
+        usual = super().variables(morse_range)
+        between = self.cluster.between
+        deviation = np.where(between, np.hypot(usual.mean, usual.deviation), usual.deviation)
+        return replace(usual, mean=np.where(between, 0.0, usual.mean), deviation=deviation)
+
+    def prior(self, leaders: Indices, sizes: Indices) -> Variances:
+        """Return a molecule's prior, with the power between monomers as a further trait."""
+        usual = super().prior(leaders, sizes)
+        power = self._between(leaders).sum(axis=1)
+        return Variances(usual.base - 2.0 * power, np.column_stack([usual.traits, power]))
+
+    def features(self, sums: Basis, morse_range: float) -> Features:
+        variables = self.variables(morse_range)
+        body = self.switched(Constant(1.0))
+
+        def design(frames: Observed) -> Array:
+            """Return S·p and its slopes ``S·p′ + S′·p``, with S the switch."""
+            switches, gradients = body.switch(frames.positions)
+            scaled = frames.directions * switches[:, None, None, None]
+            rows = design_matrix(sums, variables, frames.positions, scaled)
+            slopes = np.einsum("fdak,fak->fd", frames.directions, gradients)
+            for frame in np.flatnonzero(switches < 1):
+                rows[:, frame, 1:] += np.outer(rows[:, frame, 0], slopes[frame])
+            rows[:, :, 0] *= switches
+            rows[0] = 0
+            return rows
+
+        return Features(design, self.prior(sums.leaders, sums.sizes))
+
+    def switched(self, inner: Term) -> Body:
+        """Return an unguarded body with the switches of its order."""
+        radii = np.array([monomer.radius for monomer in self.cluster.monomers])
+        gaps = radii[atom_pairs(len(radii))].sum(axis=1)[:, None] + GAPS[len(radii)]
+        return Body(inner, self.cluster.owners, gaps)
+
+    def _between(self, leaders: Indices) -> Indices:
+        """Return which factors of some monomials are distances between two monomers."""
+        return self.cluster.between[leaders] & (leaders >= 0)
 
 
 def fit_purified(
@@ -60,104 +114,40 @@ def fit_purified(
     morse_range: float | None,
 ) -> Body:
     """Return the bare body, with the terms that say most for what they cost."""
-    used = task.given > 0
-    data, contacts = task.target[used], cluster.contacts(task.target.positions[used])
+    order = len(cluster.members)
     # Errors grow as the monomers press together, and a pair's matter most where they do not.
-    heights = np.maximum(task.energies[used], 0) + WARM * contacts**-4
-    weights = task.given[used] * np.minimum(contacts, 2) ** (4 * (len(cluster.members) == 2))
-    fit = _Fit(
-        cluster, Training(task.molecule, data, 0.0, Noise.of(data.energies, weights, heights, None))
-    )
+    contacts = cluster.contacts(task.target.positions)
+    task = replace(task, heights=np.maximum(task.energies, 0) + WARM * contacts**-4)
+    if order == 2:
+        task = replace(task, given=task.given * np.minimum(contacts, 2) ** 4)
+    purified = Purified(task.molecule, labels_of(task), cluster)
 
-    budget = BUDGETS[len(cluster.members)] if max_terms is None else np.inf
-    sums = fit.purified(degree)
-    importance = fit.prior(sums).base + log_mean_squares(sums.leaders, sums.sizes)
+    budget = BUDGETS[order] if max_terms is None else np.inf
     most = max(MOST_CANDIDATES, 2 * (max_terms or 0))
-    sums = _best(sums, importance - np.log(sums.sizes), CHOICE * budget, most)
-    require_room_for(len(sums), fit.training.rows)
-
-    theta, tried = None, {}
-    for each in MORSE_RANGES[len(cluster.members)] if morse_range is None else [morse_range]:
-        theta, value = (
-            fit.bayes(sums, each).sample(LEARNING_ROWS).learn(theta, 25 if theta is None else 6)
-        )
-        tried[value] = each, theta
-    morse_range, theta = tried[max(tried)]
+    sums = purified.sums(degree)
+    sums = _best(sums, purified.importance(sums) - np.log(sums.sizes), CHOICE * budget, most)
+    require_room_for(len(sums), purified.labels.rows)
+    theta = None
+    by_evidence = {}
+    for length in MORSE_RANGES[order] if morse_range is None else [morse_range]:
+        bayes = purified.bayes(sums, length).sample(LEARNING_ROWS)
+        theta, evidence = bayes.learn(None) if theta is None else bayes.learn(theta, 6)
+        by_evidence[evidence] = length, theta
+    morse_range, theta = by_evidence[max(by_evidence)]
     if sums.sizes.sum() > budget or len(sums) > (max_terms or np.inf):
-        shares = fit.bayes(sums, morse_range).sample(3 * len(sums)).posterior(theta).determined
+        shares = purified.bayes(sums, morse_range).sample(3 * len(sums)).posterior(theta).determined
         sums = _best(sums, shares / sums.sizes, budget, max_terms or most)
-    everyone = np.ones(len(data), dtype=bool)
-    solution = with_learned_prior(fit.bayes(sums, morse_range), theta, everyone, audit=task.check)
-    coefficients, members = solution.coefficients.copy(), solution.uncertainty.members.copy()
+
+    solution = fit_linear(purified.features(sums, morse_range), purified.labels, theta)
+    coefficients = solution.coefficients.copy()
+    members = solution.uncertainty.members.astype("float32")
     coefficients[0] = members[:, 0] = 0
     # A rough error would not fade as the monomers part.
-    uncertainty = replace(solution.uncertainty, members=members.astype("float32"), roughness=0.0)
-    return switched(
-        cluster, Polynomial(sums, fit.variables(morse_range), coefficients, 0.0, uncertainty)
-    )
+    uncertainty = replace(solution.uncertainty, members=members, roughness=0.0)
+    variables = purified.variables(morse_range)
+    return purified.switched(Polynomial(sums, variables, coefficients, 0.0, uncertainty))
 
 
 def _best(sums: Basis, merits: Array, monomials: float, terms: int) -> Basis:
     order = np.argsort(-merits, kind="stable")[:terms]
     return some_of(sums, order[sums.sizes[order].cumsum() <= monomials])
-
-
-@dataclass(frozen=True)
-class _Fit:
-    cluster: Cluster
-    training: Training
-
-    def purified(self, degree: int | None) -> Basis:
-        """Return the constant, which is never used, and the orbit sums that join all monomers."""
-        count, molecule = len(self.cluster.members), self.training.molecule
-        if degree is None:
-            sizes = [math.comb(len(self.cluster.between) + n, n) for n in range(HIGHEST_DEGREE + 1)]
-            small, possible = np.searchsorted(sizes, [FEW_MONOMIALS, MOST_MONOMIALS]) - 1
-            degree = max(small, min(count + 2, possible), count - 1)
-        if degree < count - 1:
-            raise DataError(f"a term that joins {count} monomers needs degree {count - 1} or more")
-        sums = all_orbits(molecule.pair_symmetry, degree)
-        ends = self.cluster.owners[atom_pairs(len(molecule.numbers))]
-        links = np.where(sums.leaders >= 0, (1 << ends).sum(axis=1)[sums.leaders], 0)
-        links *= self.cluster.between[sums.leaders]
-        reached = np.ones(len(sums), dtype=np.int64)
-        for _ in range(count - 1):
-            reached |= np.bitwise_or.reduce(np.where(links & reached[:, None], links, 0), axis=1)
-        return some_of(sums, np.flatnonzero(reached == 2**count - 1))
-
-    def variables(self, morse_range: float) -> Variables:
-        own, between = self.training.variables(morse_range), self.cluster.between
-        deviation = np.where(between, np.hypot(own.mean, own.deviation), own.deviation)
-        return replace(own, mean=own.mean * ~between, deviation=deviation)
-
-    def prior(self, sums: Basis) -> Variances:
-        """Return a molecule's prior, with the powers between monomers as a further trait."""
-        own, leaders = self.training.prior(sums.leaders, sums.sizes), sums.leaders
-        between = (self.cluster.between[leaders] * (leaders >= 0)).sum(axis=1)
-        return Variances(own.base - 2.0 * between, np.column_stack([own.traits, between]))
-
-    def bayes(self, sums: Basis, morse_range: float) -> Bayes:
-        data, (program, products) = (
-            self.training.data,
-            compile_basis(sums, self.variables(morse_range)),
-        )
-        switches, gradients = self._switch
-
-        def rows(frames: Indices) -> tuple[Array, Array]:
-            directions, labels = directions_and_labels(data[frames])
-            scaled = directions * switches[frames, None, None, None]
-            design = design_matrix(
-                program, products, data.positions[frames], scaled, np.ones(len(frames))
-            )
-            slopes = np.einsum("fdak,fak->fd", directions, gradients[frames])
-            for frame in np.flatnonzero(switches[frames] < 1):
-                design[:, frame, 1:] += np.outer(design[:, frame, 0], slopes[frame])
-            design[:, :, 0] *= switches[frames]
-            design[0] = 0
-            return design, labels
-
-        return Bayes(Problem(rows, widths(data), len(sums)), self.prior(sums), self.training.noise)
-
-    @cached_property
-    def _switch(self) -> tuple[Array, Array]:
-        return switched(self.cluster, Constant(1.0)).switch(self.training.data.positions)

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from ase import Atoms
 
+from deltapes.core.domain import OneMolecule
 from deltapes.core.potential import Surface
 from deltapes.errors import DataError
 from deltapes.fitting.fitter import Fitter
@@ -15,9 +16,8 @@ from deltapes.fitting.task import Check, Task
 from deltapes.molecule.molecule import Molecule
 from deltapes.molecule.symmetry import automorphisms
 from deltapes.settings import require
-from deltapes.terms.force_field.bonded import BondedTerms
-from deltapes.terms.force_field.parameters import CONVENTIONS, Layout, Parameters
-from deltapes.terms.force_field.paths import symmetry_types
+from deltapes.terms.bonded import BondedTerms
+from deltapes.terms.bonded_types import CONVENTIONS, Layout, Parameters, symmetry_types
 
 
 class ForceField(Fitter):
@@ -71,7 +71,7 @@ class ForceField(Fitter):
             names = ", ".join(f"{key} of {name}" for name, key in missing)
             raise DataError(f"the force field lacks {names}: give these, or call fit(data)")
         self.parameters_ = values
-        self.surface_ = Surface(layout.terms(values), molecule)
+        self.surface_ = Surface(layout.terms(values), OneMolecule(molecule))
         self.provenance_ = self.training_errors_ = None
         return self
 

@@ -5,8 +5,7 @@ from scipy.optimize import least_squares
 
 from deltapes.arrays import Array
 from deltapes.data.dataset import Dataset
-from deltapes.terms.force_field.parameters import Layout, Parameters
-from deltapes.terms.force_field.paths import measure
+from deltapes.terms.bonded_types import Layout, Parameters, measure
 from deltapes.units import BOHR
 
 #: So few parameters gain nothing from more labels than this, so a random share of frames is used.

@@ -1,20 +1,32 @@
-"""The ``GroupPIP`` fitter."""
+"""The ``GroupPIP`` fitter, whose domain is a family of molecules."""
 
 from collections.abc import Sequence
 from typing import Self
 
+import numpy as np
+from numpy.typing import ArrayLike
+
+from deltapes.core.domain import Family
 from deltapes.core.potential import Surface
+from deltapes.fitting.baseline import Baseline
 from deltapes.fitting.fitter import Fitter
-from deltapes.fitting.groups.family import Family
-from deltapes.fitting.linear.noise import Levels
+from deltapes.fitting.groups.design import FamilyTerms
+from deltapes.fitting.groups.family import Members
+from deltapes.fitting.linear.fit import first_theta, fit_linear
+from deltapes.fitting.linear.noise import NoiseLevels
 from deltapes.fitting.model import training_errors
-from deltapes.fitting.task import Check, Task
+from deltapes.fitting.outliers import without_outliers
+from deltapes.fitting.task import Check, Task, labels_of, with_weights
+from deltapes.guard.policy import guard
 from deltapes.molecule.elements import formula
-from deltapes.settings import MOST_WEIGHT, require
+from deltapes.molecule.state import State
+from deltapes.settings import require
 from deltapes.terms.groups.surface import GroupSurface
 
 #: Past this, a group of four atoms alone has thousands of terms.
 MOST_DEGREE = 8
+#: The prior is first learned on so many rows, of all molecules together.
+LEARNING_ROWS = 6000
 
 
 class GroupPIP(Fitter):
@@ -47,8 +59,7 @@ class GroupPIP(Fitter):
     dataset_errors_ : the training errors on each dataset, which stand in for ``training_errors_``
     """
 
-    noise_: Levels | None = None
-    _transferable = True
+    noise_: NoiseLevels | None = None
 
     def __init__(
         self,
@@ -71,31 +82,62 @@ class GroupPIP(Fitter):
         self.guard = guard
         self.check_labels = check_labels
 
+    def _fit(
+        self, data: object, weights: ArrayLike | None, check: Check, baseline: Baseline | None
+    ) -> list[Task]:
+        if baseline is not None:
+            # A correction is tied to its one molecule.
+            return super()._fit(data, weights, check, baseline)
+        tasks = [self._checked_task(*pair, check) for pair in with_weights(data, weights)]
+        term, tasks, outliers = without_outliers(self._fit_term, tasks)
+        self.outliers_ = outliers if len(tasks) > 1 else outliers[0]
+        covered = [(task.molecule, task.covered) for task in tasks]
+        # The types of its atoms carry no charge, so data that state none are of neutrals.
+        charges = {task.labels.charge or 0 for task in tasks}
+        spins = {task.labels.multiplicity for task in tasks}
+        state = State(*(values.pop() if len(values) == 1 else None for values in (charges, spins)))
+        self._finish(Surface(guard(term, covered, enabled=self.guard), Family(), state), tasks)
+        return tasks
+
     def _fit_term(self, *tasks: Task) -> GroupSurface:  # type: ignore[override]
-        degrees = [self.degree] + ([] if self.far_degree is None else [self.far_degree])
+        degrees = [self.degree] if self.far_degree is None else [self.degree, self.far_degree]
         for name, degree in zip(("degree", "far_degree, unless None,"), degrees, strict=False):
             require(name, degree, 2, MOST_DEGREE, whole=True)
         require("morse_range", self.morse_range, 0, above=True)
-        if self.force_weight is not None:
-            require("force_weight", self.force_weight, 0, MOST_WEIGHT)
-        if self._is_plain:
-            require("ridge, unless 'auto',", self.ridge, 0)
-        family = Family(tasks)
-        if tasks[0].strict and len(tasks) > 1:
-            family.check()
-        ridge = float(self.ridge) if self._is_plain else None
-        term, self.ridge_, self.noise_ = family.fit(
-            degrees, self.morse_range, self.force_weight, ridge, self.energy_weighting
+        members = Members(tasks)
+        labels = labels_of(*members.residuals, force_weight=self.force_weight)
+        terms = FamilyTerms(
+            labels, members.topologies, members.molecules, degrees, self.morse_range
         )
-        self.kinds_, self.parameters_ = list(term.polynomials), term.field
-        self.n_terms_ = sum(len(each.basis) for each in term.polynomials.values())
-        return term
+        features = terms.features()
+        theta = first_theta(features, labels, LEARNING_ROWS)[0] if self._ridge is None else None
+        solution = fit_linear(features, labels, theta, ridge=self._ridge)
 
-    def _finish(self, surface: Surface, tasks: Sequence[Task], *, errors: bool = True) -> Self:
+        polynomials, contacts, offsets = terms.unpack(solution.coefficients)
+        offsets = offsets + members.zeros
+        distinct = [members.topologies[first] for first in members.firsts]
+        counts = [[topology.labels.count(name) for name in terms.types] for topology in distinct]
+        self.ridge_ = solution.ridge
+        self.noise_ = solution.noise
+        self.kinds_ = list(polynomials)
+        self.parameters_ = members.field
+        self.n_terms_ = sum(len(polynomial.basis) for polynomial in polynomials.values())
+        known = zip(distinct, offsets.tolist(), strict=True)
+        return GroupSurface(
+            terms.types,
+            members.field,
+            terms.span,
+            polynomials,
+            contacts,
+            tuple((topology.numbers, topology.bonds, offset) for topology, offset in known),
+            increments=np.linalg.lstsq(counts, offsets)[0],
+        )
+
+    def _finish(self, surface: Surface, tasks: Sequence[Task]) -> Self:
         self.dataset_errors_ = [
-            (formula(task.target.numbers), training_errors(surface, task)) for task in tasks
+            (formula(task.target.numbers), training_errors(surface.term, task)) for task in tasks
         ]
-        return super()._finish(surface, tasks, errors=False)
+        return super()._finish(surface, tasks)
 
     def _details(self) -> dict[str, object]:
         prior = "learned prior" if self.noise_ else f"ridge {self.ridge_:g}"
@@ -103,7 +145,6 @@ class GroupPIP(Fitter):
         if self.molecule is not None:
             return {"groups": size, "noise": self.noise_}
         return {
-            "molecule": "any that is made of its kinds of group",
             "training": "\n".join(f"{name}: {errors}" for name, errors in self.dataset_errors_),
             "groups": size,
             "noise": self.noise_,

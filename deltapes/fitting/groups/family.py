@@ -1,4 +1,7 @@
-"""From several molecules' datasets to a group surface."""
+"""Several molecules' tasks, with the force field under their groups.
+
+The field's terms are typed by their atoms alone, so it transfers to other molecules.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,125 +10,110 @@ from statistics import median_low
 import numpy as np
 
 from deltapes.arrays import Mask
+from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError
 from deltapes.fitting.checks import SKIP, check_levels
-from deltapes.fitting.groups.design import Design, Part
-from deltapes.fitting.groups.field import fit_field, no_field
-from deltapes.fitting.linear.evidence import Bayes
-from deltapes.fitting.linear.noise import Levels, Noise
-from deltapes.fitting.linear.solving import Solution, with_learned_prior, with_ridge
-from deltapes.fitting.linear.two_zeros import check_zeros
+from deltapes.fitting.force_field.force_matching import match_forces
 from deltapes.fitting.task import Task
-from deltapes.terms.groups.surface import GroupSurface
+from deltapes.terms.bonded_types import Parameters
 from deltapes.terms.groups.topology import Topology
 
-#: The prior is first learned on so many rows, of all molecules together.
-LEARNING_ROWS = 6000
+#: With forces, this many frames of each molecule settle the field's few parameters.
+ENOUGH_FRAMES = 100
+#: A field of no strength. A correction's baseline holds the bonds already.
+SLACK = {"k": 0.0, "length": 1.0, "depth": 1.0, "angle": 90.0}
 
 
-class Family:
-    """The tasks of several molecules, with the force field that is fitted to them all."""
+class Members:
+    """The tasks of a family.
+
+    Attributes
+    ----------
+    topologies : the bonds of each task
+    firsts, molecules : the first task of each distinct molecule, and the molecule of each task
+    zeros : for each molecule, the zero of energy that its labels have, against the field's
+    residuals : the tasks, less the field and those zeros
+    """
 
     def __init__(self, tasks: Sequence[Task]) -> None:
-        self.tasks, self.topologies = tasks, list(map(_topology_of, tasks))
-        #: For each dataset, the first that has the same molecule, and so the same offset.
-        self._firsts = [
-            next(n for n, first in enumerate(self.topologies) if first.matches(t.numbers, t.bonds))
-            for t in self.topologies
+        self.topologies = [_topology_of(task) for task in tasks]
+        twins = [
+            [first.matches(topology.numbers, topology.bonds) for first in self.topologies].index(
+                True
+            )
+            for topology in self.topologies
         ]
+        self.firsts, self.molecules = np.unique(twins, return_inverse=True)
         if tasks[0].is_correction:
-            self.field = no_field(self.topologies[0])
+            layout = self.topologies[0].layout
+            self.field = {
+                name: {key: SLACK[key] for key in layout.needs(name)} for name in layout.types
+            }
         else:
-            self.field = fit_field(self.topologies, [task.target[_trusted(task)] for task in tasks])
-        self._cheap = [
-            topology.layout.terms(self.field).run(topology.numbers, task.target.positions)
-            for topology, task in zip(self.topologies, tasks, strict=True)
+            self.field = _fit_field(
+                self.topologies, [task.target[_trusted(task)] for task in tasks]
+            )
+
+        gaps = []
+        for topology, task in zip(self.topologies, tasks, strict=True):
+            data = task.target
+            cheap = topology.layout.terms(self.field).run(data.numbers, data.positions)
+            gaps.append(data - Dataset(data.numbers, data.positions, cheap.energies, cheap.forces))
+        if tasks[0].strict and len(tasks) > 1:
+            _check_alike(tasks, gaps, twins)
+        self.zeros = np.array([np.median(gaps[first].energies) for first in self.firsts])
+        self.residuals = [
+            replace(task, target=gap.replace(energies=gap.energies - zero))
+            for task, gap, zero in zip(tasks, gaps, self.zeros[self.molecules], strict=True)
         ]
 
-    def check(self) -> None:
-        """Raise unless the datasets agree on their level, their units and each molecule's zero."""
-        datasets = [task.target[_trusted(task)] for task in self.tasks]
-        if len(levels := {data.level.lower() for data in datasets if data.level}) > 1:
-            raise DataError(f"one fit has one level of theory, not {sorted(levels)}. {SKIP}")
-        cheap = [
-            own.energies[_trusted(task)] for own, task in zip(self._cheap, self.tasks, strict=True)
-        ]
-        pairs = list(zip(datasets, cheap, strict=True))
-        scale = median_low(data.energies.std() / (own.std() + 1e-12) for data, own in pairs)
-        for data, own in pairs:
-            others = data.replace(energies=scale * own, forces=None, source="the other datasets")
-            check_levels(data, others)
-        gaps = [data.energies - own for data, own in pairs]
-        for data, own, first in zip(datasets, gaps, self._firsts, strict=True):
-            if (shift := abs(own.mean() - gaps[first].mean())) > 1 + 5 * own.std():
-                raise DataError(
-                    f"{datasets[first].source} and {data.source} hold one molecule, but their "
-                    f"zeros of energy differ by {shift:.3g} eV. {SKIP}"
-                )
 
-    def fit(
-        self,
-        degrees: Sequence[int],
-        morse_range: float,
-        force_weight: float | None,
-        ridge: float | None,
-        energy_weighting: float | None,
-    ) -> tuple[GroupSurface, float, Levels | None]:
-        """Return the guarded surface, the ridge as given or as learned, and any learned noise."""
-        firsts, molecules = np.unique(self._firsts, return_inverse=True)
-        zeros = [np.median(self.tasks[n].target.energies - self._cheap[n].energies) for n in firsts]
-        parts = [self._part(n, molecule, zeros[molecule]) for n, molecule in enumerate(molecules)]
-        if force_weight == 0:
-            parts = [replace(part, target=part.target.without_forces()) for part in parts]
-        design = Design(parts, degrees, morse_range)
-        trusted = np.concatenate([task.undamped[task.given > 0] for task in self.tasks])
-        noise = None
-        if ridge is None:
-            solution, noise = self._learned(design, force_weight, energy_weighting, trusted)
-            ridge = float(np.median(solution.ridges[design.penalties == 1]))
-        else:
-            weights, ridges = np.concatenate([p.weights for p in parts]), ridge * design.penalties
-            solution = with_ridge(design.problem, ridges, weights, force_weight or 1.0, trusted)
+def _check_alike(tasks: Sequence[Task], gaps: Sequence[Dataset], twins: Sequence[int]) -> None:
+    """Raise unless the datasets agree on their level, their units and each molecule's zero.
 
-        polynomials, contacts, offsets = design.unpack(solution.coefficients)
-        offsets, distinct = offsets + zeros, [self.topologies[n] for n in firsts]
-        counts = [[each.labels.count(label) for label in design.types] for each in distinct]
-        surface = GroupSurface(
-            design.types,
-            self.field,
-            design.span,
-            polynomials,
-            contacts,
-            tuple((t.numbers, t.bonds, o) for t, o in zip(distinct, offsets.tolist(), strict=True)),
-            np.linalg.lstsq(counts, offsets)[0],
-        )
-        if self.tasks[0].is_correction:
-            # The Δ-model has the baseline's range, and clamps a correction as a whole.
-            return surface, ridge, noise
-        covered = [(task.molecule, task.covered) for task in self.tasks]
-        return surface.with_own_guard(covered), ridge, noise
+    ``gaps`` are their labels less the field's, and ``twins`` the first dataset of each's molecule.
+    """
+    datasets = [task.target[_trusted(task)] for task in tasks]
+    levels = {data.level.lower() for data in datasets if data.level}
+    if len(levels) > 1:
+        raise DataError(f"one fit has one level of theory, not {sorted(levels)}. {SKIP}")
+    gaps = [gap[_trusted(task)] for gap, task in zip(gaps, tasks, strict=True)]
+    pairs = [(data, (data - gap).energies) for data, gap in zip(datasets, gaps, strict=True)]
+    scale = median_low(data.energies.std() / (field.std() + 1e-12) for data, field in pairs)
+    for data, field in pairs:
+        others = data.replace(energies=scale * field, forces=None, source="the other datasets")
+        check_levels(data, others)
+    for gap, twin in zip(gaps, twins, strict=True):
+        shift = abs(gap.energies.mean() - gaps[twin].energies.mean())
+        if shift > 1 + 5 * gap.energies.std():
+            raise DataError(
+                f"{gaps[twin].source} and {gap.source} hold one molecule, but their "
+                f"zeros of energy differ by {shift:.3g} eV. {SKIP}"
+            )
 
-    def _learned(
-        self, design: Design, force_weight: float | None, scale: float | None, trusted: Mask
-    ) -> tuple[Solution, Levels]:
-        labels = np.concatenate([part.target.energies for part in design.parts])
-        weights, heights = np.hstack([task.weighting(scale) for task in self.tasks])
-        noise = Noise.of(labels, weights, heights, force_weight)
-        bayes, audit = Bayes(design.problem, design.prior(noise), noise), self.tasks[0].check
-        sample = bayes.problem.sample(LEARNING_ROWS)
-        theta, _ = bayes[sample].learn(None)
-        if audit:
-            check_zeros(bayes, sample, theta)
-        solution = with_learned_prior(bayes, theta, trusted, audit=audit)
-        forces = bool(bayes.problem.is_slope.any())
-        return solution, noise.levels(bayes.split(solution.theta)[1], forces=forces)
 
-    def _part(self, number: int, molecule: int, zero: float) -> Part:
-        task, cheap = self.tasks[number], self._cheap[number]
-        data, used = task.target, task.given > 0
-        left = None if data.forces is None else data.forces - cheap.forces
-        target = data.replace(energies=data.energies - zero - cheap.energies, forces=left)
-        return Part(self.topologies[number], target[used], task.weights[used], molecule)
+def _fit_field(topologies: Sequence[Topology], datasets: Sequence[Dataset]) -> Parameters:
+    """Match one field to several molecules, by setting their frames side by side as one system."""
+    count = max(map(len, datasets))
+    with_forces = all(data.has_forces.any() for data in datasets)
+    if with_forces:
+        datasets = [data[data.has_forces] for data in datasets]
+        count = min(count, ENOUGH_FRAMES)
+    rng = np.random.default_rng(0)
+    datasets = [data[np.resize(rng.permutation(len(data)), count)] for data in datasets]
+    starts = np.cumsum([0, *(len(data.numbers) for data in datasets)])
+    whole = Topology(
+        np.concatenate([part.numbers for part in topologies]),
+        np.vstack([part.bonds + start for part, start in zip(topologies, starts, strict=False)]),
+    )
+    system = Dataset(
+        whole.numbers,
+        np.hstack([data.positions + 100.0 * place for place, data in enumerate(datasets)]),
+        np.sum([data.energies for data in datasets], axis=0),
+        np.hstack([data.labels["forces"] for data in datasets]) if with_forces else None,
+    )
+    open_values: Parameters = {name: {} for name in whole.layout.types}
+    return match_forces(whole.layout, open_values, system, np.ones(count))
 
 
 def _trusted(task: Task) -> Mask:
@@ -133,9 +121,9 @@ def _trusted(task: Task) -> Mask:
 
 
 def _topology_of(task: Task) -> Topology:
-    molecule, source = task.molecule, task.target.source
-    if len(molecule.graphs) > 1:
+    source = task.target.source
+    if len(task.molecule.graphs) > 1:
         raise DataError(f"the bonds change within {source}: give each isomer as its own dataset")
-    if len(molecule.bonds) == 0:
+    if len(task.molecule.bonds) == 0:
         raise DataError(f"{source} has no bonds, and so no groups")
-    return Topology(molecule.numbers, molecule.bonds)
+    return Topology(task.molecule.numbers, task.molecule.bonds)

@@ -1,10 +1,12 @@
 """Learning the prior and the noise from the labels, by their marginal likelihood.
 
-The logarithm of each coefficient's variance, and of each row's, is ``base + traits·θ``, with
-``θ ~ N(0, 1)``. The steps are Newton's, with the average information in place of the Hessian:
-the mean of the observed and the expected one, which needs no further inverse.
+This is MacKay's evidence framework (Neural Comput. 4, 415, 1992). The logarithm of each
+coefficient's variance, and of each row's, is ``base + traits·θ``, with ``θ ~ N(0, 1)``. The steps
+are Newton's, with the average information in place of the Hessian (Gilmour, Thompson and Cullis,
+Biometrics 51, 1440, 1995), which needs no further inverse.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -27,6 +29,12 @@ ROWS_PER_TERM, STEP_FLOPS, REFINING_FLOPS = 2.5, 1e10, 3e12
 MOST_STEPS = 25
 #: On more rows than this, θ cannot fit the labels of any one frame.
 MANY_ROWS = 3000
+#: So many samples of θ are kept, after so many that let the chain leave the likeliest θ.
+SAMPLES, WARM_UP = 64, 4
+#: Each sample takes so many leapfrog steps, of at most this length.
+LEAPS, LONGEST_LEAP = 3, 0.45
+#: A trajectory whose momentum passes this has diverged.
+DIVERGED = 30.0
 
 
 class _Point(NamedTuple):
@@ -73,22 +81,8 @@ class Bayes:
         return np.split(theta, [self.prior.traits.shape[1]])
 
     def posterior(self, theta: Array) -> Posterior:
-        return posterior(self.problem, *self.variances(theta))
-
-    def variances(self, theta: Array) -> tuple[Array, Array]:
-        """Return the variances of the coefficients, and those of the rows."""
         of_prior, of_noise = self.split(theta)
-        return self.prior(of_prior), self.rows(of_noise)
-
-    def gradient(self, fit: Posterior, theta: Array, scaling: float = 1.0) -> Array:
-        """Return that of θ's log probability, if θ has the fit's variances times a factor."""
-        of_terms = fit.mean**2 / fit.variances / scaling - fit.determined
-        of_rows = fit.residuals**2 / scaling - fit.redundancies
-        return np.append(of_terms @ self.prior.traits, of_rows @ self.rows.traits) / 2 - theta
-
-    def information(self, fit: Posterior, theta: Array) -> Array:
-        """Return about the inverse of θ's covariance."""
-        return self._point(fit, theta).information
+        return posterior(self.problem, self.prior(of_prior), self.rows(of_noise))
 
     def fit(self, theta: Array) -> tuple[Posterior, Array]:
         """Refine θ as far as the problem's size allows; return it with all frames' posterior."""
@@ -115,64 +109,119 @@ class Bayes:
     def learn(self, theta: Array | None, steps: int = MOST_STEPS) -> tuple[Array, float]:
         """Return the likeliest θ that so many posteriors find, and its log probability."""
         theta = self.usual if theta is None else theta
-        best = point = self._point(self.posterior(theta), theta)
+        best = latest = self._point(self.posterior(theta), theta)
         damping = 0.015
-        for left in progress(range(steps)[::-1], "learning the prior", unit="step"):
+        for steps_left in progress(range(steps)[::-1], "learning the prior", unit="step"):
             step = self._step(best, damping)
-            if (gain := best.gradient @ step / 2) < 0.2 + 5e-4 * self.problem.size or not left:
+            gain = float(best.gradient @ step) / 2
+            if gain < 0.2 + 5e-4 * self.problem.size or not steps_left:
                 break
             trial = best.theta + step
-            if (point := self._point(self.posterior(trial), trial)).value > best.value:
-                best, damping = point, damping / 2
+            latest = self._point(self.posterior(trial), trial)
+            if latest.value > best.value:
+                best = latest
+                damping /= 2
             else:
                 damping = 4 * damping + 0.1
         # After a step that gained, one more is taken on trust.
-        return best.theta + step * (point is best), best.value + float(gain)
+        return best.theta + step if latest is best else best.theta, best.value + gain
 
     def optimism(self, fit: Posterior, theta: Array) -> float:
         """Return how many times larger new frames' errors are than those of frames left out.
 
         θ has seen the second. With p of its numbers settled by n rows, the ratio of the squares is
-        Akaike's ``(n + p) / (n − p)``.
+        that of Akaike's final prediction error, ``(n + p) / (n − p)``.
         """
-        if (rows := self.problem.size) > MANY_ROWS:
+        rows = self.problem.size
+        if rows > MANY_ROWS:
             return 1.0
-        settled = len(theta) - np.trace(np.linalg.inv(self.information(fit, theta)))
+        settled = len(theta) - np.trace(np.linalg.inv(self._point(fit, theta).information))
         return float(np.sqrt((rows + settled) / max(rows - settled, 1)))
 
+    def sampled_posteriors(self, theta: Array) -> Iterator[Posterior]:
+        """Yield the posteriors of samples of θ, the same every time, given the likeliest θ.
+
+        With few labels, that one alone follows chance patterns, and its error bars are too small.
+        The samples come from Hamiltonian Monte Carlo (Neal, *Bayesian Learning for Neural
+        Networks*, 1996), in coordinates in which θ's posterior is about a unit Gaussian.
+        """
+        rng = np.random.default_rng(0)
+        fit = self.posterior(theta)
+        axes = np.linalg.inv(np.linalg.cholesky(self._point(fit, theta).information)).T
+        leap = LONGEST_LEAP
+        for index in range(-WARM_UP, SAMPLES):
+            momentum = rng.normal(size=len(theta))
+            energy = momentum @ momentum / 2 - log_probability(fit, theta)
+            trial = theta
+            trial_fit = fit
+            for _ in range(LEAPS):
+                momentum += leap / 2 * self._gradient(trial_fit, trial) @ axes
+                trial = trial + leap * axes @ momentum
+                of_prior, of_noise = self.split(trial)
+                # The same form as before, which spares a check of the memory.
+                trial_fit = type(fit)(self.problem, self.prior(of_prior), self.rows(of_noise))
+                momentum += leap / 2 * self._gradient(trial_fit, trial) @ axes
+                if not np.abs(momentum).max() < DIVERGED:
+                    break
+            trial_energy = momentum @ momentum / 2 - log_probability(trial_fit, trial)
+            if np.log(rng.random()) < energy - trial_energy:
+                theta = trial
+                fit = trial_fit
+                leap = min(1.1 * leap, LONGEST_LEAP)
+            else:
+                leap *= 0.7
+            if index >= 0:
+                yield fit
+
+    def _gradient(self, fit: Posterior, theta: Array, scaling: float = 1.0) -> Array:
+        """Return that of θ's log probability, if θ has the fit's variances times a factor."""
+        of_terms = fit.mean**2 / fit.variances / scaling - fit.determined
+        of_rows = fit.residuals**2 / scaling - fit.redundancies
+        return np.append(of_terms @ self.prior.traits, of_rows @ self.rows.traits) / 2 - theta
+
     def _point(self, fit: Posterior, theta: Array) -> _Point:
-        """Evaluate θ from its posterior, after scaling all variances by the best common factor."""
-        sets = self.prior, self.rows
-        values = [fit.mean / np.sqrt(fit.variances), fit.residuals]
-        squares = sum(each @ each for each in values)
-        alike = np.concatenate([np.eye(own.traits.shape[1])[0] / own.traits[0, 0] for own in sets])
+        """Evaluate θ from its posterior, after scaling all variances by the best common factor.
+
+        Each list holds what concerns the terms, and then what concerns the rows.
+        """
+        traits = [self.prior.traits, self.rows.traits]
+        deviates = [fit.mean / np.sqrt(fit.variances), fit.residuals]
+        counts = [np.maximum(fit.determined, 0), np.maximum(fit.redundancies, 0)]
+        squares = sum(part @ part for part in deviates)
+        # A unit step along this direction multiplies every variance by e.
+        alike = np.concatenate([np.eye(part.shape[1])[0] / part[0, 0] for part in traits])
 
         def loss(log: float) -> float:
             moved = theta + log * alike
             return (squares * np.exp(-log) + self.problem.size * log + moved @ moved) / 2
 
         scaling = minimize_scalar(loss, bounds=(-30, 30))
-        theta, values = theta + scaling.x * alike, [v * np.exp(-scaling.x / 2) for v in values]
-        slopes, counts = [own.traits for own in sets], (fit.determined, fit.redundancies)
-        metrics = [x.T * np.maximum(n, 0) @ x / 2 for x, n in zip(slopes, counts, strict=True)]
-        products = fit.products(*(x * v[:, None] for x, v in zip(slopes, values, strict=True)))
+        theta = theta + scaling.x * alike
+        deviates = [part * np.exp(-scaling.x / 2) for part in deviates]
+        metrics = [x.T * count @ x / 2 for x, count in zip(traits, counts, strict=True)]
+        products = fit.products(*(x * z[:, None] for x, z in zip(traits, deviates, strict=True)))
         return _Point(
             theta,
             fit.evidence + squares / 2 - scaling.fun,
-            self.gradient(fit, theta, np.exp(scaling.x)),
+            self._gradient(fit, theta, np.exp(scaling.x)),
             products / 2 + np.eye(len(theta)),
             block_diag(*metrics) + np.eye(len(theta)),
-            np.array([np.maximum(n, 0).sum() for n in counts]),
+            np.array([count.sum() for count in counts]),
         )
 
     def _step(self, point: _Point, damping: float) -> Array:
         """Return Newton's step, damped until it is no longer than the stride."""
         for extra in damping * 2.0 ** np.arange(40):
             step = np.linalg.solve(point.information + extra * point.metric, point.gradient)
-            lengths = [each.sum() for each in self.split(step * (point.metric @ step))]
+            lengths = [part.sum() for part in self.split(step * (point.metric @ step))]
             if np.all(lengths < STRIDE**2 * (point.counts / 2 + 1)):
                 break
         return step
+
+
+def log_probability(fit: Posterior, theta: Array) -> float:
+    """Return that of θ and the labels, given θ's posterior."""
+    return fit.evidence - float(theta @ theta) / 2
 
 
 def refining_rows(terms: int) -> float:

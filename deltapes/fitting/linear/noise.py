@@ -2,7 +2,7 @@
 
 Here ``u = log(1 + (E − lowest) / 0.3 eV)``, and energies and forces each have their own a and b.
 The noise stands for all that the terms cannot express, and so it sets the weight of the forces
-and of hot frames.
+and of hot frames. A fit with a learned prior decides those weights here and nowhere else.
 """
 
 from dataclasses import dataclass, replace
@@ -31,12 +31,17 @@ class Variances:
     base: Array
     traits: Array
 
+    @classmethod
+    def alike(cls, terms: int) -> Self:
+        """Return the prior of terms that have one variance, which may lie far from 1."""
+        return cls(np.zeros(terms), np.full((terms, 1), 3.0))
+
     def __call__(self, theta: Array) -> Array:
         return np.exp(np.clip(self.base + self.traits @ theta, -200, 200))
 
 
 @dataclass(frozen=True)
-class Levels(Storable, stored_as="NoiseLevels"):
+class NoiseLevels(Storable):
     """The noise of a frame of median energy.
 
     Attributes
@@ -80,7 +85,7 @@ class Noise:
 
     @classmethod
     def of(cls, labels: Array, weights: Array, heights: Array, force_weight: float | None) -> Self:
-        """Describe frames with these centred labels, and these energies above the lowest."""
+        """Describe frames with labels of these sizes, and these energies above the lowest."""
         heat = np.log1p(heights / WARM)
         middle = float(np.median(heat))
         unit = cls(weights / np.median(weights), heat - middle, force_weight or None, middle)
@@ -98,25 +103,25 @@ class Noise:
     def lowered(self, energies: Array) -> Self:
         """Return the noise that the frames would have, were they so much lower (eV)."""
         heights = np.maximum(np.expm1(self.heat + self.middle) - energies / WARM, 0)
-        return replace(
-            self, heat=np.log1p(heights).clip(max=self.middle + self.heat.max()) - self.middle
-        )
+        hottest = self.middle + self.heat.max()
+        return replace(self, heat=np.minimum(np.log1p(heights), hottest) - self.middle)
 
     def variances(self, problem: Problem) -> Variances:
         """Return the variances of the frames' rows."""
         heat, weights = np.repeat([self.heat, self.usual_weights], problem.widths, axis=1)
         return self._variances(problem.is_slope, heat, weights)
 
-    def levels(self, theta: Array, *, forces: bool) -> Levels:
+    def levels(self, theta: Array, *, forces: bool) -> NoiseLevels:
         """Return the noise that was learned, in a few numbers."""
         heat = np.quantile(self.heat, [0.5, 0.5, 0.95])
         variances = self._variances(np.arange(3) == 1, heat, _usual_weights(heat))
         energy, slope, hot = np.sqrt(variances(theta)).tolist()
-        return Levels(energy, slope if forces else None, hot / energy)
+        return NoiseLevels(energy, slope if forces else None, hot / energy)
 
-    def _variances(self, slope: Mask, heat: Array, weights: Array) -> Variances:
-        weights = weights * np.where(slope, self.force_weight or SLOPES**-2, 1)
-        apart = (slope - 0.5) * (self.force_weight is None)
+    def _variances(self, is_slope: Mask, heat: Array, weights: Array) -> Variances:
+        weights = weights * np.where(is_slope, self.force_weight or SLOPES**-2, 1)
+        # This trait tells slopes from energies, unless the user has weighted them.
+        apart = is_slope - 0.5 if self.force_weight is None else np.zeros(len(heat))
         traits = np.full(len(heat), 4.0), 1.5 * apart, 2 * heat, heat**2 / 4, apart * heat / 2
         base = np.log((self.share * self.spread) ** 2 / weights)
         return Variances(base, np.column_stack(traits))

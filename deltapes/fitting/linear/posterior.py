@@ -1,18 +1,21 @@
 """The posterior of coefficients ``c ~ N(0, s)``, given labels ``b = A c + N(0, σ²)``.
 
-With ``W = A·√s / σ``, it takes the inverse of ``1 + WᵀW`` among the terms, or that of
-``K = 1 + W Wᵀ`` among the rows, whichever is smaller. K⁻¹ is one minus the hat matrix.
+With ``W = A·√s / σ``, the primal form inverts ``1 + WᵀW`` among the terms, and the dual form
+``K = 1 + W Wᵀ`` among the rows. They are the weight-space and function-space views of Rasmussen
+and Williams, *Gaussian Processes for Machine Learning* (2006), chapter 2. K⁻¹ is one minus the hat
+matrix. The matrices can take gigabytes, so BLAS and LAPACK work on them in place.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import blas, block_diag, lapack
 
-from deltapes.arrays import Array
+from deltapes.arrays import Array, Indices
 from deltapes.fitting.linear.problem import BLOCK_BYTES, Block, Problem
 from deltapes.memory import require_memory
 from deltapes.progress import progress
@@ -23,6 +26,15 @@ LIBRARY_BYTES = 200 * 2**20
 ROUNDING = 3e-14
 #: Leverages that would take more flops than this are estimated from so many random draws.
 EXACT_FLOPS, DRAWS = 1e11, 128
+#: Frames are left out in turn up to so many flops, and so many frames at the least.
+LEAVING_FLOPS, FEWEST_LEFT_OUT = 5e11, 400
+
+
+class Misses(NamedTuple):
+    """For each row, its label less the other frames' prediction, and that prediction's variance."""
+
+    errors: Array
+    variances: Array
 
 
 class Posterior(ABC):
@@ -47,13 +59,43 @@ class Posterior(ABC):
     log_determinant: float
 
     def __init__(self, problem: Problem, variances: Array, noise: Array) -> None:
-        self.problem, self.variances, self.noise = problem, variances, noise
+        self.problem = problem
+        self.variances = variances
+        self.noise = noise
 
     @property
     def evidence(self) -> float:
         """The logarithm of the labels' marginal likelihood, less ½·log 2π for each row."""
         squares = self.residuals @ self.residuals + self.mean @ (self.mean / self.variances)
         return -(squares + self.log_determinant + np.log(self.noise).sum()) / 2
+
+    def left_out(self) -> tuple[Misses, Indices]:
+        """Return the misses of the fit's own rows, and the frames for which they are exact.
+
+        With Q a frame's block of K⁻¹, its errors are ``Q⁻¹·residuals``, of covariance Q⁻¹
+        (Rasmussen and Williams, section 5.4.2). The rest of a large fit get their plain residuals.
+        """
+        problem = self.problem
+        rows = max(LEAVING_FLOPS / problem.terms**2, FEWEST_LEFT_OUT * problem.widths.mean())
+        frames = problem.sample(rows)
+        errors = self.residuals.copy()
+        variances = np.ones(problem.size)
+        for block in problem.blocks_of(frames):
+            sizes, axes = np.linalg.eigh(self.redundancy_blocks(block))
+            inverses = axes / np.clip(sizes, 1e-12, 1)[:, None] @ axes.mT
+            errors[block.rows] = np.einsum("fij,fj->fi", inverses, self.residuals[block.rows])
+            variances[block.rows] = np.einsum("fii->fi", inverses)
+        misses = Misses(errors * np.sqrt(self.noise), np.maximum(variances - 1, 0) * self.noise)
+        return misses, frames
+
+    def unseen(self, problem: Problem) -> Misses:
+        """Return the misses of rows that the fit has not seen."""
+        draws = self.draws(64)
+        misses = Misses(np.empty(problem.size), np.empty(problem.size))
+        for _, rows, design, labels in problem.blocks():
+            misses.errors[rows.ravel()] = labels - self.mean @ design
+            misses.variances[rows.ravel()] = np.mean((draws @ design) ** 2, axis=0)
+        return misses
 
     @abstractmethod
     def draws(self, count: int, seed: int = 0) -> Array:
@@ -70,14 +112,14 @@ class Posterior(ABC):
 
 def posterior(problem: Problem, variances: Array, noise: Array) -> Posterior:
     """Return the posterior, in the cheaper of its two forms."""
-    # With as many rows as terms, the form among the rows is quicker, but takes twice the memory.
+    # With as many rows as terms, the dual form is quicker, but takes twice the memory.
     few = problem.size < (problem.terms if problem.terms <= 4000 else problem.terms / 2)
-    require_room_for(problem.terms, problem.size, among_terms=not few)
-    form = AmongRows if few else AmongTerms
+    require_room_for(problem.terms, problem.size, primal=not few)
+    form = Dual if few else Primal
     return form(problem, variances, noise)
 
 
-class AmongRows(Posterior):
+class Dual(Posterior):
     """The form for few rows. It holds ``L⁻¹ W``, where ``K = L Lᵀ``."""
 
     def __init__(self, problem: Problem, variances: Array, noise: Array) -> None:
@@ -96,9 +138,9 @@ class AmongRows(Posterior):
         self.redundancies = np.einsum("kr,kr->r", self._root, self._root)
 
     def draws(self, count: int, seed: int = 0) -> Array:
-        """Draw from the prior, and take away what the labels would have shown of each draw."""
-        sizes = self.problem.terms, self.problem.size
-        prior, noise = np.split(_directions(sum(sizes), count, seed), sizes[:1])
+        """Draw from the prior, less what the labels would have shown of it (Matheron's rule)."""
+        terms = self.problem.terms
+        prior, noise = np.split(_directions(terms + self.problem.size, count, seed), [terms])
         left = prior - self._solved.T @ (self._solved @ prior + self._root @ noise)
         return left.T * np.sqrt(self.variances)
 
@@ -129,12 +171,14 @@ def determined(parts: Sequence[tuple[Problem, Array]], noise: Array) -> list[Arr
 
 def _whole(problem: Problem, noise: Array) -> tuple[Array, Array]:
     """Return the design (terms, rows) and the labels, in units of σ."""
-    design, labels = np.empty((problem.terms, problem.size)), np.empty(problem.size)
+    design = np.empty((problem.terms, problem.size))
+    labels = np.empty(problem.size)
     for block in problem.blocks():
         rows = block.rows.ravel()
         # A slice is copied several times as fast as a list of columns.
         place = slice(rows[0], rows[-1] + 1) if np.ptp(rows) < len(rows) else rows
-        design[:, place], labels[rows] = block.design, block.labels
+        design[:, place] = block.design
+        labels[rows] = block.labels
     design *= noise**-0.5
     return design, labels * noise**-0.5
 
@@ -145,7 +189,7 @@ def _factor_of_rows(matrix: Array) -> Array:
     return lapack.dpotrf(matrix, lower=1, overwrite_a=1)[0]
 
 
-class AmongTerms(Posterior):
+class Primal(Posterior):
     """The form for many rows, which stream into the normal equations.
 
     ``ridges`` (terms,) add to each term's precision that share of its own sum of squares. Where
@@ -156,13 +200,14 @@ class AmongTerms(Posterior):
         self, problem: Problem, variances: Array, noise: Array, ridges: Array | float = ROUNDING
     ) -> None:
         super().__init__(problem, variances, noise)
-        matrix, moments = np.zeros((problem.terms,) * 2, order="F"), np.zeros(problem.terms)
+        matrix = np.zeros((problem.terms, problem.terms), order="F")
+        moments = np.zeros(problem.terms)
         with progress(None, "fitting", total=len(problem.widths), unit="frame") as bar:
             for block in problem.blocks():
                 scales = noise[block.rows.ravel()] ** -0.5
-                design, labels = block.design * scales, block.labels * scales
+                design = block.design * scales
                 blas.dsyrk(1.0, design.T, beta=1.0, c=matrix, trans=1, lower=1, overwrite_c=1)
-                moments += design @ labels
+                moments += design @ (block.labels * scales)
                 bar.update(len(block.frames))
                 del block, design
         self.squares = matrix.diagonal().copy()
@@ -171,6 +216,7 @@ class AmongTerms(Posterior):
         matrix *= self._scale
         matrix *= self._scale[:, None]
         np.fill_diagonal(matrix, diagonal > 0)
+        # Cholesky's factor with pivots, in which the terms past the rank are set to zero.
         _, pivots, rank, _ = lapack.dpstrf(matrix, tol=1e-14, lower=1, overwrite_a=1)
         self._order = pivots - 1
         self._scale[self._order[rank:]] = 0
@@ -186,13 +232,15 @@ class AmongTerms(Posterior):
 
     @cached_property
     def _per_row(self) -> Array:
-        terms, out = self.problem.terms, np.empty((2, self.problem.size))
-        draws = self.draws(DRAWS) if terms**2 * self.problem.size > EXACT_FLOPS else None
-        for block in self.problem.blocks():
-            design, rows = block.design, block.rows.ravel()
+        """The residuals and the redundancies, which take one more pass over the rows."""
+        misses, variances = np.empty((2, self.problem.size))
+        is_large = self.problem.terms**2 * self.problem.size > EXACT_FLOPS
+        draws = self.draws(DRAWS) if is_large else None
+        for _, rows, design, labels in self.problem.blocks():
             parts = self.whitened(design) if draws is None else draws @ design / DRAWS**0.5
-            out[:, rows] = block.labels - self.mean @ design, np.einsum("kr,kr->r", parts, parts)
-        return np.array([out[0] / np.sqrt(self.noise), 1 - out[1] / self.noise])
+            misses[rows.ravel()] = labels - self.mean @ design
+            variances[rows.ravel()] = np.einsum("kr,kr->r", parts, parts)
+        return np.array([misses / np.sqrt(self.noise), 1 - variances / self.noise])
 
     @property
     def residuals(self) -> Array:  # type: ignore[override]
@@ -203,9 +251,8 @@ class AmongTerms(Posterior):
         return self._per_row[1]
 
     def draws(self, count: int, seed: int = 0) -> Array:
-        turned = blas.dtrmm(
-            1.0, self._root, _directions(len(self.mean), count, seed), lower=1, trans_a=1
-        )
+        directions = _directions(len(self.mean), count, seed)
+        turned = blas.dtrmm(1.0, self._root, directions, lower=1, trans_a=1)
         return turned[np.argsort(self._order)].T * self._scale
 
     def redundancy_blocks(self, block: Block) -> Array:
@@ -218,10 +265,7 @@ class AmongTerms(Posterior):
         scaled = of_rows / np.sqrt(self.noise)[:, None]
         pulled = sum(each.design @ scaled[each.rows.ravel()] for each in self.problem.blocks())
         columns = self.whitened(np.hstack([of_terms / np.sqrt(self.variances)[:, None], -pulled]))
-        products, cut = -columns.T @ columns, of_terms.shape[1]
-        products[:cut, :cut] += of_terms.T @ of_terms
-        products[cut:, cut:] += of_rows.T @ of_rows
-        return products
+        return block_diag(of_terms.T @ of_terms, of_rows.T @ of_rows) - columns.T @ columns
 
     def whitened(self, columns: Array) -> Array:
         """Return R·columns, where RᵀR is the coefficients' covariance."""
@@ -237,10 +281,10 @@ def _directions(size: int, count: int, seed: int) -> Array:
     return columns if size >= count else columns.T
 
 
-def require_room_for(terms: int, rows: int, *, among_terms: bool = False) -> None:
+def require_room_for(terms: int, rows: int, *, primal: bool = False) -> None:
     """Refuse a fit whose matrix, and three blocks of its rows, do not fit in the memory."""
     require_memory(
-        8 * terms * (terms if among_terms else min(terms, 2 * rows))
+        8 * terms * (terms if primal else min(terms, 2 * rows))
         + 3 * min(8 * terms * rows, BLOCK_BYTES)
         + LIBRARY_BYTES,
         f"a fit of {terms:,} terms",

@@ -1,7 +1,7 @@
 """The rows of a linear fit, in blocks, so that a large design matrix is never held whole."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from deltapes.arrays import Array, Indices, Mask
 
+#: A block this large keeps BLAS at full speed.
 BLOCK_BYTES = 256 * 2**20
 
 
@@ -35,14 +36,22 @@ class Problem:
     ----------
     rows : gives the design (terms, frames, width) and labels (frames, width) of some frames
     widths : (frames,), how many rows each frame has
+    datasets : (frames,), the dataset of each. ``rows`` is asked for one dataset and width at a time
     """
 
     rows: Callable[[Indices], tuple[Array, Array]]
     widths: Indices
     terms: int
+    datasets: Indices
 
     def __getitem__(self, frames: Indices) -> "Problem":
-        return Problem(lambda part: self.rows(frames[part]), self.widths[frames], self.terms)
+        """Return the problem of some frames alone."""
+        return replace(
+            self,
+            rows=lambda part: self.rows(frames[part]),
+            widths=self.widths[frames],
+            datasets=self.datasets[frames],
+        )
 
     @property
     def size(self) -> int:
@@ -65,8 +74,10 @@ class Problem:
 
     def blocks_of(self, frames: Indices) -> Iterator[Block]:
         """Yield the rows of some frames."""
-        for width in np.unique(self.widths[frames]):
-            alike = frames[self.widths[frames] == width]
+        kinds = self.widths[frames] * (self.datasets.max(initial=0) + 1) + self.datasets[frames]
+        for kind in np.unique(kinds):
+            alike = frames[kinds == kind]
+            width = self.widths[alike[0]]
             size = np.clip(BLOCK_BYTES // (8 * self.terms * width), 1, 2048)
             for part in np.split(alike, range(size, len(alike), size)):
                 design, labels = self.rows(part)

@@ -15,7 +15,6 @@ from deltapes.fitting.neural.examples import Examples
 from deltapes.fitting.neural.loss import loss_on
 from deltapes.fitting.neural.training import Trained, adam, descend
 from deltapes.fitting.pip.planning import audit
-from deltapes.fitting.pip.training import Training
 from deltapes.fitting.task import Check, Task
 from deltapes.memory import require_memory
 from deltapes.molecule.geometry import distances
@@ -109,7 +108,7 @@ class NeuralNet(Fitter):
         data = task.target[used] if self.force_weight else task.target[used].without_forces()
         sizes = self._hidden_sizes(task.molecule)
         if task.check:
-            audit(Training.of(task, None if self.force_weight else 0, self.energy_weighting))
+            audit(task, None if self.force_weight else 0)
         basis, variables = self._inputs(task)
         examples = Examples.of(data, task.weights[used], basis, variables)
 

@@ -10,9 +10,8 @@ from typing import Self
 import numpy as np
 
 from deltapes.arrays import Array, Indices, Mask
-from deltapes.basis.derivatives import design_matrix
+from deltapes.basis.design import design_matrix
 from deltapes.basis.monomials import Basis
-from deltapes.basis.program import compile_basis
 from deltapes.basis.variables import Variables, class_moments
 from deltapes.data.dataset import Dataset
 from deltapes.memory import require_memory
@@ -67,8 +66,7 @@ class Examples:
             labels = np.hstack([labels, slopes])
         has_slopes = directions.any(axis=(2, 3)) & data.has_forces[:, None]
 
-        tables = compile_basis(basis, variables)
-        design = design_matrix(*tables, data.positions, directions, np.ones(len(data)))
+        design = design_matrix(basis, variables, data.positions, directions)
         inputs = design[1:].transpose(1, 2, 0)
         means, deviations = class_moments(inputs[:, 0], np.arange(len(basis) - 1), weights)
         # The variables have unit size, so an input with less spread than this is constant.

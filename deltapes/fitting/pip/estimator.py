@@ -1,24 +1,37 @@
-"""The ``PIP`` fitter."""
+"""The ``PIP`` fitter: permutationally invariant polynomials in Morse variables.
+
+The method is that of Braams and Bowman, Int. Rev. Phys. Chem. 28, 577 (2009), and MSA is the
+program of Xie and Bowman, J. Chem. Theory Comput. 6, 26 (2010). ``planning.py`` chooses the terms.
+"""
 
 from dataclasses import replace
 
 import numpy as np
 
+from deltapes.arrays import Array
 from deltapes.basis.monomials import MOST_DEGREE
 from deltapes.basis.products import in_products, product_basis
 from deltapes.basis.variables import Morse, Variables
+from deltapes.core.batch import Geometries, as_batch
 from deltapes.errors import DataError
 from deltapes.fitting.fitter import Fitter
 from deltapes.fitting.linear.audit import Contradiction
+from deltapes.fitting.linear.fit import SAMPLED_ROWS, Features, fit_linear, penalties
+from deltapes.fitting.linear.noise import Variances
+from deltapes.fitting.linear.polynomials import Polynomials, polynomial_design
 from deltapes.fitting.linear.posterior import require_room_for
-from deltapes.fitting.linear.sampling import is_small
-from deltapes.fitting.linear.solving import penalties, with_learned_prior, with_ridge
-from deltapes.fitting.pip.planning import Plan, as_products, audit, audit_degree, full_sums, plan
-from deltapes.fitting.pip.prior import Prior
-from deltapes.fitting.pip.rows import polynomial_problem
+from deltapes.fitting.pip.planning import (
+    Plan,
+    as_products,
+    audit,
+    audit_degree,
+    first_terms,
+    full_sums,
+    plan,
+)
+from deltapes.fitting.pip.prior import Prior, blank
 from deltapes.fitting.pip.shrinking import shrunk
-from deltapes.fitting.pip.training import Training
-from deltapes.fitting.task import Check, Task
+from deltapes.fitting.task import Check, Task, labels_of
 from deltapes.molecule.molecule import Molecule
 from deltapes.molecule.symmetry import Symmetry
 from deltapes.settings import MOST_WEIGHT, require
@@ -98,67 +111,101 @@ class PIP(Fitter):
 
     def _fit_term(self, task: Task) -> Polynomial:
         self._check_settings()
-        training = Training.of(task, self.force_weight, self.energy_weighting)
-        fit = self._fit_plain if self._is_plain else self._fit_learned
-        self.polynomial_ = fit(task, training)
-        self.n_terms_ = len(self.polynomial_.basis)
+        centred, offset = task.centred()
+        labels = labels_of(centred, force_weight=self.force_weight)
+        if self._ridge is None:
+            polynomial = self._fit_learned(task, Polynomials(task.molecule, labels))
+        else:
+            polynomial = self._fit_plain(Polynomials(task.molecule, replace(labels, audited=False)))
+        self.polynomial_ = replace(polynomial, offset=offset)
+        self.n_terms_ = len(polynomial.basis)
         return self.polynomial_
 
-    def _fit_learned(self, task: Task, training: Training) -> Polynomial:
-        sums, is_full, morse_range, theta = chosen = self._plan(training, audit=task.check)
+    def _fit_learned(self, task: Task, polynomials: Polynomials) -> Polynomial:
+        labels = polynomials.labels
+        sums, is_full, morse_range, theta = chosen = self._plan(polynomials)
         basis = sums
         if self.products and not is_full:
-            basis, theta = as_products(training, chosen)
-        bayes, trusted = training.bayes(basis, morse_range), task.undamped[task.given > 0]
+            basis, theta = as_products(polynomials, chosen)
+        features = polynomials.features(basis, morse_range)
         try:
-            solution = with_learned_prior(bayes, theta, trusted, audit=task.check)
+            solution = fit_linear(features, labels, theta)
         except Contradiction:
             if basis.degrees.max() >= audit_degree(task.molecule):
                 raise
             # What a low degree cannot follow is no fault of the labels.
-            audit(training)
-            solution = with_learned_prior(bayes, theta, trusted, audit=False)
-        coefficients, uncertainty, ridges, theta, _ = solution
-        self.ridge_ = float(np.median(ridges[basis.degrees == basis.degrees.max()]))
-        self.prior_ = Prior.of(training, sums, morse_range, theta)
-        members = uncertainty.members
+            audit(task, self.force_weight)
+            solution = fit_linear(features, replace(labels, audited=False), theta)
+        self.ridge_ = solution.ridge
+        self.prior_ = Prior.of(polynomials, sums, morse_range, solution.theta)
+
+        # The first row has the coefficients, and the others the members of their uncertainty.
+        rows = np.vstack([solution.coefficients, solution.uncertainty.members])
         if is_full:
-            both = in_products(basis, np.vstack([coefficients, members]))
-            basis, coefficients, members = product_basis(basis), both[0].copy(), both[1:]
+            rows = in_products(basis, rows)
+            basis = product_basis(basis)
         # The prior keeps the members small, so single precision is ample and halves a large file.
-        members = members.astype("float32" if len(basis) > 2000 else "float64")
-        uncertainty, variables = replace(uncertainty, members=members), self.prior_.variables
-        polynomial = Polynomial(basis, variables, coefficients, training.offset, uncertainty)
-        if task.is_correction and is_small(bayes.problem):
-            return shrunk(polynomial, training.data)
+        members = rows[1:].astype("float32" if len(basis) > 2000 else "float64")
+        uncertainty = replace(solution.uncertainty, members=members)
+        polynomial = Polynomial(basis, self.prior_.variables, rows[0].copy(), 0.0, uncertainty)
+        if task.is_correction and labels.rows <= SAMPLED_ROWS:
+            return shrunk(polynomial, labels.datasets[0])
         return polynomial
 
-    def _fit_plain(self, task: Task, training: Training) -> Polynomial:
-        data, used, morse_range = training.data, task.given > 0, self._morse_range(task.molecule)
-        sums, is_full = None, True
+    def _fit_plain(self, polynomials: Polynomials) -> Polynomial:
+        labels = polynomials.labels
+        morse_range = self._morse_range(polynomials.molecule)
+        sums = None
         if self.degree is not None and self.morse_range != "auto":
-            sums = full_sums(training, self.degree, self.max_terms)
-        if sums is not None:
-            require_room_for(len(sums), training.rows, among_terms=True)
+            sums = full_sums(polynomials, self.degree, self.max_terms)
+        if sums is None:
+            sums, is_full, morse_range, _ = self._plan(polynomials)
+            basis = product_basis(sums) if is_full else sums
         else:
-            sums, is_full, morse_range, _ = self._plan(training, audit=False)
-        basis, weights = product_basis(sums) if is_full else sums, task.weights[used]
-        classes, transform = task.molecule.pair_classes, Morse(float(morse_range))
-        variables = Variables.from_frames(classes, data.positions, weights, transform)
-        self.ridge_, self.prior_ = float(self.ridge), None
-        coefficients, uncertainty, *_ = with_ridge(
-            polynomial_problem(basis, variables, data),
-            self.ridge_ * penalties(basis.degrees),
-            weights,
-            self.force_weight or 1.0,
-            task.undamped[used],
+            require_room_for(len(sums), labels.rows, primal=True)
+            basis = product_basis(sums)
+        variables = Variables.from_frames(
+            polynomials.molecule.pair_classes,
+            polynomials.positions,
+            labels.weights,
+            Morse(float(morse_range)),
         )
-        return Polynomial(basis, variables, coefficients, training.offset, uncertainty)
+        design = polynomial_design(basis, variables)
+        features = Features(design, Variances.alike(len(basis)), penalties(basis.degrees))
+        solution = fit_linear(features, labels, ridge=self._ridge)
+        self.ridge_ = solution.ridge
+        self.prior_ = None
+        return Polynomial(basis, variables, solution.coefficients, 0.0, solution.uncertainty)
 
-    def _plan(self, training: Training, *, audit: bool) -> Plan:
-        learned = self.morse_range == "auto" or (self.morse_range is None and not self._is_plain)
-        morse_range = None if learned else self._morse_range(training.molecule)
-        return plan(training, self.degree, self.max_terms, morse_range, audit)
+    def _plan(self, polynomials: Polynomials) -> Plan:
+        learned = self.morse_range == "auto" or (self.morse_range is None and self._ridge is None)
+        morse_range = None if learned else self._morse_range(polynomials.molecule)
+        return plan(polynomials, self.degree, self.max_terms, morse_range)
+
+    def _information(
+        self,
+        pool: Geometries,
+        labelled: Geometries | None,
+        forces: bool,
+        molecule: Molecule | None = None,
+    ) -> tuple[Array, Array]:
+        if self.__sklearn_is_fitted__():
+            molecule = self.molecule
+        else:
+            batch = as_batch(pool, molecule)
+            molecule = self._adapt(molecule or Molecule.from_frames(batch.numbers, batch.positions))
+        assert molecule is not None
+        positions = as_batch(pool, molecule).positions
+        size = len(positions)
+        if labelled is not None:
+            positions = np.concatenate([positions, as_batch(labelled, molecule).positions])
+        prior = self.prior_
+        if prior is None:
+            morse_range = self._morse_range(molecule)
+            polynomials = Polynomials(molecule, blank(molecule, positions, self.force_weight))
+            full = full_sums(polynomials, self.degree, self.max_terms)
+            prior = Prior.of(polynomials, first_terms(polynomials, self.degree, full), morse_range)
+        return prior.information(molecule, positions, size, forces, plain=self._ridge is not None)
 
     def _check_settings(self) -> None:
         if self.degree is not None:
@@ -167,10 +214,8 @@ class PIP(Fitter):
             require("force_weight", self.force_weight, 0, MOST_WEIGHT)
         if self.morse_range not in (None, "auto"):
             require("morse_range, unless 'auto',", self.morse_range, 0, above=True)
-        if self._is_plain:
-            require("ridge, unless 'auto',", self.ridge, 0)
-            if self.products:
-                raise DataError("products=True needs the learned prior: leave out ridge=")
+        if self._ridge is not None and self.products:
+            raise DataError("products=True needs the learned prior: leave out ridge=")
         if self.max_terms is not None:
             require("max_terms", self.max_terms, 2, whole=True)
 

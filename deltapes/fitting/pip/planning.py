@@ -11,12 +11,11 @@ from deltapes.arrays import Array
 from deltapes.basis.monomials import Basis, all_orbits, highest_degree, some_of
 from deltapes.basis.products import leading_products
 from deltapes.errors import warn
+from deltapes.fitting.linear.fit import LEARNING_ROWS, first_theta, fit_linear
+from deltapes.fitting.linear.polynomials import Polynomials
 from deltapes.fitting.linear.posterior import require_room_for
-from deltapes.fitting.linear.solving import with_learned_prior
-from deltapes.fitting.linear.two_zeros import check_zeros
 from deltapes.fitting.pip.selection import CHOICE, POOLS, proposed, select
-from deltapes.fitting.pip.training import LEARNING_ROWS, Training
-from deltapes.fitting.pip.traits import log_mean_squares
+from deltapes.fitting.task import Task, labels_of
 from deltapes.molecule.geometry import distances
 from deltapes.molecule.molecule import Molecule
 from deltapes.molecule.symmetry import elements, order
@@ -65,21 +64,22 @@ class _Range(NamedTuple):
 
 
 def plan(
-    training: Training, degree: int | None, most: int | None, morse_range: float | None, audit: bool
+    polynomials: Polynomials, degree: int | None, most: int | None, morse_range: float | None
 ) -> Plan:
-    """Choose what is None, and with ``audit`` look for mixed zeros of energy."""
-    count, full = most or affordable_terms(training.rows), full_sums(training, degree, most)
+    """Choose whichever is None of the degree, the most terms and the Morse range."""
+    count = most or affordable_terms(polynomials.labels.rows)
+    full = full_sums(polynomials, degree, most)
     if full is None:
         require("max_terms, where terms are selected,", count, 2, MOST_SELECTED, whole=True)
-        require_room_for(CHOICE * count, min(training.rows, LEARNING_ROWS))
-    require_room_for(count if full is None else len(full), training.rows)
-    first = first_terms(training, degree, full)
-    morse_range, theta = _start(training, first, morse_range, audit)
+        require_room_for(CHOICE * count, min(polynomials.labels.rows, LEARNING_ROWS))
+    require_room_for(count if full is None else len(full), polynomials.labels.rows)
+    first = first_terms(polynomials, degree, full)
+    morse_range, theta = _start(polynomials, first, morse_range)
     if full is None:
         highest = degree or int(first.degrees.max()) + 3
-        sums, theta = select(training, first, theta, morse_range, highest, count)
+        sums, theta = select(polynomials, first, theta, morse_range, highest, count)
         return Plan(sums, False, morse_range, theta)
-    bayes = training.bayes(full, morse_range)
+    bayes = polynomials.bayes(full, morse_range)
     if len(first) < len(full):
         theta, _ = bayes.sample(LEARNING_ROWS).learn(theta)
     if degree is None:
@@ -90,25 +90,27 @@ def plan(
     return Plan(full, True, morse_range, theta)
 
 
-def as_products(training: Training, chosen: Plan) -> tuple[Basis, Array]:
+def as_products(polynomials: Polynomials, chosen: Plan) -> tuple[Basis, Array]:
     """Return products in place of selected orbit sums, and their θ, unless they fit far worse."""
     sums, _, morse_range, theta = chosen
-    products = leading_products(sums, elements(training.molecule.pair_symmetry))
-    samples = [training.bayes(each, morse_range).sample(LEARNING_ROWS) for each in (sums, products)]
-    (_, best), (own, value) = (each.learn(theta, 6) for each in samples)
-    if best - value < math.log(WORSE) * samples[0].problem.size:
-        return products, own
+    products = leading_products(sums, elements(polynomials.molecule.pair_symmetry))
+    _, best = polynomials.bayes(sums, morse_range).sample(LEARNING_ROWS).learn(theta, 6)
+    bayes = polynomials.bayes(products, morse_range).sample(LEARNING_ROWS)
+    learned, value = bayes.learn(theta, 6)
+    if best - value < math.log(WORSE) * bayes.problem.size:
+        return products, learned
     warn(f"{len(sums):,} terms are too few for products=True, so the fit keeps its orbit sums")
     return sums, theta
 
 
-def audit(training: Training) -> None:
+def audit(task: Task, force_weight: float | None) -> None:
     """Audit the labels with a small polynomial, on behalf of a fitter that has no posterior."""
-    degree = audit_degree(training.molecule)
-    sums = first_terms(training, degree, full_sums(training, degree, None))
-    morse_range, theta = _start(training, sums, None, audit=True)
-    everyone = np.ones(len(training.data), dtype=bool)
-    with_learned_prior(training.bayes(sums, morse_range), theta, everyone, audit=True)
+    centred, _ = task.centred()
+    polynomials = Polynomials(task.molecule, labels_of(centred, force_weight=force_weight))
+    degree = audit_degree(polynomials.molecule)
+    sums = first_terms(polynomials, degree, full_sums(polynomials, degree, None))
+    morse_range, theta = _start(polynomials, sums, None)
+    fit_linear(polynomials.features(sums, morse_range), polynomials.labels, theta)
 
 
 def audit_degree(molecule: Molecule) -> int:
@@ -125,16 +127,16 @@ def affordable_terms(rows: int) -> int:
     return min(max(TERMS_PER_ROW * rows, 1000), int(math.sqrt(MOST_FLOPS / rows)), MOST_TERMS)
 
 
-def full_sums(training: Training, degree: int | None, most: int | None) -> Basis | None:
+def full_sums(polynomials: Polynomials, degree: int | None, most: int | None) -> Basis | None:
     """Return all orbit sums up to a degree, or to what a small molecule can afford.
 
     Returns None if terms must be selected.
     """
-    molecule = training.molecule
+    molecule = polynomials.molecule
     if degree is None:
         if len(molecule.numbers) > FEW_ATOMS:
             return None
-        most = most or affordable_terms(training.rows)
+        most = most or affordable_terms(polynomials.labels.rows)
         degree = _small_degree(molecule, most)
     at_least = math.comb(len(molecule.pair_classes) + degree, degree) // order(molecule.symmetry)
     if most is not None and at_least > most:
@@ -143,37 +145,31 @@ def full_sums(training: Training, degree: int | None, most: int | None) -> Basis
     return sums if most is None or len(sums) <= most else None
 
 
-def first_terms(training: Training, degree: int | None, full: Basis | None) -> Basis:
+def first_terms(polynomials: Polynomials, degree: int | None, full: Basis | None) -> Basis:
     """Return the orbit sums on which a prior is first learned: the best by the usual prior."""
     if full is None:
-        lowest = max(_small_degree(training.molecule, POOLS[0]), 4)
-        return proposed(training, min(degree or lowest, lowest), POOLS[0])
+        lowest = max(_small_degree(polynomials.molecule, POOLS[0]), 4)
+        return proposed(polynomials, min(degree or lowest, lowest), POOLS[0])
     if len(full) <= POOLS[0]:
         return full
-    shape = full.leaders, full.sizes
-    importance = training.prior(*shape).base + log_mean_squares(*shape)
-    return some_of(full, np.argsort(-importance)[: POOLS[0]])
+    return some_of(full, np.argsort(-polynomials.importance(full))[: POOLS[0]])
 
 
-def _start(
-    training: Training, sums: Basis, morse_range: float | None, audit: bool
-) -> tuple[float, Array]:
+def _start(polynomials: Polynomials, sums: Basis, morse_range: float | None) -> tuple[float, Array]:
     """Learn a first θ; return it with the likeliest Morse range, unless one is given."""
-    longest = _longest_fading(training.data.positions)
+    longest = _longest_fading(polynomials.positions)
     fades = longest >= MORSE_RANGES
     ranges = MORSE_RANGES[fades] if morse_range is None else np.array([morse_range])
     place = min(START, len(ranges) - 1)
-    bayes = training.bayes(sums, ranges[place])
-    sample = bayes.problem.sample(min(max(4 * len(sums), 600), LEARNING_ROWS))
-    start = _Range(ranges[place], *bayes[sample].learn(None))
-    if audit:
-        check_zeros(bayes, sample, start.theta)
+    rows = min(max(4 * len(sums), 600), LEARNING_ROWS)
+    features = polynomials.features(sums, ranges[place])
+    start = _Range(ranges[place], *first_theta(features, polynomials.labels, rows))
 
     def climbed(best: _Range, others: Array, *, afresh: bool = False) -> _Range:
         """Go through some ranges, for as long as each is likelier than the last."""
-        for each in others:
-            own = training.bayes(sums, each)[sample]
-            trial = _Range(each, *(own.learn(None) if afresh else own.learn(best.theta, 6)))
+        for length in others:
+            bayes = polynomials.bayes(sums, length).sample(rows)
+            trial = _Range(length, *(bayes.learn(None) if afresh else bayes.learn(best.theta, 6)))
             if trial.evidence < best.evidence + CHANCE:
                 break
             best = trial
@@ -185,7 +181,7 @@ def _start(
     if morse_range is None and not fades.all():
         # Ions stay coupled as they part. A range that allows that must cut the errors by a factor
         # of e, which gains about 1 in evidence for each row that the terms do not use up.
-        fit = training.bayes(sums, best.length)[sample].posterior(best.theta)
+        fit = polynomials.bayes(sums, best.length).sample(rows).posterior(best.theta)
         if np.quantile(fit.noise[fit.problem.starts], 0.9) > FINE**2:
             coupled = climbed(best, MORSE_RANGES[~fades], afresh=True)
             if coupled.evidence > best.evidence + fit.problem.size - fit.determined.sum():
@@ -197,5 +193,5 @@ def _longest_fading(positions: Array) -> float:
     """Return the longest range at which parted fragments' variables fade within the data."""
     lengths = distances(positions)
     widest = lengths[np.argsort(lengths.max(axis=1))[-20:]]
-    gap = max(minimum_spanning_tree(squareform(each)).max() for each in widest)
+    gap = max(minimum_spanning_tree(squareform(frame)).max() for frame in widest)
     return max(gap / 5, 2 * BOHR) if gap > PARTED else np.inf

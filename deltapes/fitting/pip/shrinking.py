@@ -12,7 +12,7 @@ import numpy as np
 
 from deltapes.arrays import Array
 from deltapes.data.dataset import Dataset
-from deltapes.fitting.pip.training import VIBRATION
+from deltapes.fitting.linear.polynomials import VIBRATION
 from deltapes.terms.polynomial import Polynomial
 
 #: The cloud has so many geometries, which together weigh as this share of one observation.

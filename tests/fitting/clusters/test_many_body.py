@@ -14,6 +14,8 @@ from hypothesis import strategies as st
 from surfaces import numerical_forces
 
 import deltapes as dp
+from deltapes.fitting.clusters.tails import check_zero
+from deltapes.molecule.clusters import Cluster, Monomer
 from deltapes.terms.bodies import Body
 from deltapes.terms.expansion import Constant, connected_sets
 from deltapes.units import WAVENUMBER
@@ -21,7 +23,6 @@ from deltapes.workflows import label_clusters, sample_clusters, sample_modes
 from deltapes.workflows.clusters.sampling import lowest_minimum
 from deltapes.workflows.labelling import as_calculator
 
-pytest.importorskip("tblite")
 pytestmark = pytest.mark.filterwarnings("ignore::deltapes.ExtrapolationWarning")
 LEVEL = "GFN2-xTB"
 SMALL = {"degree": {2: 4, 3: 3}, "max_terms": 150, "morse_range": 1.2}
@@ -145,6 +146,66 @@ def test_total_energies_give_the_same_model_as_n_body_ones(data, water, tmp_path
         dp.ManyBody(**SMALL).fit([water_monomer, totals.replace(energies=totals.energies - 99)])
     with pytest.raises(dp.DataError, match="same level and zero"):
         dp.ManyBody(**SMALL).fit(totals)
+
+
+@pytest.fixture(scope="module")
+def shipped():
+    """The shipped surface's monomer, the energy of that at rest, and its dimers' totals."""
+    water, monomer = dp.pretrained("water"), dp.pretrained("h2o-ccsdt")
+    modes = dp.analysis.normal_modes(monomer)
+    frames = sample_modes(dp.analysis.normal_modes(water), 40, 0.1, torsions=0)
+    frames += [x for x in sample_clusters([modes] * 2, 40) if water.by_order(x)[1] < 0.3]
+    labels = water.energy_and_forces(frames)
+    totals = dp.Dataset(frames[0].numbers, [x.positions for x in frames], *labels)
+    return monomer, monomer.energy(modes.atoms), totals
+
+
+def test_totals_with_the_monomers_zero_give_the_depth_of_the_well(shipped):
+    monomer, _, totals = shipped
+    model = dp.ManyBody(3, morse_range=1.4).fit([monomer, totals])
+    depth = dp.analysis.binding_energy(dp.pretrained("water"))
+    assert dp.analysis.binding_energy(model) == pytest.approx(depth, abs=15 * WAVENUMBER)
+
+
+@pytest.mark.parametrize("labels", ["auto", "total"])
+@pytest.mark.parametrize("zero", ["+0.05 eV", "-0.02 eV", "the lowest frame", "monomers at rest"])
+def test_totals_with_another_zero_are_refused(shipped, zero, labels):
+    monomer, at_rest, totals = shipped
+    shifts = {"the lowest frame": totals.energies.min(), "monomers at rest": 2 * at_rest}
+    shift = shifts[zero] if zero in shifts else float(zero.split()[0])
+    with pytest.raises(dp.DataError, match="same level and zero"):
+        dp.ManyBody(labels=labels).fit([monomer, totals.replace(energies=totals.energies - shift)])
+
+
+@pytest.mark.parametrize("ions", [0, 1, 2])
+@pytest.mark.parametrize("farthest", [5.0, 7.0, 30.0])
+def test_a_scan_that_ends_before_its_energy_has_faded_has_no_wrong_zero(ions, farthest):
+    kinds = tuple(
+        Monomer.from_frames(np.array([number]), np.zeros((1, 1, 3)), charge)
+        for number, charge in [(11, int(ions > 0)), (9, -int(ions > 1))]
+    )
+    r = np.linspace(2.5, farthest, 60)
+    positions = np.zeros((60, 2, 3))
+    positions[:, 1, 0] = r
+    energies = -[0, 5, 14.4][ions] / r ** (3 - ions) - 8 / r**4 - 30 / r**6 + 900 * np.exp(-3 * r)
+    check_zero(Cluster(kinds, (0, 1)), dp.Dataset([11, 9], positions, energies))
+    if farthest == 30:
+        with pytest.raises(dp.DataError, match="tend to 2"):
+            check_zero(Cluster(kinds, (0, 1)), dp.Dataset([11, 9], positions, energies + 2.02))
+
+
+def test_outliers_and_errors_are_listed_in_the_order_given(shipped):
+    monomer, _, totals = shipped
+    spoilt = totals.replace(energies=totals.energies + 3.0 * (np.arange(len(totals)) == 7))
+    with pytest.warns(UserWarning, match="frame 7 "):
+        model = dp.ManyBody(3, morse_range=1.4).fit([spoilt, monomer])
+    assert [frames.tolist() for frames in model.outliers_] == [[7], []]
+    assert "frame 7 of dataset 0" in str(model)
+    assert [name[:7] for name, _ in model.dataset_errors_] == ["H2O·H2O", "H2O, CC"]
+    weights = [1.0 * (np.arange(len(totals)) != 7), None]
+    weighted = dp.ManyBody(3, morse_range=1.4).fit([spoilt, monomer], sample_weight=weights)
+    assert weighted.provenance_.frames == len(totals) - 1
+    assert weighted.evaluate(totals[8:]).rmse < 1.2 * model.evaluate(totals[8:]).rmse
 
 
 @pytest.mark.parametrize("baseline", ["calculator", "expansion", "monomer"])

@@ -1,5 +1,6 @@
 """Both forms of the posterior, against the textbook's dense formulas."""
 
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -8,17 +9,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import minimize
 from scipy.stats import multivariate_normal
+from surfaces import labelled
 
 from deltapes.errors import DataError
 from deltapes.fitting.linear.evidence import Bayes
-from deltapes.fitting.linear.held_out import left_out
+from deltapes.fitting.linear.fit import Features, Labels, fit_linear
 from deltapes.fitting.linear.noise import Noise, Variances
-from deltapes.fitting.linear.posterior import AmongRows, AmongTerms, determined
+from deltapes.fitting.linear.posterior import Dual, Primal, determined
 from deltapes.fitting.linear.problem import Problem
-from deltapes.fitting.linear.sampling import sampled_posteriors
-from deltapes.fitting.linear.solving import with_ridge
 
-CASES = st.sampled_from([AmongRows, AmongTerms]), st.integers(0, 1000), st.integers(1, 25)
+CASES = st.sampled_from([Dual, Primal]), st.integers(0, 1000), st.integers(1, 25)
 
 
 def random_fit(seed, terms, frames=6):
@@ -33,7 +33,7 @@ def random_fit(seed, terms, frames=6):
         places = (widths.cumsum() - widths)[part, None] + np.arange(widths[part[0]])
         return np.ascontiguousarray(design.T[:, places]), labels[places]
 
-    return Problem(rows, widths, terms), design, labels, variances, noise
+    return Problem(rows, widths, terms, 0 * widths), design, labels, variances, noise
 
 
 def textbook(design, labels, variances, noise):
@@ -71,7 +71,7 @@ def test_terms_that_come_in_parts_are_determined_as_when_together(seed, terms):
             columns, targets = problem.rows(frames)
             return columns[own], targets
 
-        return Problem(rows, problem.widths, len(own)), variances[own]
+        return replace(problem, rows=rows, terms=len(own)), variances[own]
 
     shares = determined(list(map(part, np.array_split(np.arange(terms + 1), 2))), noise)
     expected = 1 - textbook(design, labels, variances, noise)[1].diagonal() / variances
@@ -81,7 +81,7 @@ def test_terms_that_come_in_parts_are_determined_as_when_together(seed, terms):
 @given(*CASES)
 def test_a_frame_that_is_left_out_is_missed_as_by_a_fit_without_it(form, seed, terms):
     problem, design, labels, variances, noise = random_fit(seed, terms)
-    misses, frames = left_out(form(problem, variances, noise))
+    misses, frames = form(problem, variances, noise).left_out()
     assert list(frames) == list(range(6))
     for frame in frames:
         own = np.repeat(frames == frame, problem.widths)
@@ -111,7 +111,9 @@ def test_samples_of_theta_give_the_mean_and_the_spread_of_an_integral_over_it():
     """Three labels leave the noise and the prior wide open, and a grid can integrate over both."""
     rng = np.random.default_rng(0)
     design, labels = rng.normal(size=(3, 2)), np.array([1.0, -0.4, 2.0])
-    problem = Problem(lambda at: (design.T[:, at, None], labels[at, None]), np.ones(3, int), 2)
+    problem = Problem(
+        lambda at: (design.T[:, at, None], labels[at, None]), np.ones(3, int), 2, np.zeros(3, int)
+    )
     noise = Noise(np.ones(3), np.zeros(3), 1.0, 0.0, share=1.0)
     bayes = Bayes(problem, Variances(np.zeros(2), np.full((2, 1), 2.0)), noise)
 
@@ -127,7 +129,7 @@ def test_samples_of_theta_give_the_mean_and_the_spread_of_an_integral_over_it():
     mean, centre = (np.average(each, axis=0, weights=weights) for each in (means, noises))
     width = np.sqrt(np.average((noises - centre) ** 2, weights=weights))
 
-    fits = list(sampled_posteriors(bayes, *bayes.fit(bayes.usual)))
+    fits = list(bayes.sampled_posteriors(bayes.fit(bayes.usual)[1]))
     sampled = np.log([fit.noise[0] for fit in fits])
     np.testing.assert_allclose(np.mean([fit.mean for fit in fits], axis=0), mean, atol=0.15)
     assert sampled.mean() == pytest.approx(centre, abs=0.4 * width)
@@ -135,7 +137,7 @@ def test_samples_of_theta_give_the_mean_and_the_spread_of_an_integral_over_it():
 
 
 def test_a_plain_fit_that_the_memory_cannot_hold_is_refused(monkeypatch):
-    problem = random_fit(0, 10, frames=30)[0]
+    labels = Labels.of([labelled()], np.ones(60), np.zeros(60), None)
     monkeypatch.setattr("deltapes.memory.available_memory", lambda: 0)
     with pytest.raises(DataError, match="10 terms needs"):
-        with_ridge(problem, np.zeros(10), np.ones(30), 1.0, np.ones(30, dtype=bool))
+        fit_linear(Features(None, Variances.alike(10)), labels, ridge=0.0)

@@ -8,9 +8,9 @@ from surfaces import labelled
 import deltapes as dp
 from deltapes import PIP
 from deltapes.basis.monomials import all_orbits, orbit_basis
-from deltapes.fitting.pip.candidates import best_leaders
+from deltapes.fitting.linear.traits import Traits
 from deltapes.fitting.pip.planning import affordable_terms
-from deltapes.fitting.pip.traits import Traits
+from deltapes.fitting.pip.selection import best_leaders
 from deltapes.molecule.symmetry import elements
 from deltapes.units import BOHR
 

@@ -17,7 +17,7 @@ from surfaces import numerical_forces
 
 import deltapes as dp
 from deltapes.analysis.common import for_search
-from deltapes.guard.minima import relax
+from deltapes.core.minima import relax
 from deltapes.molecule.neighbours import close_pairs
 from deltapes.terms.groups.topology import Topology
 

@@ -1,10 +1,11 @@
 """The traits of an orbit sum, from which the size of its coefficient is learned.
 
-They are those of its leading monomial: a row of variables that ends in −1.
+They are those of its leading monomial: a row of variables that ends in −1. Terms with like traits
+share what the labels say of them, which is automatic relevance determination (MacKay, 1994) with a
+regression in place of a variance for each term. A new trait is one more column in ``_describe``.
 """
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy.sparse.csgraph import shortest_path
@@ -41,10 +42,12 @@ class Traits:
         self, molecule: Molecule, positions: Array, weights: Array, doubt: float = 0.0
     ) -> None:
         self._doubt = doubt
-        self._pairs, classes = atom_pairs(len(molecule.numbers)), molecule.pair_classes
+        self._pairs = atom_pairs(len(molecule.numbers))
+        self._classes = classes = molecule.pair_classes
         lengths, spreads = class_moments(distances(positions), classes, weights)
         self._lengths = squareform(np.log(lengths / lengths.min()))
-        self._classes, self._atoms = classes, orbits(molecule.symmetry)
+        self._atoms = orbits(molecule.symmetry)
+        # A pair's kind is its number of bonds apart, up to 5, and its number of hydrogens.
         hops = squareform(shortest_path(squareform(molecule.graphs.any(axis=0))), checks=False)
         hops = np.minimum(hops, 5)[np.unique(classes, return_index=True)[1]][classes]
         hydrogens = (molecule.numbers[self._pairs] == 1).sum(axis=1)
@@ -66,8 +69,11 @@ class Traits:
         return logsumexp(self._describe(np.arange(len(sizes))[:, None], sizes)[0])
 
     def _describe(self, leaders: Indices, sizes: Indices) -> tuple[Array, Array]:
-        used, repeats = leaders >= 0, _repeats(leaders)
-        degrees, distinct = used.sum(axis=1), used & (repeats == 1)
+        """Return the usual log variances (terms,), and the traits (terms, traits)."""
+        used = leaders >= 0
+        repeats = _repeats(leaders)
+        degrees = used.sum(axis=1)
+        distinct = used & (repeats == 1)
         ends = self._pairs[np.where(used, leaders, leaders[:, :1])]
         touched = _counts(ends.reshape(len(ends), -1), 1, len(self._atoms)) > 0
         atoms = touched.sum(axis=1)
@@ -101,7 +107,7 @@ class Traits:
             touched @ np.equal.outer(self._atoms, np.unique(self._atoms)).astype(float) / 2,
             coarse[:, first] * coarse[:, second] / 8,
         ]
-        for labels in [self._coarse] + [self._fine] * (self._coarse is not self._fine):
+        for labels in [self._coarse] if self._coarse is self._fine else [self._coarse, self._fine]:
             columns += [_counts(labels[leaders], n, labels.max() + 1) / 2 for n in (used, distinct)]
         traits = np.column_stack(columns) * (degrees > 0)[:, None]
         traits *= 1 - self._doubt * (1 - DOUBTFUL_WEIGHT)
@@ -125,7 +131,7 @@ def _repeats(leaders: Indices) -> Indices:
     return repeats
 
 
-def _counts(labels: Indices, weights: Mask | int, size: int) -> Any:
+def _counts(labels: Indices, weights: Mask | int, size: int) -> Indices:
     """Return (rows, size): the sum of the weights of each label in each row."""
     places = labels + size * np.arange(len(labels))[:, None]
     weights = np.broadcast_to(weights, places.shape).ravel()

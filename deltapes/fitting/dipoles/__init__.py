@@ -1,1 +1,0 @@
-"""Fitting a dipole surface beside the energies."""

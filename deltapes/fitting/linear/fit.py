@@ -1,0 +1,248 @@
+"""The one linear fit, ``fit_linear(features, labels)``.
+
+Polynomials, groups, the terms of clusters and dipoles all come here. A fitter brings its features:
+the functions to be summed, and the traits from which their sizes are learned. It gets the
+coefficients, their uncertainty and the audit of its labels.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from deltapes.arrays import Array, Indices, Mask
+from deltapes.data.dataset import Dataset
+from deltapes.fitting.linear.audit import NEGLIGIBLE, NEGLIGIBLE_SLOPE, Audit, Verdict, check_zeros
+from deltapes.fitting.linear.evidence import Bayes, log_probability
+from deltapes.fitting.linear.noise import Noise, NoiseLevels, Variances
+from deltapes.fitting.linear.posterior import Misses, Posterior, Primal, require_room_for
+from deltapes.fitting.linear.problem import Problem
+from deltapes.molecule.geometry import freedoms, internal_directions
+from deltapes.terms.uncertainty import Uncertainty, member_count
+from deltapes.units import BOHR
+
+#: A first prior is learned, and terms and Morse ranges are compared, on so many rows.
+LEARNING_ROWS = 1800
+#: θ is sampled on up to so many rows. On more, that costs much and moves the fit little.
+SAMPLED_ROWS = 150
+#: With so many rows, a prior is halfway from that for very few labels to that for many.
+FEW_ROWS = 30
+#: Very few labels are expected to scatter about a fit by this share of their spread. That noise
+#: stands for all that they cannot resolve, and draws the fit toward a constant.
+DOUBTFUL_NOISE = 0.5
+
+
+class Observed(NamedTuple):
+    """Some frames of one dataset, with the directions along which their labels are taken.
+
+    For energies those are the steps (frames, slopes, atoms, 3) of 1 bohr that give the slopes.
+    """
+
+    positions: Array
+    directions: Array
+    dataset: int
+
+
+#: Gives each term's rows (terms, frames, width): for energies, its value and then its slopes.
+Design = Callable[[Observed], Array]
+
+
+class Features(NamedTuple):
+    """What a linear fitter brings.
+
+    Attributes
+    ----------
+    prior : the variances of the coefficients, for labels of unit spread
+    penalties : (terms,), each one's share of a ridge, in a fit that is given one
+    """
+
+    design: Design
+    prior: Variances
+    penalties: Array | float = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """The energies and forces of the frames that count, numbered through the datasets in turn.
+
+    A subclass for another quantity overrides ``widths_of``, ``sizes_of`` and ``observe``.
+
+    Attributes
+    ----------
+    weights : (frames,), for a fit that learns no noise
+    trusted : (frames,), those on which the uncertainty is calibrated
+    audited : whether a fit looks for labels that the others contradict
+    """
+
+    datasets: Sequence[Dataset]
+    noise: Noise
+    weights: Array
+    trusted: Mask
+    audited: bool = False
+
+    negligible = NEGLIGIBLE, NEGLIGIBLE_SLOPE
+
+    @classmethod
+    def of(
+        cls, datasets: Sequence[Dataset], weights: Array, heights: Array, force_weight: float | None
+    ) -> Self:
+        """Take centred labels, with their frames' weights and energies above the lowest."""
+        sizes = np.concatenate([cls.sizes_of(data) for data in datasets])
+        noise = Noise.of(sizes, weights, heights, force_weight)
+        labels = cls(datasets, noise, weights, np.ones(len(sizes), dtype=bool))
+        share = noise.share * (DOUBTFUL_NOISE / noise.share) ** labels.doubt
+        return replace(labels, noise=replace(noise, share=share))
+
+    @staticmethod
+    def widths_of(data: Dataset) -> Indices:
+        """Return how many rows each frame has."""
+        return 1 + data.has_forces * freedoms(data.positions)
+
+    @staticmethod
+    def sizes_of(data: Dataset) -> Array:
+        """Return a number for each frame, whose rms is the labels' spread."""
+        return data.energies
+
+    @staticmethod
+    def observe(data: Dataset, width: int) -> tuple[Array, Array]:
+        """Return the directions, and the labels (frames, width), of frames that have one width."""
+        if data.forces is None:
+            return np.empty((len(data), 0, *data.shape[1:])), data.energies[:, None]
+        directions = BOHR * internal_directions(data.positions)
+        slopes = -np.einsum("fdak,fak->fd", directions, data.forces)
+        return directions, np.column_stack([data.energies, slopes])
+
+    @cached_property
+    def widths(self) -> Indices:
+        return np.concatenate([self.widths_of(data) for data in self.datasets])
+
+    @property
+    def rows(self) -> int:
+        return int(self.widths.sum())
+
+    @property
+    def doubt(self) -> float:
+        """1 for very few rows, and 0 for many."""
+        return 1 / (1 + (self.rows / FEW_ROWS) ** 2)
+
+    def problem(self, design: Design, terms: int) -> Problem:
+        """Return the rows that some terms give these labels."""
+        sizes = [len(data) for data in self.datasets]
+        owners = np.repeat(np.arange(len(sizes)), sizes)
+        places = np.concatenate([np.arange(size) for size in sizes])
+
+        def rows(frames: Indices) -> tuple[Array, Array]:
+            dataset = owners[frames[0]]
+            data = self.datasets[dataset][places[frames]]
+            directions, values = self.observe(data, self.widths[frames[0]])
+            return design(Observed(data.positions, directions, dataset)), values
+
+        return Problem(rows, self.widths, terms, owners)
+
+    def bayes(self, features: Features) -> Bayes:
+        """Return the problem of some features, with their prior scaled to these labels."""
+        base = features.prior.base + 2 * np.log(self.noise.spread)
+        problem = self.problem(features.design, len(base))
+        return Bayes(problem, Variances(base, features.prior.traits), self.noise)
+
+
+class Solution(NamedTuple):
+    """A fit's coefficients, and what it has learned. A plain fit has no θ, noise or error.
+
+    Attributes
+    ----------
+    ridge : the one that was given, or the median that the prior amounts to at a penalty of 1
+    error : the rms miss of the rows, each by the fit without its frame
+    """
+
+    coefficients: Array
+    uncertainty: Uncertainty
+    ridge: float
+    theta: Array | None = None
+    noise: NoiseLevels | None = None
+    error: float = 0.0
+
+
+def fit_linear(
+    features: Features, labels: Labels, theta: Array | None = None, *, ridge: float | None = None
+) -> Solution:
+    """Fit with a prior that is learned from ``theta`` on, or by plain least squares with a ridge.
+
+    Audited labels may raise a ``Contradiction``, for which ``Fitter`` fits again.
+    """
+    bayes = labels.bayes(features)
+    if ridge is not None:
+        return _fit_plain(bayes.problem, labels, ridge, ridge * features.penalties)
+    if theta is None:
+        theta, _ = bayes.sample(LEARNING_ROWS).learn(None)
+    fit, theta = bayes.fit(theta)
+    misses, frames = fit.left_out()
+    coefficients = fit.mean
+    uncertainty = _calibrated(fit, misses, frames, labels).widened(bayes.optimism(fit, theta))
+    ridges = 1 / np.maximum(fit.variances * fit.squares, 1e-300)
+    verdict = Verdict(theta, misses, log_probability(fit, theta))
+    # The audit fits again, and needs the memory.
+    del fit
+    if labels.audited:
+        Audit(bayes, verdict, labels.negligible).run()
+    if labels.rows <= SAMPLED_ROWS:
+        coefficients, uncertainty = _averaged(bayes.sampled_posteriors(theta), labels.trusted)
+    noise = labels.noise.levels(bayes.split(theta)[1], forces=bool(bayes.problem.is_slope.any()))
+    ridge = float(np.median(ridges[features.penalties == 1]))
+    error = float(np.sqrt(np.mean(misses.errors**2)))
+    return Solution(coefficients, uncertainty, ridge, theta, noise, error)
+
+
+def first_theta(features: Features, labels: Labels, rows: float) -> tuple[Array, float]:
+    """Return the likeliest θ on about so many rows, and its log probability.
+
+    Audited labels are searched for a second zero of energy here, before it costs a large fit.
+    """
+    bayes = labels.bayes(features)
+    sample = bayes.problem.sample(rows)
+    theta, value = bayes[sample].learn(None)
+    if labels.audited:
+        check_zeros(bayes, sample, theta)
+    return theta, value
+
+
+def penalties(degrees: Array) -> Array:
+    """Return each term's share of a ridge: 1 at the highest degree, and a tenth for each less."""
+    return np.where(degrees > 0, 10.0 ** (degrees - degrees.max()), 0)
+
+
+def _fit_plain(problem: Problem, labels: Labels, ridge: float, ridges: Array | float) -> Solution:
+    """Minimise ``|A c − b|² + Σ ridges[i]·|A[:, i]|²·c[i]²``, on rows that are weighted by hand."""
+    require_room_for(problem.terms, problem.size, primal=True)
+    weights = np.repeat(labels.weights, problem.widths)
+    weights = weights * np.where(problem.is_slope, labels.noise.force_weight or 1.0, 1)
+    fit = Primal(problem, np.full(problem.terms, np.inf), 1 / weights, ridges)
+    return Solution(fit.mean, _calibrated(fit, *fit.left_out(), labels), ridge)
+
+
+def _calibrated(fit: Posterior, misses: Misses, frames: Indices, labels: Labels) -> Uncertainty:
+    """Return draws of the posterior, calibrated on the misses of those frames that are trusted."""
+    rows = fit.problem.starts[frames[labels.trusted[frames]]]
+    members = fit.draws(member_count(fit.problem.terms))
+    return Uncertainty.calibrated(members, np.sqrt(misses.variances[rows]), misses.errors[rows])
+
+
+def _averaged(fits: Iterable[Posterior], trusted: Mask) -> tuple[Array, Uncertainty]:
+    """Return the mean and the uncertainty of a mixture of posteriors, with a member from each."""
+    means = []
+    members = []
+    misses = []
+    noises = []
+    for seed, fit in enumerate(fits):
+        rows = fit.problem.starts[trusted]
+        means.append(fit.mean)
+        members.append(fit.mean + fit.draws(1, seed)[0])
+        misses.append(np.array(fit.left_out()[0])[:, rows])
+        noises.append(np.median(fit.noise[rows]))
+    mean = np.mean(means, axis=0)
+    errors, variances = np.stack(misses, axis=1)
+    spreads = np.sqrt(variances.mean(axis=0) + errors.var(axis=0))
+    noise = float(np.sqrt(np.mean(noises)))
+    return mean, Uncertainty.of_mixture(members - mean, spreads, errors.mean(axis=0), noise)

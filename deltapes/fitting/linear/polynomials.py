@@ -1,0 +1,67 @@
+"""The features of a molecule's invariant polynomials, in any terms and Morse range."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from deltapes.arrays import Array, Indices
+from deltapes.basis.design import design_matrix
+from deltapes.basis.monomials import Basis
+from deltapes.basis.variables import Morse, Variables
+from deltapes.fitting.linear.evidence import Bayes
+from deltapes.fitting.linear.fit import Design, Features, Labels, penalties
+from deltapes.fitting.linear.noise import Variances
+from deltapes.fitting.linear.traits import Traits, log_mean_squares
+from deltapes.molecule.molecule import Molecule
+
+#: How far (Å) a distance swings in an ordinary vibration.
+VIBRATION = 0.1
+
+
+@dataclass(frozen=True)
+class Polynomials:
+    """Gives orbit sums their variables and their prior, from one dataset of labels."""
+
+    molecule: Molecule
+    labels: Labels
+
+    @property
+    def positions(self) -> Array:
+        return self.labels.datasets[0].positions
+
+    @cached_property
+    def traits(self) -> Traits:
+        weights = self.labels.noise.usual_weights
+        return Traits(self.molecule, self.positions, weights, self.labels.doubt)
+
+    def variables(self, morse_range: float) -> Variables:
+        """Return variables that are scaled on the frames, and on more than they show if few."""
+        weights = self.labels.noise.usual_weights
+        transform = Morse(float(morse_range))
+        shown = Variables.from_frames(
+            self.molecule.pair_classes, self.positions, weights, transform
+        )
+        unseen = shown.mean * VIBRATION / morse_range * 3 / len(self.positions)
+        return replace(shown, deviation=np.hypot(shown.deviation, unseen))
+
+    def prior(self, leaders: Indices, sizes: Indices) -> Variances:
+        """Return the variances of orbit sums, from their leading monomials and their sizes."""
+        return self.traits.variances(leaders, sizes)
+
+    def importance(self, sums: Basis) -> Array:
+        """Return the logarithm of the mean square that each sum usually adds to a surface."""
+        shape = sums.leaders, sums.sizes
+        return self.prior(*shape).base + log_mean_squares(*shape)
+
+    def features(self, sums: Basis, morse_range: float) -> Features:
+        design = polynomial_design(sums, self.variables(morse_range))
+        return Features(design, self.prior(sums.leaders, sums.sizes), penalties(sums.degrees))
+
+    def bayes(self, sums: Basis, morse_range: float) -> Bayes:
+        return self.labels.bayes(self.features(sums, morse_range))
+
+
+def polynomial_design(basis: Basis, variables: Variables) -> Design:
+    """Return what gives the values and the slopes of a basis's terms."""
+    return lambda frames: design_matrix(basis, variables, frames.positions, frames.directions)
