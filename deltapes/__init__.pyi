@@ -10,11 +10,11 @@ from .fitting.force_field.estimator import ForceField
 from .fitting.groups.estimator import GroupPIP
 from .fitting.neural.estimator import NeuralNet
 from .fitting.pip.estimator import PIP
+from .levels.labelling import label
 from .molecule.molecule import Molecule
 from .storage.exporting import export
 from .storage.loading import load, pretrained
 from .terms.coulomb import Coulomb
-from .workflows.labelling import label
 
 __version__: str
 __all__ = [

@@ -1,32 +1,36 @@
-"""The command line. Each command parses, calls the library and prints."""
+"""The command line. Each command is a function that parses, calls the library and prints.
+
+cyclopts makes the options from a command's signature, and the help from its annotations. A new
+command is one function, listed in ``COMMANDS``.
+"""
 
 import io
 import sys
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from importlib import import_module
 
 from cyclopts import App, Parameter
 
+from deltapes.cli import analyses, learning, models
 from deltapes.cli.advice import Advice
 from deltapes.errors import DataError
 
-COMMANDS = [
-    "demo",
-    "fit",
-    "evaluate",
-    "predict",
-    "info",
-    "frequencies",
-    "spectrum",
-    "tunnel",
-    "md",
-    "dmc",
-    "label",
-    "learn",
-    "export",
-]
+COMMANDS: dict[str, Callable[..., None]] = {
+    "demo": models.demo,
+    "fit": models.fit,
+    "evaluate": models.evaluate,
+    "predict": models.predict,
+    "info": models.info,
+    "frequencies": analyses.frequencies,
+    "spectrum": analyses.spectrum,
+    "tunnel": analyses.tunnel,
+    "md": analyses.md,
+    "dmc": analyses.dmc,
+    "label": learning.label,
+    "learn": learning.learn,
+    "export": models.export,
+}
 #: The extra that installs each optional package.
 EXTRAS = {
     "dask": "dask",
@@ -44,32 +48,24 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     words = sys.argv[1:] if arguments is None else list(arguments)
-    try:
-        with warnings.catch_warnings():
-            warnings.showwarning = lambda text, *_, **__: _tell(f"warning: {_worded(text, words)}")
-            _app()(arguments)
-        print(end="", flush=True)
-    except (DataError, OSError, ImportError, MemoryError) as error:
-        _tell(f"error: {_worded(_message(error), words)}")
-        _flush_or_close_output()
-        return 1
-    return 0
-
-
-def _app() -> App:
     app = App(
         name="deltapes",
         help="Δ-learning of potential energy surfaces.",
         default_parameter=Parameter(negative_iterable=(), negative_none=()),
         result_action="return_value",
     )
-    for place, name in enumerate(COMMANDS):
-        app.command(_command(name), sort_key=place)
-    return app
-
-
-def _command(name: str) -> Callable[..., None]:
-    return getattr(import_module(f"deltapes.cli.{name}"), name)
+    for place, command in enumerate(COMMANDS.values()):
+        app.command(command, sort_key=place)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda text, *_, **__: _tell("warning", str(text), words)
+            app(arguments)
+        print(end="", flush=True)
+    except (DataError, OSError, ImportError, MemoryError) as error:
+        _tell("error", _message(error), words)
+        _flush_or_close_output()
+        return 1
+    return 0
 
 
 def _message(error: Exception) -> str:
@@ -78,23 +74,17 @@ def _message(error: Exception) -> str:
             return f"the memory ran out. {error}".rstrip()
         case BrokenPipeError():
             return "the program that reads this output has closed it"
-        case ModuleNotFoundError(name=str(name)):
-            extra = EXTRAS.get(name.partition(".")[0])
-            return f"{error}: pip install 'deltapes[{extra}]'" if extra else str(error)
+        case ModuleNotFoundError(name=str(name)) if name.partition(".")[0] in EXTRAS:
+            return f"{error}: pip install 'deltapes[{EXTRAS[name.partition('.')[0]]}]'"
     return str(error)
 
 
-def _worded(message: object, words: list[str]) -> str:
-    """Return a message with the advice that the running command can follow."""
-    if not words or words[0] not in COMMANDS:
-        return str(message)
-    return Advice(_command(words[0]), typed=words[1:])(str(message))
-
-
-def _tell(message: str) -> None:
-    """Print to the standard error. If its disk is full, the work still goes on."""
-    with suppress(OSError):
-        print(message, file=sys.stderr)
+def _tell(kind: str, message: str, words: list[str]) -> None:
+    """Print a message to the standard error, with the advice that the command can follow."""
+    if words and words[0] in COMMANDS:
+        message = Advice(COMMANDS[words[0]], typed=words[1:])(message)
+    with suppress(OSError):  # If its disk is full, the work still goes on.
+        print(f"{kind}: {message}", file=sys.stderr)
 
 
 def _flush_or_close_output() -> None:

@@ -22,11 +22,15 @@ EQUIVALENTS = {"data.without_forces()": "forces_key=''", "tunnelling()": "deltap
 _PUBLIC = [n for each in (dp, dp.analysis, dp.simulation, dp.workflows) for n in each.__all__]
 _NAME = f"(?:{'|'.join(_PUBLIC)})"
 #: A term stands alone. Within quotes or a path, it is the user's text.
-_START, _END = r"(?<![^\s(])", r"(?=[.,:;)]*(?:\s|$))"
+_START = r"(?<![^\s(])"
+_END = r"(?=[.,:;)]*(?:\s|$))"
 _VALUE = r"""True|False|'[^']*'|"[^"]*"|\[\]|-?\d+(?:\.\d+)?(?:e[+-]?\d+)?"""
+#: An argument with or without its value, such as degree=3.
 _ARGUMENT = re.compile(rf"{_START}([a-z][a-z_K]*)=({_VALUE})?{_END}")
+#: A bare name of an argument, such as max_terms.
 _SNAKE_CASE = re.compile(rf"{_START}[a-z]+(?:_[a-zK]+)+{_END}")
 _OPTION = re.compile(rf"{_START}--[a-z][a-z-]*{_END}")
+#: What only Python can do: a call, a public name, or an attribute of one.
 _CODE = re.compile(
     rf"{_START}(?:\w+\.\w+\(|(?:{_NAME}|fit)\(|(?:deltapes|dp|analysis)\.{_NAME}{_END}"
     rf"|(?=[A-Z]){_NAME}\.[a-z_]{{4,}}{_END}|(?=[a-z]+_){_NAME}{_END}"
@@ -48,8 +52,7 @@ class Advice:
     def __call__(self, message: str) -> str:
         for call, equivalent in EQUIVALENTS.items():
             message = message.replace(call, equivalent)
-        lines = (self._line(line) for line in message.split("\n"))
-        return "\n".join(lines)
+        return "\n".join(map(self._line, message.split("\n")))
 
     def _line(self, line: str) -> str:
         """A line begins with its cause, which always stays."""
@@ -59,13 +62,17 @@ class Advice:
         return _SNAKE_CASE.sub(self._bare_name, _ARGUMENT.sub(self._argument, text))
 
     def _sentence(self, sentence: str, is_cause: bool = False) -> str:
+        """Return a sentence without the asides and clauses that the command cannot follow."""
         body = sentence.removesuffix(".")
-        asides = re.sub(r" \([^()]*\)", lambda aside: aside[0] * self._can_follow(aside[0]), body)
-        head, *clauses = _CLAUSE_BREAK.split(asides)
-        if not is_cause and not (head := self._choices(head)):
+        text = re.sub(r" \([^()]*\)", lambda aside: aside[0] * self._can_follow(aside[0]), body)
+        head, *clauses = _CLAUSE_BREAK.split(text)
+        kept = head if is_cause else self._choices(head)
+        if not kept:
             return ""
-        kept = (clause[:2] + own for clause in clauses if (own := self._choices(clause[2:])))
-        return head + "".join(kept) + sentence[len(body) :]
+        for clause in clauses:
+            if choices := self._choices(clause[2:]):
+                kept += clause[:2] + choices  # Each begins with its colon or semicolon.
+        return kept + sentence[len(body) :]
 
     def _choices(self, clause: str) -> str:
         """Return those of a clause's alternatives that the command can follow."""
@@ -78,11 +85,11 @@ class Advice:
         return kept[:1].upper() + kept[1:] if clause[:1].isupper() else kept
 
     def _can_follow(self, text: str) -> bool:
-        own = " ".join(word for word in text.split(" ") if not self._is_typed(word))
+        ours = " ".join(word for word in text.split(" ") if not self._is_typed(word))
         return (
-            not _CODE.search(own)
-            and all(self._option(*found.groups()) for found in _ARGUMENT.finditer(own))
-            and all(option in self._options for option in _OPTION.findall(own))
+            not _CODE.search(ours)
+            and all(self._option(*found.groups()) for found in _ARGUMENT.finditer(ours))
+            and all(option in self._options for option in _OPTION.findall(ours))
         )
 
     def _is_typed(self, word: str) -> bool:
@@ -99,14 +106,16 @@ class Advice:
     def _option(self, name: str, value: str | None) -> str | None:
         """Return how the command spells an argument and any value; None if it cannot."""
         option = RENAMED.get(name, name).replace("_", "-")
-        if (argument := self._options.get(f"--{option}")) is None or value == "[]":
+        argument = self._options.get(f"--{option}")
+        if argument is None or value == "[]":
             return None
         if value in ("True", "False"):
             is_flag = f"--no-{option}" in self._options
             return f"--{'no-' * (value == 'False')}{option}" if is_flag else None
         if value is None:
             return f"--{option}"
-        word, choices = value.strip("'\""), argument.get_choices()
+        word = value.strip("'\"")
+        choices = argument.get_choices()
         if choices and word not in choices and not word[:1].isdigit():
             return None
         return f"--{option} {shlex.quote(word)}"

@@ -1,8 +1,16 @@
-"""The arguments and options that several commands take, each with its help."""
+"""The arguments and options that several commands take, each with its help.
 
-from typing import Annotated
+A dataclass is a group of options, which a command takes as one parameter. Its fields are named as
+the library's arguments are, so that they are passed on as they stand.
+"""
 
-from cyclopts import Parameter
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Group, Parameter
+
+from deltapes.errors import DataError
 
 
 def about(text: str, alias: str | None = None) -> Parameter:
@@ -10,21 +18,72 @@ def about(text: str, alias: str | None = None) -> Parameter:
     return Parameter(help=text, alias=alias)
 
 
-SHELLS = 'A basis is spherical unless 6D follows it, as in "B3LYP/6-31G* 6D" (Cartesian d).'
 Model = Annotated[str, about("A model file, or a shipped model.")]
 Data = Annotated[list[str], about("Data files, or the name of a reference set.")]
 Start = Annotated[str | None, about("A file with the geometry to start from.")]
 Overwrite = Annotated[bool, about("Replace the output if it exists.")]
-LengthUnit = Annotated[str | None, about("The unit of the positions, such as bohr.")]
-Isolated = Annotated[bool, about("Read a molecule in a periodic box as isolated.")]
-Symbols = Annotated[
-    str | None, about("The atoms of a table of distances, such as HF; or an ANI file's molecule.")
-]
-SkipDamaged = Annotated[bool, about("Leave out files that cannot be read, and name them.")]
 Masses = Annotated[list[str] | None, about("H=D, 0=13C or 8=2.014; may be repeated.")]
 Charge = Annotated[int | None, about("The total charge.")]
 Multiplicity = Annotated[int | None, about("The spin multiplicity, 2S + 1.")]
-Budget = Annotated[int, about("The most training frames to label at the high level.")]
-Workers = Annotated[int | None, about("How many local processes; by default one a core.")]
-Scheduler = Annotated[str | None, about("The address of a dask scheduler to use.")]
-Retry = Annotated[bool, about("Try again the points that failed before.")]
+
+
+@Parameter(name="*", group=Group("Reading geometries"))
+@dataclass(frozen=True)
+class Reading:
+    """How to read geometries, and the state to give them whatever their file says."""
+
+    length_unit: Annotated[str | None, about("The unit of the positions, such as bohr.")] = None
+    isolated: Annotated[bool, about("Take a molecule out of its periodic box.")] = False
+    symbols: Annotated[
+        str | None,
+        about("The atoms of a table of distances, such as HF; or an ANI file's molecule."),
+    ] = None
+    skip_damaged: Annotated[bool, about("Leave out files that cannot be read, and name them.")] = (
+        False
+    )
+    charge: Charge = None
+    multiplicity: Multiplicity = None
+
+
+@Parameter(name="*", group=Group("Reading data"))
+@dataclass(frozen=True)
+class DataReading(Reading):
+    """How to read labelled frames."""
+
+    isolated: Annotated[bool, about("Take a molecule out of its box, and skip lone atoms.")] = False
+    energy_unit: Annotated[str | None, about("Such as hartree, if the file does not say.")] = None
+    force_unit: Annotated[str | None, about("Such as hartree/bohr.")] = None
+    dipole_unit: Annotated[str | None, about("Such as debye.")] = None
+    gradients: Annotated[bool | None, about("The vectors are gradients, and not forces.")] = None
+    energies: Annotated[Path | None, about("A separate file of energies.")] = None
+    forces: Annotated[Path | None, about("A separate file of forces.")] = None
+    energy_key: Annotated[str | None, about("The name of the energies in the file.")] = None
+    forces_key: Annotated[str | None, about("The name of the forces in the file.")] = None
+    dipoles_key: Annotated[str | None, about("The name of the dipoles in the file.")] = None
+    level: Annotated[str | None, about("The level of theory; of several, the one to read.")] = None
+
+
+def given(group: Any) -> dict[str, Any]:
+    """Return the options of a group that differ from their defaults."""
+    defaults = asdict(type(group)())
+    return {name: value for name, value in asdict(group).items() if value != defaults[name]}
+
+
+def flag(name: str) -> str:
+    """Return the option that stands for an argument."""
+    return f"--{name.replace('_', '-')}"
+
+
+def isotopes(options: list[str] | None) -> dict[str | int, float | str] | None:
+    """Return the masses that options such as ``H=D``, ``0=13C`` and ``8=2.014`` give."""
+    masses: dict[str | int, float | str] = {}
+    for option in options or []:
+        atom, _, mass = option.partition("=")
+        if not (atom and mass):
+            raise DataError(f"--mass takes H=D, 0=13C or 8=2.014, not {option!r}")
+        key = int(atom) if atom.isdecimal() else atom
+        try:
+            masses[key] = float(mass)
+        except ValueError:
+            masses[key] = mass
+    return masses or None

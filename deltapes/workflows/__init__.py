@@ -1,5 +1,25 @@
 """From a molecule to its surface: sampling, choosing, labelling and active learning."""
 
-import lazy_loader
+from deltapes.learning.choosing import choose
+from deltapes.learning.clusters import sample_clusters
+from deltapes.learning.loop import Learning
+from deltapes.learning.recipes import learn, learn_actively
+from deltapes.learning.sampling import sample_dynamics, sample_modes
+from deltapes.levels.clusters import label_clusters
+from deltapes.levels.labelling import label
+from deltapes.levels.pyscf.calculator import PySCF
+from deltapes.levels.store import LabelStore
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__all__ = [
+    "LabelStore",
+    "Learning",
+    "PySCF",
+    "choose",
+    "label",
+    "label_clusters",
+    "learn",
+    "learn_actively",
+    "sample_clusters",
+    "sample_dynamics",
+    "sample_modes",
+]

@@ -2,7 +2,6 @@
 
 import ast
 import re
-from importlib import import_module
 from pathlib import Path
 
 import ase.io
@@ -19,7 +18,7 @@ NO_MESSAGES = ("backends", "exporting.py", "advice.py")
 
 
 def advice_of(command, *typed):
-    return Advice(getattr(import_module(f"deltapes.cli.{command}"), command), typed)
+    return Advice(COMMANDS[command], typed)
 
 
 def library_messages():

@@ -4,7 +4,7 @@ from ase.build import molecule
 from ase.io import read, write
 
 import deltapes as dp
-from deltapes.cli.frequencies import frequencies
+from deltapes.cli.analyses import frequencies
 
 
 @pytest.fixture

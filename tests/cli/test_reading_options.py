@@ -9,14 +9,15 @@ from surfaces import labelled
 
 import deltapes as dp
 from deltapes.cli import COMMANDS, main
-from deltapes.cli.common import Reading
+from deltapes.cli.options import DataReading
 
 FRAME = "2\n{}\nH 0 0 0\nH 0 0 0.75\n"
 
 
 def test_every_argument_of_read_is_an_option():
-    arguments = set(inspect.signature(dp.read).parameters) - {"path"}
-    assert {field.name for field in fields(Reading)} == arguments
+    parameters = inspect.signature(dp.read).parameters.values()
+    arguments = {each.name for each in parameters if each.kind != each.VAR_KEYWORD} - {"path"}
+    assert {field.name for field in fields(DataReading)} == arguments
 
 
 def test_damaged_files_are_named_and_can_be_skipped(tmp_path, monkeypatch, capsys):

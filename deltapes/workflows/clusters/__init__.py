@@ -1,1 +1,1 @@
-"""Sampling, labelling and learning clusters of monomers."""
+"""MOVED."""

@@ -1,0 +1,164 @@
+"""The one loop of active learning: sample, choose, label and refit, until a goal is met.
+
+Three sets of frames are kept apart. The model is fitted to the *training* frames. The *validation*
+frames pick among rival fits and stop the run. An error that decided either is too low on average,
+so the one that is reported is then measured on *test* frames, which decide nothing.
+
+The folder is the whole state of a run, so a run that is killed resumes from it. A ladder of levels
+is learned as::
+
+    model = None
+    for name, level in ladder.items():
+        model = learn_correction(model, level, goal, folder / name).model
+"""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from ase import Atoms
+
+from deltapes.core.accuracy import Evaluation, Validation
+from deltapes.core.potential import Potential
+from deltapes.data.dataset import Dataset
+from deltapes.errors import DataError, ExtrapolationWarning
+from deltapes.fitting.model import Model
+from deltapes.learning.folder import TEST_FRAMES, VALIDATION_FRAMES, Folder
+from deltapes.learning.goals import Fit, Goal, Round
+from deltapes.levels.labelling import LevelLike, label
+from deltapes.molecule.state import state_of
+from deltapes.report import Report, table
+from deltapes.units import WAVENUMBER
+
+#: The test frames' seed lies so far from the run's, past those of all its rounds.
+TEST_SEED = 10**6
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Learning(Report):
+    """Where a run of active learning stands.
+
+    Attributes
+    ----------
+    model, data : the latest fit, and the frames that it was fitted to
+    errors : its errors on frames that no fit has seen. At the end of a run, they are frames that
+        have neither picked the model nor stopped the run
+    history : the number of training frames and the validation RMSE (cm⁻¹) of each fit of this call
+    target : eV
+    fit : the goal's fit that gave the model
+    """
+
+    model: Model
+    data: Dataset
+    errors: Evaluation
+    history: list[tuple[int, float]]
+    target: float
+    fit: Fit
+
+    @property
+    def reached(self) -> bool:
+        """Whether the model met its target, in each of its parts."""
+        return bool(self.model.validation_ and self.model.validation_.reached)
+
+    @property
+    def verdict(self) -> str:
+        return str(self.model.validation_)
+
+    def __str__(self) -> str:
+        return f"{table(['labels', 'validation RMSE, cm⁻¹'], self.history)}\n{self.verdict}"
+
+
+def learn_correction(
+    baseline: Potential | None,
+    level: LevelLike,
+    goal: Goal,
+    folder: Path,
+    *,
+    seed: int = 0,
+    callback: Callable[[Learning], object] | None = None,
+    **labelling: Any,
+) -> Learning:
+    """Learn a level for a goal: as a correction to the baseline or, without one, as a whole.
+
+    ``callback`` is called after each fit, and ``labelling`` is as for ``label``.
+    """
+    state = state_of([goal.atoms], labelling.get("charge"), labelling.get("multiplicity"))
+    labelling |= state.info
+    files = Folder(folder, goal, partial(label, calculator=level, **labelling))
+
+    def learn_until(goal: Goal, held_out: list[Atoms]) -> Learning:
+        """Run rounds until a goal is met on some frames, or the budget or the pool is spent."""
+        validation = files.hold_out(held_out, goal)
+        if validation is None:
+            raise DataError("every test frame has been fitted in an earlier run: give other ones")
+        if not files.chosen and not _choose_batch(goal, files, Round(baseline, seed)):
+            raise DataError("the sampler gives no new geometries: it must use its seed")
+        history: list[tuple[int, float]] = []
+        while True:
+            sets = files.training_sets(goal, is_first=not history)
+            rivals = [
+                _fit(fit, data, validation, goal, history)
+                for fit, data in product(goal.fits(baseline), sets)
+            ]
+            best = min(rivals, key=lambda rival: rival.errors.rmse)
+            history = best.history
+            if callback is not None:
+                callback(best)
+            now = Round(baseline, seed, model=best.model, labelled=best.data)
+            if best.reached or not _choose_batch(goal, files, now):
+                return best
+
+    def draw_validation_frames() -> list[Atoms]:
+        first_goal = None if baseline else goal.first_goal()
+        if first_goal is None:
+            return goal.held_out(baseline, seed)
+        first = learn_until(first_goal, first_goal.held_out(None, seed))
+        return goal.held_out(first.model, seed)
+
+    learning = learn_until(goal, files.kept(VALIDATION_FRAMES, draw_validation_frames))
+    if not learning.reached and len(goal.fits(baseline)) == 1 and not files.inherited:
+        return learning  # The validation frames have picked nothing, and did not stop the run.
+    draw_test_frames = partial(goal.held_out, baseline or learning.model, seed + TEST_SEED)
+    test = files.hold_out(files.kept(TEST_FRAMES, draw_test_frames), goal)
+    if test is None:
+        return learning
+    errors = _errors(learning.model, test)
+    learning.model.validation_ = _validation(learning.data, errors, goal, learning.reached)
+    return replace(learning, errors=errors)
+
+
+def _choose_batch(goal: Goal, files: Folder, now: Round) -> bool:
+    """Add a batch to the training frames, and return whether there was one to add."""
+    spent = len(files.chosen)
+    size = min(goal.batch_size(spent), goal.budget - spent)
+    now = now._replace(size=size, seed=now.seed + 1 + spent)
+    unused = files.unused(goal.sample(now)) if size > 0 else {}
+    if not unused:
+        return False
+    keys = list(unused)
+    best = goal.choose(now._replace(size=min(size, len(keys))), list(unused.values()))
+    files.chosen |= {keys[index]: unused[keys[index]] for index in best}
+    return True
+
+
+def _fit(
+    fit: Fit, data: Dataset, validation: Dataset, goal: Goal, history: list[tuple[int, float]]
+) -> Learning:
+    model = fit(data)
+    errors = _errors(model, validation)
+    model.validation_ = _validation(data, errors, goal, goal.is_met(model, errors))
+    return Learning(model, data, errors, [*history, (len(data), errors.rmse)], goal.target, fit)
+
+
+def _errors(model: Model, held_out: Dataset) -> Evaluation:
+    # The errors say more of a frame beyond the training data than the warning would.
+    with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
+        return model.evaluate(held_out)
+
+
+def _validation(data: Dataset, errors: Evaluation, goal: Goal, is_met: bool) -> Validation:
+    return Validation(len(data), errors.frames, errors.rmse * WAVENUMBER, goal.target, is_met)

@@ -1,0 +1,169 @@
+"""A level of theory: whatever computes the labels of one geometry.
+
+A new kind of level subclasses ``Level``, and writes ``name`` and ``compute``. It overrides the rest
+only where that concerns it. Levels are copied to workers, so they hold no open files.
+
+Quantities go by their keys in ASE's results, such as "energy", "forces" and "dipole".
+"""
+
+import copy
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from ase import Atoms
+from ase.calculators.calculator import BaseCalculator, PropertyNotImplementedError
+
+from deltapes.arrays import Array
+from deltapes.data.quantities import QUANTITIES
+
+if TYPE_CHECKING:  # Each worker imports this module, and should start quickly.
+    from deltapes.core.potential import Potential
+
+#: The labels of one geometry, in eV and Å.
+Labels = dict[str, Array]
+#: What decides a label, as JSON holds it. Its names and values are part of the store's format.
+Settings = dict[str, Any]
+#: Stands for a setting that JSON cannot hold.
+OPAQUE = "<an object>"
+
+
+class Outcome(NamedTuple):
+    """The labels of a geometry, or why it has none."""
+
+    labels: Labels
+    error: str | None = None
+
+
+class Cost(NamedTuple):
+    """What one point takes.
+
+    Attributes
+    ----------
+    memory : the least number of bytes; 0 if that is not known
+    is_quick : whether a batch of points is done before a worker process would have started
+    """
+
+    memory: float = 0.0
+    is_quick: bool = False
+
+
+class Level(ABC):
+    """A source of labels.
+
+    Attributes
+    ----------
+    calculator : the ASE calculator that gives the labels, if any. Its charge and spin are heeded
+    potential : the surface that gives the labels, if any. Such a level need not be learned
+    takes_ghosts : whether atoms that ``info["ghosts"]`` marks lend their basis functions alone
+    sound_since : the first version of the store in which all of this level's labels are right
+    """
+
+    calculator: Any = None
+    potential: "Potential | None" = None
+    takes_ghosts = False
+    sound_since = 1
+
+    @property
+    @abstractmethod
+    def name(self) -> str:
+        """What datasets and messages call the level."""
+
+    @abstractmethod
+    def compute(self, atoms: Atoms, wanted: Collection[str]) -> Labels:
+        """Return the wanted labels of a geometry, and any others that come free."""
+
+    def cost(self, atoms: Atoms, wanted: Collection[str]) -> Cost:
+        """Return what a point of this molecule takes, or raise ``DataError`` if none can be had."""
+        return Cost()
+
+    def gives(self, quantity: str) -> bool:
+        """Return whether the level can compute a quantity."""
+        return quantity in ("energy", "forces")
+
+    @property
+    def settings(self) -> Settings:
+        """All that is known to decide a label. A store refuses a level with other settings."""
+        return {"calculator": type(self).__name__, "level": self.name}
+
+    @property
+    def is_known_by_settings(self) -> bool:
+        """Whether equal settings mean equal labels. If not, a stored label is computed again."""
+        return False
+
+    def vouches_for(self, atoms: Atoms, version: int) -> bool:
+        """Return whether a geometry escaped the faults that spoiled single points of a version."""
+        return True
+
+
+@dataclass
+class CalculatorLevel(Level):
+    """Any ASE calculator."""
+
+    calculator: BaseCalculator
+
+    @property
+    def name(self) -> str:
+        settings = self.settings
+        return settings.get("level") or settings.get("method") or settings["calculator"]
+
+    def compute(self, atoms: Atoms, wanted: Collection[str]) -> Labels:
+        labels = {}
+        # The forces come first, since most calculators then have the energy too.
+        if "forces" in wanted:
+            labels["forces"] = self.calculator.get_forces(atoms)
+        labels["energy"] = self.calculator.get_potential_energy(atoms)
+        for key in (quantity.ase_key for quantity in QUANTITIES if quantity.is_extra):
+            if self.gives(key):
+                with suppress(PropertyNotImplementedError):
+                    labels[key] = self.calculator.get_property(key, atoms, key in wanted)
+        return labels
+
+    def gives(self, quantity: str) -> bool:
+        return quantity in getattr(self.calculator, "implemented_properties", ("energy", "forces"))
+
+    @property
+    def settings(self) -> Settings:
+        parameters = dict(getattr(self.calculator, "parameters", None) or {})
+        text = json.dumps(parameters, default=_for_json)
+        # NaN becomes a string, since it would not equal itself.
+        plain = json.loads(text, parse_constant=str)
+        return plain | {"calculator": type(self.calculator).__name__}
+
+    @property
+    def is_known_by_settings(self) -> bool:
+        is_set = bool(getattr(self.calculator, "todict", dict)())
+        return is_set and OPAQUE not in json.dumps(self.settings)
+
+
+class PotentialLevel(CalculatorLevel):
+    """A fitted surface, or any other potential."""
+
+    def __init__(self, potential: "Potential") -> None:
+        super().__init__(potential.calculator())
+        self.potential = potential
+
+    def cost(self, atoms: Atoms, wanted: Collection[str]) -> Cost:
+        return Cost(is_quick=True)
+
+
+class XTBLevel(CalculatorLevel):
+    """Extended tight binding (Bannwarth, Ehlert and Grimme, 2019), from an unused ``TBLite``."""
+
+    def compute(self, atoms: Atoms, wanted: Collection[str]) -> Labels:
+        # A used calculator starts from its last orbitals, so a radical could end in another state.
+        return CalculatorLevel(copy.deepcopy(self.calculator)).compute(atoms, wanted)
+
+    def cost(self, atoms: Atoms, wanted: Collection[str]) -> Cost:
+        return Cost(is_quick=True)
+
+
+def _for_json(value: object) -> object:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    return str(value) if isinstance(value, Path) else OPAQUE

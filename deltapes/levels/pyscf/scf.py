@@ -1,0 +1,127 @@
+"""The stable solution of the SCF equations.
+
+Plain iterations keep the symmetry of their guess, so they may end on a saddle of the energy,
+electronvolts above the ground state. The lowest eigenvalue of the orbital Hessian tells (Seeger and
+Pople, J. Chem. Phys. 66, 3045, 1977). Below a saddle lie several minima as a rule, so the search
+for the lowest starts from several points.
+"""
+
+from typing import Any
+
+import numpy as np
+from ase.calculators.calculator import SCFError
+from pyscf import lib
+from pyscf.scf.uhf import det_ovlp
+from pyscf.soscf import newton_ah
+
+from deltapes.arrays import Array
+from deltapes.errors import DataError
+
+#: An eigenvalue of the orbital Hessian below this (hartree) is an instability. A degenerate state
+#: has an eigenvalue of zero, which a DFT grid blurs.
+UNSTABLE = -1e-3
+#: How many random starts a search takes. Each costs a few SCF runs.
+STARTS = 12
+#: A start that is still on a saddle after so many descents is given up.
+SADDLES = 6
+
+
+def least_overlap(molecule: Any) -> float:
+    """Return the lowest eigenvalue of the basis functions' overlap matrix."""
+    return float(np.linalg.eigvalsh(molecule.intor("int1e_ovlp"))[0])
+
+
+def orthonormal_basis(least: float, overlap: Array, verbose: object = None) -> Array:
+    """Return orthonormal combinations of all the basis functions, or raise ``DataError``.
+
+    PySCF would drop those that are nearly dependent. Their number changes with the geometry, so
+    the energy would have steps, and the forces would not be its slope. Here they stay, unless the
+    overlap matrix has an eigenvalue below ``least``.
+    """
+    values, vectors = np.linalg.eigh(overlap)
+    if values[0] < least:
+        raise DataError(
+            "the basis functions are linearly dependent at this geometry: take a basis set with "
+            "fewer diffuse functions"
+        )
+    return vectors / np.sqrt(values)
+
+
+def is_stable(field: Any) -> bool:
+    """Return whether a solved field has converged to a minimum of its energy."""
+    return bool(field.converged) and _way_down(field) is None
+
+
+def lowest_solution(field: Any) -> Any:
+    """Return the lowest stable solution that is found from a solved field, or None."""
+    *_, diagonal = _hessian(field)
+    rng = np.random.default_rng(0)
+    turns = [0 * diagonal, *(1.5 * _random_turn(diagonal, 0.5, rng) for _ in range(STARTS))]
+    minima = filter(None, (_descend(field, turn) for turn in turns))
+    return min(minima, key=lambda minimum: minimum.e_tot, default=None)
+
+
+def refined(field: Any, tolerance: float) -> Any:
+    """Converge a stable solution to a tolerance (hartree), or raise ``SCFError``."""
+    orbitals = field.mo_coeff
+    occupations = field.mo_occ
+    if field.run(conv_tol=tolerance).converged and _overlap(field, orbitals, occupations) > 0.9:
+        return field
+    # Plain iterations fill the lowest orbitals, which may lead away from the minimum.
+    solver = field.newton().run(orbitals, occupations, conv_tol_grad=None)
+    if not solver.converged:
+        raise SCFError(f"the SCF did not converge in {field.max_cycle} cycles")
+    return solver.undo_soscf()
+
+
+def _overlap(field: Any, orbitals: Array, occupations: Array) -> float:
+    """Return the overlap of a field's determinant with that of other orbitals."""
+    sides = field.mo_coeff, orbitals, field.mo_occ, occupations
+    both_spins = sides if field.mol.spin else [(side, side) for side in sides]
+    return abs(det_ovlp(*both_spins, field.get_ovlp())[0])
+
+
+def _descend(field: Any, turn: Array) -> Any:
+    """Turn the orbitals, and go downhill by Newton's method to a minimum. None if it fails."""
+    for _ in range(SADDLES):
+        solver = field.newton().set(conv_tol=1e-7)
+        rotation = solver.update_rotate_matrix(turn, field.mo_occ, mo_coeff=field.mo_coeff)
+        solver.kernel(solver.rotate_mo(field.mo_coeff, rotation), field.mo_occ)
+        if not solver.converged:
+            return None
+        field = solver.undo_soscf()
+        direction = _way_down(field)
+        if direction is None:
+            return field
+        turn = direction / 2
+    return None
+
+
+def _way_down(field: Any) -> Array | None:
+    """Return a turn of the orbitals along which the energy curves down, if there is one."""
+    if field.mol.nelectron == 1:
+        return None
+    _, product, diagonal = _hessian(field)
+    if not diagonal.size:
+        return None
+    # PySCF's own analysis starts from a vector that has the solution's symmetry, and so misses
+    # the instabilities that break it.
+    start = _random_turn(diagonal, 0.1, np.random.default_rng(0))
+
+    def precondition(residual: Array, value: float, _: Array) -> Array:
+        return residual / np.maximum(diagonal - value, 0.05)
+
+    value, vector = lib.davidson(product, start, precondition, tol=1e-5, max_space=30, verbose=0)
+    return vector if value < UNSTABLE else None
+
+
+def _hessian(field: Any) -> Any:
+    """Return the orbital gradient, the product with the orbital Hessian, and its diagonal."""
+    build = newton_ah.gen_g_hop_uhf if field.mol.spin else newton_ah.gen_g_hop_rhf
+    return build(field, field.mo_coeff, field.mo_occ)
+
+
+def _random_turn(diagonal: Array, width: float, rng: np.random.Generator) -> Array:
+    """Return a unit vector that mostly mixes orbitals within ``width`` of the smallest gap."""
+    turn = rng.normal(size=diagonal.size) / (diagonal - diagonal.min() + width) ** 2
+    return turn / np.linalg.norm(turn)
