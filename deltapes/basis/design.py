@@ -1,17 +1,20 @@
-"""The design matrix: each term of a basis, and its derivatives along chosen directions.
+"""Derivatives in forward mode: the design matrix of a basis, and a polynomial's Hessians.
 
-The derivatives pass through the program beside the values, which is forward-mode automatic
-differentiation (Griewank and Walther, Evaluating Derivatives, 2008).
+A derivative along a direction, or *tangent*, passes through the program beside each value (Griewank
+and Walther, Evaluating Derivatives, 2008). The tangents of the terms are a fit's rows, and those of
+the forces are the Hessian's (Pearlmutter, Neural Computation 6, 147, 1994).
 """
 
 import numpy as np
 
 from deltapes.arrays import Array, Indices
+from deltapes.backends.coordinates import flattened
 from deltapes.backends.jit import borrowing, in_parallel, kernel
-from deltapes.basis.kernels import forward
+from deltapes.backends.simd import LANES, aligned_zeros, as_lanes, spread
+from deltapes.basis.kernels import backward, bilinear, forward, sweep
 from deltapes.basis.monomials import Basis
-from deltapes.basis.program import Program, compile_basis
-from deltapes.basis.variables import Variables, set_tangents
+from deltapes.basis.program import Form, Program, compile_basis
+from deltapes.basis.variables import Variables, add_curvatures, set_tangents
 
 
 def design_matrix(basis: Basis, variables: Variables, positions: Array, directions: Array) -> Array:
@@ -76,3 +79,67 @@ def _differentiate(
         left, right = nodes[a], nodes[b]
         for d in range(len(directions)):
             tangents[t, d] += left * tangents[b, d] + right * tangents[a, d]
+
+
+@kernel
+def add_hessians(program: Program, form: Form, positions: Array, hessians: Array) -> None:
+    """Write the Hessians (frames, 3N, 3N) of frames (frames, atoms, 3) into zeros.
+
+    ``∇²V = Σ ∇z ∂²V/∂z∂z′ ∇z′ + Σ ∂V/∂z ∇²z``. The first sum goes along eight axes at a time, and
+    the variables themselves give the second.
+    """
+    size = 3 * positions.shape[1]
+    work = aligned_zeros(program.size), aligned_zeros(program.size), aligned_zeros(size)
+    geometries = flattened(positions)
+    forces = np.zeros(size)
+    for frame in range(len(positions)):
+        x = geometries[frame]
+        hessian = hessians[frame]
+        _, nodes, adjoints, slopes = sweep(program, form, x, forces)
+        for first in range(0, size - 3, LANES):
+            _along(program, form, x, nodes, adjoints, slopes, first, *work)
+            for lane in range(min(LANES, size - 3 - first)):
+                for k in range(size):
+                    hessian[first + lane, k] = -work[2][k, lane]
+        # A translation changes nothing, which gives the last atom's rows.
+        for row in range(size - 3):
+            for k in range(size):
+                hessian[size - 3 + row % 3, k] -= hessian[row, k]
+        add_curvatures(program.variables, x, slopes, adjoints, hessian)
+        for row in range(size):
+            for k in range(row):
+                hessian[row, k] = hessian[k, row] = (hessian[row, k] + hessian[k, row]) / 2
+
+
+@borrowing
+def _along(
+    program: Program,
+    form: Form,
+    x: Array,
+    nodes: Array,
+    adjoints: Array,
+    slopes: Array,
+    first: int,
+    of_nodes: Array,
+    of_adjoints: Array,
+    of_forces: Array,
+) -> None:
+    """Differentiate the sweeps by the coordinates from ``first`` on, with each ∇z held fixed."""
+    tangents, sums, axes = as_lanes(of_nodes), as_lanes(of_adjoints), as_lanes(of_forces)
+    for n in range(program.size):
+        tangents[n] = sums[n] = spread(0.0)
+    # The room for the forces first holds the axes.
+    of_forces.fill(0.0)
+    for lane in range(min(LANES, len(x) - first)):
+        of_forces[first + lane, lane] = 1.0
+    set_tangents(program.variables, x, slopes, axes, tangents)
+    of_forces.fill(0.0)
+    steps = program.steps
+    for s in range(len(steps)):
+        t, a, b = steps[s, 0], steps[s, 1], steps[s, 2]
+        left, right = tangents[a], tangents[b]
+        tangents[t] += nodes[a] * right + left * nodes[b]
+        sums[a] += adjoints[t] * right
+        sums[b] += adjoints[t] * left
+    bilinear(form, tangents, sums)
+    backward(program, x, nodes, slopes, sums, as_lanes(of_forces))

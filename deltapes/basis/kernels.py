@@ -198,9 +198,10 @@ def add_singly(
 
 @kernel
 def add_batch(
-    tables: tuple[Program, Form], positions: Array, energies: Array, forces: Array
+    box: Any, positions: Array, energies: Array, forces: Array, activity: Indices
 ) -> None:
-    """Add the energies and any forces of frames, eight at a time."""
+    """The same for eight frames at a time, where the forces may also be empty."""
+    tables = box.tables
     in_lanes(polynomial_block, tables, new_work(tables[0].size), positions, energies, forces)
 
 

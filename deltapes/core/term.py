@@ -91,7 +91,10 @@ class Term(Storable, ABC):
 
     @abstractmethod
     def fill(self, numbers: Indices, positions: Array, result: Result) -> None:
-        """Write the energies and any forces of positions (frames, atoms, 3) into zeroed arrays."""
+        """Write the energies and any forces of positions (frames, atoms, 3) into zeroed arrays.
+
+        All arrays are contiguous, and the positions are float64. Kernels rely on that.
+        """
 
     def run(self, numbers: Indices, positions: Array, forces: bool = True) -> Result:
         """Return the result for positions (frames, atoms, 3), on all cores if they are many.

@@ -149,7 +149,7 @@ def _wells(
 ) -> float:
     """Return ``q³ / (1 + q³)``, and add a share of its forces unless they are None."""
     size, count = len(pairs), wells.shape[1]
-    z, slopes, uphill = np.zeros(size), np.zeros(size), np.zeros(size)
+    z, slopes = np.zeros(size), np.zeros(size)
     for p in range(size):
         arm = vector(x, pairs[p, 0], pairs[p, 1])
         r = math.sqrt(dot(arm, arm))
@@ -169,6 +169,7 @@ def _wells(
 
     q = weights = 0.0
     if lowest > 0:
+        uphill = np.zeros(size)
         for w in range(count):
             # The weight of a well that lies higher is lost in rounding.
             if levels[w] - lowest < 40 * SOFTNESS:

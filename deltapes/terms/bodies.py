@@ -112,14 +112,14 @@ class Body(Term):
 
     @cached_property
     def _tables(self) -> tuple[Any, ...]:
-        """The weights of the vectors between centroids, the switches, S, the window and cores."""
+        """The weights of the vectors between centroids, the switches, graphs and guard."""
         centroids = np.equal.outer(np.unique(self.owners), self.owners).astype(float)
         centroids /= centroids.sum(axis=1, keepdims=True)
         first, second = atom_pairs(len(centroids)).T
         return (
             centroids[first] - centroids[second],
             self.switches,
-            *_connection_polynomial(len(centroids)),
+            _connected_graphs(len(centroids)),
             *map(float, self.window),
             np.empty((0, 2), np.int64) if self.pairs is None else self.pairs,
             np.empty((0, 2)) if self.cores is None else self.cores,
@@ -127,18 +127,10 @@ class Body(Term):
 
 
 @cache
-def _connection_polynomial(monomers: int) -> tuple[Array, Array]:
-    """Return S as a polynomial in the switches: the factors (terms, pairs), and coefficients.
-
-    By inclusion and exclusion, the coefficient of a set of links is a signed count of the
-    connected graphs within it.
-    """
+def _connected_graphs(monomers: int) -> Array:
+    """Return (graphs, pairs of monomers): the ways to link them all, with 1 for each link."""
     graphs = np.array(list(product((False, True), repeat=math.comb(monomers, 2))))
-    connected = np.array([is_connected(graph) for graph in graphs])
-    within = (graphs[:, None] >= graphs).all(axis=2)
-    sizes = graphs.sum(axis=1)
-    coefficients = (within * (-1.0) ** (sizes[:, None] - sizes)) @ connected
-    return graphs[coefficients != 0].astype(float), coefficients[coefficients != 0]
+    return np.array([graph for graph in graphs if is_connected(graph)], dtype=float)
 
 
 @kernel
@@ -153,7 +145,7 @@ def _finish(
     tables: tuple, positions: Array, energies: Array, forces: Array, activity: Indices
 ) -> None:
     """Turn the energies and any forces of P into those of V."""
-    weights, switches, factors, coefficients, low, high, tail, pairs, cores = tables
+    weights, switches, graphs, low, high, tail, pairs, cores = tables
     x, pulls = flattened(positions), flattened(forces)
     s, slopes = np.zeros(len(switches)), np.zeros(len(switches))
     for frame in range(len(x)):
@@ -161,7 +153,7 @@ def _finish(
             arm = combination(x[frame], weights[link])
             r = math.sqrt(dot(arm, arm))
             s[link], slopes[link] = smooth_step(r, switches[link, 1], switches[link, 0])
-        switch = _polynomial(factors, coefficients, s)
+        switch = _chance(graphs, s)
         value, slope = energies[frame], 1.0
         if (value < low or value > high) and switch > 0:
             activity[frame] = GUARDED
@@ -175,7 +167,7 @@ def _finish(
                     # S is linear in each s, so a step of 1 gives its derivative.
                     kept = s[link]
                     s[link] += 1
-                    size = value * slopes[link] * (_polynomial(factors, coefficients, s) - switch)
+                    size = value * slopes[link] * (_chance(graphs, s) - switch)
                     s[link] = kept
                     arm = combination(x[frame], weights[link])
                     r = math.sqrt(dot(arm, arm))
@@ -189,13 +181,14 @@ def _finish(
 
 
 @kernel
-def _polynomial(factors: Array, coefficients: Array, s: Array) -> float:
+def _chance(graphs: Array, s: Array) -> float:
+    """Return the chance that the links form one of some graphs, if each has its chance s."""
     total = 0.0
-    for term in range(len(coefficients)):
-        monomial = coefficients[term]
+    for graph in range(len(graphs)):
+        chance = 1.0
         for link in range(len(s)):
-            monomial *= 1 + factors[term, link] * (s[link] - 1)
-        total += monomial
+            chance *= s[link] if graphs[graph, link] > 0 else 1 - s[link]
+        total += chance
     return total
 
 
@@ -216,11 +209,15 @@ class Tail(Term):
     bounded = True
 
     def fill(self, numbers: Indices, positions: Array, result: Result) -> None:
-        _add_tails(self._tables, positions, *result.arrays[:2])
+        self._add(positions, *result.arrays)
 
     def export(self, code: Code, numbers: Indices, positions: Any, result: Result) -> None:
         x, forces = positions.ravel(), result.forces.ravel()
         result.energies[0] += code.call(_tail_block, self._tables, x, forces, None, True)
+
+    @cached_property
+    def _add(self) -> Callable[..., None]:
+        return bind(_add_tails, self._tables)
 
     @cached_property
     def _tables(self) -> tuple[Array, Array]:
@@ -266,6 +263,6 @@ def _tail_block(
 
 @kernel
 def _add_tails(
-    tables: tuple[Array, Array], positions: Array, energies: Array, forces: Array
+    box: Any, positions: Array, energies: Array, forces: Array, activity: Indices
 ) -> None:
-    in_lanes(_tail_block, tables, None, positions, energies, forces)
+    in_lanes(_tail_block, box.tables, None, positions, energies, forces)

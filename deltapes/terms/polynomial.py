@@ -13,8 +13,7 @@ import numpy as np
 from deltapes.arrays import Array, Indices
 from deltapes.backends.jit import bind, in_parallel
 from deltapes.backends.source.tracing import Code
-from deltapes.basis.design import term_values
-from deltapes.basis.hessians import add_hessians
+from deltapes.basis.design import add_hessians, term_values
 from deltapes.basis.kernels import add_batch, add_singly, plain_sweep
 from deltapes.basis.monomials import Basis
 from deltapes.basis.program import (
@@ -46,7 +45,7 @@ class Polynomial(Term):
 
     def fill(self, numbers: Indices, positions: Array, result: Result) -> None:
         if len(positions) > 1:
-            add_batch(self.tables, positions, *result.arrays[:2])
+            self._add_batch(positions, *result.arrays)
         else:
             forces = np.zeros(positions.shape) if result.forces is None else result.forces
             self._add_singly(positions, result.energies, forces, result.activity)
@@ -92,6 +91,10 @@ class Polynomial(Term):
     def _compiled(self, use: tuple[int, int]) -> tuple[Program, Form]:
         program, products = compile_basis(self.basis, self.variables)
         return program, bilinear_form(products, self.coefficients, self.offset, use)
+
+    @cached_property
+    def _add_batch(self) -> Callable[..., None]:
+        return bind(add_batch, self.tables)
 
     @cached_property
     def _add_singly(self) -> Callable[..., None]:
