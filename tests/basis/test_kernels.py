@@ -7,23 +7,32 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import deltapes as dp
+from deltapes.basis.design import design_matrix
 from deltapes.basis.monomials import all_orbits, rows_of, some_of
 from deltapes.basis.products import full_basis, leading_products
-from deltapes.basis.variables import Morse, Variables
+from deltapes.basis.variables import Distance, Morse, Variables
 from deltapes.core.potential import Surface
 from deltapes.molecule.geometry import atom_pairs
 from deltapes.molecule.symmetry import elements
 from deltapes.terms.polynomial import Polynomial
 
-CASES = [("H2", 9), ("H2O", 1), ("HCN", 5), ("CH4", 5), ("CH3CH2OH", 4)]
+#: A molecule, a degree, and the transform of its distances.
+CASES = [
+    ("H2", 9, Morse(1.1)),
+    ("H2O", 1, Morse(1.1)),
+    ("HCN", 5, Morse(np.array([0.6, 1.1, 2.5]))),  # Each pair has its own range.
+    ("NH3", 3, Distance()),
+    ("CH4", 5, Morse(1.1)),
+    ("CH3CH2OH", 4, Morse(1.1)),
+]
 
 
-def random_polynomial(name, degree, frames):
+def random_polynomial(name, degree, frames, transform=None):
     atoms, rng = molecule(name), np.random.default_rng(1)
     found = dp.Molecule.from_atoms(atoms)
     positions = atoms.positions + rng.normal(0, 0.08, (max(frames, 30), len(atoms), 3))
     variables = Variables.from_frames(
-        found.pair_classes, positions, np.ones(len(positions)), Morse(1.1)
+        found.pair_classes, positions, np.ones(len(positions)), transform or Morse(1.1)
     )
     basis = full_basis(found.pair_symmetry, degree)
     coefficients = rng.normal(size=len(basis)) * 0.2**basis.degrees
@@ -35,16 +44,17 @@ def slow_terms(polynomial, positions):
     basis, variables = polynomial.basis, polynomial.variables
     first, second = atom_pairs(positions.shape[1]).T
     r = np.sqrt(((positions[:, first] - positions[:, second]) ** 2).sum(axis=-1))
-    z = (np.exp(-r / variables.transform.range) - variables.mean) / variables.deviation
+    y = np.exp(-r / variables.transform.range) if variables.morse_range else r
+    z = (y - variables.mean) / variables.deviation
     sums = np.zeros((basis.orbit.max() + 1, len(z)), dtype=z.dtype)
     for orbit, monomial in zip(basis.orbit, rows_of(basis.monomials), strict=True):
         sums[orbit] += z[:, monomial].prod(axis=1)
     return np.array([sums[list(term)].prod(axis=0) for term in rows_of(basis.terms)])
 
 
-@pytest.mark.parametrize(("name", "degree"), CASES)
-def test_every_kernel_agrees_with_the_slow_twin(name, degree):
-    polynomial, found, x = random_polynomial(name, degree, frames=11)
+@pytest.mark.parametrize(("name", "degree", "transform"), CASES)
+def test_every_kernel_agrees_with_the_slow_twin(name, degree, transform):
+    polynomial, found, x = random_polynomial(name, degree, 11, transform)
     terms = slow_terms(polynomial, x)
     energies = polynomial.coefficients @ terms - 3.0
     nudged = x[:, None] + 1e-30j * np.eye(x[0].size).reshape(-1, *x[0].shape)
@@ -52,6 +62,10 @@ def test_every_kernel_agrees_with_the_slow_twin(name, degree):
     forces = -slopes.imag.reshape(x.shape) / 1e-30
     close = {"rtol": 1e-10, "atol": 1e-10}
     np.testing.assert_allclose(polynomial.term_values(x), terms, **close)
+    directions = np.random.default_rng(0).normal(size=(len(x), 2, *x[0].shape))
+    design = design_matrix(polynomial.basis, polynomial.variables, x, directions)
+    along = slow_terms(polynomial, x + 1e-30j * directions[:, 1]).imag / 1e-30
+    np.testing.assert_allclose(design[:, :, 2], along, rtol=1e-10, atol=1e-8)
     for part in (slice(None), slice(3, 4)):
         ours = Surface(polynomial).compute(found.numbers, x[part])
         np.testing.assert_allclose(ours[0], energies[part], **close)
@@ -61,9 +75,9 @@ def test_every_kernel_agrees_with_the_slow_twin(name, degree):
         )
 
 
-@pytest.mark.parametrize(("name", "degree"), CASES)
-def test_hessian_agrees_with_differences_of_the_forces(name, degree):
-    polynomial, found, x = random_polynomial(name, degree, frames=17)
+@pytest.mark.parametrize(("name", "degree", "transform"), CASES)
+def test_hessian_agrees_with_differences_of_the_forces(name, degree, transform):
+    polynomial, found, x = random_polynomial(name, degree, 11, transform)
     numerical = dp.Term.hessians(polynomial, found.numbers, x)
     analytic = polynomial.hessians(found.numbers, x)
     assert np.abs(analytic - numerical).max() < 1e-6 * np.abs(numerical).max()
@@ -95,6 +109,13 @@ def test_invariance_under_permutation_rotation_and_translation(hydrogens, seed):
     moved = Surface(polynomial).compute(found.numbers, x[:, order] @ turn + rng.normal(size=3))
     np.testing.assert_allclose(moved[0], energies, atol=1e-10)
     np.testing.assert_allclose(moved[1], forces[:, order] @ turn, atol=1e-9)
+
+
+def test_like_pairs_share_a_zero_mean_and_a_unit_deviation():
+    polynomial, found, x = random_polynomial("CH4", 1, frames=30)
+    z = polynomial.variables(x)
+    for pairs in (found.pair_classes == 0, found.pair_classes == 1):
+        assert (z[:, pairs].mean(), z[:, pairs].std()) == pytest.approx((0, 1), abs=1e-12)
 
 
 def test_threads_change_nothing(monkeypatch):

@@ -44,6 +44,7 @@ def test_the_bare_surface_has_holes_and_the_guarded_one_has_none(fitted):
     model, _ = fitted
     holes = find_holes(model, samples=5000, minimisations=10)
     assert holes.lowest > -50 * WAVENUMBER
+    # The bare fits of the rare gases, and of a correction to exact springs, need have no hole.
     assert holes.geometries or model.molecule.numbers[0] == 2 or isinstance(model.baseline, Springs)
     for atoms in holes.geometries[:3]:
         assert model.bare.energy(atoms) < -4200 - 50 * WAVENUMBER

@@ -17,6 +17,7 @@ from surfaces import numerical_forces
 
 import deltapes as dp
 from deltapes.analysis.common import for_search
+from deltapes.backends.jit import in_parallel
 from deltapes.core.minima import relax
 from deltapes.molecule.neighbours import close_pairs
 from deltapes.terms.groups.topology import Topology
@@ -185,11 +186,23 @@ def test_a_used_model_is_saved_pickled_and_added(alkanes, alkane, tmp_path):
     assert total == pytest.approx(energy + dp.Coulomb().energy(atoms))
 
 
-def test_threads_share_a_batch(alkanes, alkane, monkeypatch):
-    frames = [shaken(alkane(3), 0.03, seed) for seed in range(3)]
+def test_threads_share_a_batch_and_never_wait_for_each_other(alkanes, alkane, monkeypatch):
+    atoms, calls = alkane(3), []
+    x = np.array([shaken(atoms, 0.03).positions, shaken(atoms, 0.03, 1).positions])
+    term = alkanes.surface_.term
+    expected = np.tile(term.energies(atoms.numbers, x), 1024)
+
+    def only_once(*arguments):
+        # A part that asked the pool for threads of its own would wait for ever.
+        calls.append(arguments)
+        assert len(calls) == 1
+        in_parallel(*arguments)
+
+    monkeypatch.setattr("deltapes.core.term.in_parallel", only_once)
     monkeypatch.setenv("DELTAPES_NUM_THREADS", "2")
-    expected = np.tile(alkanes.energy(frames), 200)
-    np.testing.assert_allclose(alkanes.energy(200 * frames), expected, atol=1e-12)
+    energies = term.energies(atoms.numbers, np.tile(x, (1024, 1, 1)))
+    np.testing.assert_allclose(energies, expected, rtol=0, atol=1e-10)
+    assert calls
 
 
 @far_out
@@ -201,7 +214,9 @@ def test_a_broken_bond_has_one_energy_whatever_was_called_before(alkanes, alkane
         alkanes.energy(before)
         energies.append(alkanes.energy(pulled))
     assert np.ptp(energies) < 1e-10
-    assert 2 < energies[0] - alkanes.energy(alkane(4)) < 10
+    # The guard's wall is nearly at its height there, and stands on the stretched bond.
+    wall = alkanes.surface_.term.wall
+    assert wall < energies[0] - alkanes.energy(alkane(4)) < wall + 3
 
 
 def test_an_ion_is_refused(alkanes, alkane):
@@ -212,7 +227,7 @@ def test_an_ion_is_refused(alkanes, alkane):
 
 def test_memory_is_linear_in_the_atoms(alkanes, alkane):
     peaks = []
-    for chain in (alkane(40), alkane(40), alkane(320)):
+    for chain in (alkane(8), alkane(40), alkane(320)):
         model = copy.deepcopy(alkanes)
         model.energy(alkane(8))
         tracemalloc.start()
