@@ -1,17 +1,12 @@
 from .anharmonic.bands import Band
-from .anharmonic.result import Spectrum
-from .binding import binding_energy
-from .gradients import gradient_errors
+from .anharmonic.spectra import Spectrum, spectrum
+from .common import ConvergenceError
+from .comparisons import gradient_errors, learning_curve
 from .holes import find_holes
-from .learning import learning_curve
-from .levels import vibrational_levels
-from .saddles import saddle
 from .scans import torsion_scan
-from .spectra import spectrum
-from .stationary import ConvergenceError, minimize
-from .tunnel.result import Tunnelling
-from .tunnel.splitting import tunnelling
-from .vibrations import NormalModes, frequencies, normal_modes
+from .stationary import binding_energy, minimize, saddle
+from .tunnel.splitting import Tunnelling, tunnelling
+from .vibrations import NormalModes, frequencies, normal_modes, vibrational_levels
 
 __all__ = [
     "Band",

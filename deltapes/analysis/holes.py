@@ -1,16 +1,20 @@
-"""Where a bare surface plunges below its minimum, and what its guard makes of those places."""
+"""Where a bare surface plunges below its minimum, and what its guard makes of those places.
+
+Three searches give geometries: random moves, scans of each pair of atoms, and descents. All are
+evaluated with and without the guard, and the holes nearest to the minimum are kept for labelling.
+"""
 
 from dataclasses import dataclass
-from typing import Any
+from itertools import permutations
 
 import numpy as np
 from ase import Atoms
 
-from deltapes.analysis.common import resolve
-from deltapes.arrays import Array
+from deltapes.analysis.common import PotentialLike, resolve
+from deltapes.arrays import Array, Indices
 from deltapes.core.evaluator import Evaluator
+from deltapes.core.minima import relax, trusted
 from deltapes.errors import DataError
-from deltapes.guard.minima import relax, trusted
 from deltapes.memory import require_memory
 from deltapes.molecule.elements import atom_name
 from deltapes.molecule.geometry import atom_pairs, distances
@@ -19,10 +23,10 @@ from deltapes.report import Report, table
 from deltapes.settings import MOST_RUNS, MOST_SAMPLES, random_numbers, require
 from deltapes.units import WAVENUMBER
 
-#: A geometry this far below the minimum is in a hole.
+#: A geometry this far below the minimum is in a hole. Less may be the fit's ordinary error.
 DEPTH = 50 * WAVENUMBER
-#: Each pair of atoms is scanned at so many distances.
-SCAN_POINTS = 60
+#: Each pair of atoms is scanned at these distances (Å), from a collision to well past any bond.
+SCAN = np.geomspace(0.2, 10, 60)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,10 +46,11 @@ class Holes(Report):
     @property
     def lowest(self) -> float:
         """The lowest energy that the model gave, guard and all, above the start's own minimum."""
-        return min(float(own.min()) for _, own in self.searches.values()) - self._start
+        return min(float(guarded.min()) for _, guarded in self.searches.values()) - self._start
 
     @property
     def _start(self) -> float:
+        """The energy of the start's own minimum, which is the first of the minimised geometries."""
         return float(self.searches["minimised"][1][0])
 
     def __str__(self) -> str:
@@ -53,28 +58,29 @@ class Holes(Report):
         rows = [
             (
                 name,
-                f"{len(own):,}",
+                f"{len(bare):,}",
                 f"{np.mean(bare < -DEPTH):.2%}",
                 f"{bare.min() / WAVENUMBER:.3g}",
-                round(own.min() / WAVENUMBER),
+                round(guarded.min() / WAVENUMBER),
             )
-            for name, (bare, own) in self.searches.items()
+            for name, (bare, guarded) in self.searches.items()
         ]
-        lines = [
-            f"  {atoms.info['distorted']}: {atoms.info['depth'] / WAVENUMBER:.3g} cm⁻¹ deep"
-            for atoms in self.geometries[:5]
-        ]
-        heading = "The nearest holes of the bare surface:" if lines else "No hole was found."
+        lines = [table(header, rows)]
         if self._start > DEPTH:
-            heading = (
+            lines.append(
                 f"The minimum lies {self._start / WAVENUMBER:,.0f} cm⁻¹ below that of the start: "
-                f"check that it is a real conformer.\n{heading}"
+                "check that it is a real conformer."
             )
-        return "\n".join([table(header, rows), heading, *lines])
+        lines.append(
+            "The nearest holes of the bare surface:" if self.geometries else "No hole was found."
+        )
+        for info in (atoms.info for atoms in self.geometries[:5]):
+            lines.append(f"  {info['distorted']}: {info['depth'] / WAVENUMBER:.3g} cm⁻¹ deep")
+        return "\n".join(lines)
 
 
 def find_holes(
-    model: Any,
+    model: PotentialLike,
     atoms: Atoms | None = None,
     *,
     samples: int = 20_000,
@@ -100,62 +106,68 @@ def find_holes(
     rng = random_numbers(seed)
     potential, atoms = resolve(model, atoms)
     # Each geometry is held three times over.
-    count = samples * len(spreads) + SCAN_POINTS * len(atoms) ** 2
+    count = samples * len(spreads) + len(SCAN) * len(atoms) ** 2
     require_memory(
-        3 * 24.0 * len(atoms) * count,
-        f"a search of {count:,} geometries",
-        "use fewer samples",
+        3 * 24.0 * len(atoms) * count, f"a search of {count:,} geometries", "use fewer samples"
     )
     evaluator = Evaluator(potential._surface, atoms)
-    surface, frames = evaluator.term, evaluator.batch
-    bare, numbers = surface.unguarded(), frames.numbers
-    home = relax(surface, numbers, frames.positions[0])
-    found: dict[str, Array] = {
+    term = evaluator.term
+    numbers = evaluator.batch.numbers
+    home = relax(term, numbers, evaluator.batch.positions[0])
+    tried: dict[str, Array] = {
         f"moved by {spread:g} Å": home + rng.normal(0, spread / 3**0.5, (samples, *home.shape))
         for spread in spreads
     }
-    moved = np.concatenate(list(found.values()))
-    lowest = np.argsort(surface.energies(numbers, moved))[: minimisations // 5]
+    moved = np.concatenate(list(tried.values()))
+    lowest = np.argsort(term.energies(numbers, moved))[: minimisations // 5]
     starts = moved[[*lowest, *rng.integers(len(moved), size=minimisations - len(lowest))]]
-    found["pair scans"] = _pair_scans(home)
-    ends = [relax(surface, numbers, start) for start in progress(starts, "minimising")]
-    found["minimised"] = np.array([home, *ends])
+    tried["pair scans"] = _pair_scans(home)
+    ends = [relax(term, numbers, start) for start in progress(starts, "minimising")]
+    tried["minimised"] = np.array([home, *ends])
 
-    real: Any = (
-        trusted(surface, numbers, found["minimised"], evaluator.limits) if evaluator.limits else []
-    )
-    zero = surface.energies(numbers, np.array([home, *real])).min()
+    # Without a training range, no other end can be told from a hole.
+    minima = [home]
+    if evaluator.limits:
+        minima.extend(trusted(term, numbers, tried["minimised"], evaluator.limits))
+    zero = term.energies(numbers, np.array(minima)).min()
+    bare = term.unguarded()
     searches = {
-        name: (bare.energies(numbers, x) - zero, surface.energies(numbers, x) - zero)
-        for name, x in found.items()
+        name: (bare.energies(numbers, x) - zero, term.energies(numbers, x) - zero)
+        for name, x in tried.items()
     }
-    heights = np.concatenate([bare_heights for bare_heights, _ in searches.values()])
-    holes = np.concatenate(list(found.values()))[heights < -DEPTH]
-    blocks = np.array_split(holes, len(holes) // 1000 + 1)
-    remoteness = np.concatenate([np.linalg.norm(_strains(each, home), axis=1) for each in blocks])
-    order = frames.order()
-    geometries = []
-    for hole in np.argsort(remoteness)[:100]:
-        pair = _strains(holes[hole], home).argmax()
-        names = "–".join(atom_name(numbers[i], order[i]) for i in atom_pairs(len(order))[pair])
-        info = {
-            "depth": -heights[heights < -DEPTH][hole],
-            "distorted": f"{names} at {distances(holes[hole])[pair]:.2f} Å",
-        }
-        geometries.append(Atoms(atoms.numbers, holes[hole, np.argsort(order)], info=info))
-    return Holes(searches, geometries)
-
-
-def _strains(positions: Array, home: Array) -> Array:
-    return np.abs(np.log(distances(positions) / distances(home)))
+    depths = -np.concatenate([heights for heights, _ in searches.values()])
+    holes = np.concatenate(list(tried.values()))[depths > DEPTH]
+    order = evaluator.batch.order()
+    return Holes(searches, _nearest(holes, depths[depths > DEPTH], home, numbers, order))
 
 
 def _pair_scans(positions: Array) -> Array:
-    lengths = np.geomspace(0.2, 10, SCAN_POINTS)[:, None]
+    """Return the geometries in which one atom is moved along its line to another."""
     scans = []
-    for fixed, moved in np.argwhere(~np.eye(len(positions), dtype=bool)):
+    for fixed, moved in permutations(range(len(positions)), 2):
         line = positions[moved] - positions[fixed]
-        scan = np.repeat(positions[None], len(lengths), axis=0)
-        scan[:, moved] = positions[fixed] + lengths * line / np.linalg.norm(line)
+        scan = np.repeat(positions[None], len(SCAN), axis=0)
+        scan[:, moved] = positions[fixed] + SCAN[:, None] * line / np.linalg.norm(line)
         scans.append(scan)
     return np.concatenate(scans)
+
+
+def _nearest(
+    holes: Array, depths: Array, home: Array, numbers: Indices, order: Indices
+) -> list[Atoms]:
+    """Return the hundred holes whose distances differ least from home's, in the caller's order."""
+
+    def strains(positions: Array) -> Array:
+        return np.abs(np.log(distances(positions) / distances(home)))
+
+    # The distances of all holes at once could take more memory than the search did.
+    blocks = np.array_split(holes, len(holes) // 1000 + 1)
+    remoteness = np.concatenate([np.linalg.norm(strains(block), axis=1) for block in blocks])
+    geometries = []
+    for hole in np.argsort(remoteness)[:100]:
+        pair = strains(holes[hole]).argmax()
+        names = "–".join(atom_name(numbers[i], order[i]) for i in atom_pairs(len(order))[pair])
+        distorted = f"{names} at {distances(holes[hole])[pair]:.2f} Å"
+        atoms = Atoms(numbers, holes[hole], info={"depth": depths[hole], "distorted": distorted})
+        geometries.append(atoms[np.argsort(order)])
+    return geometries

@@ -1,3 +1,3 @@
 """MOVED."""
 
-from deltapes.analysis.common import Prediction, marked, warn_of_missed_target  # noqa: F401
+from deltapes.analysis.common import warn_of_missed_target  # noqa: F401

@@ -1,8 +1,7 @@
-"""Torsion scans."""
+"""Torsion scans: the energy as a group turns about a bond, rigidly or with all else relaxed."""
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from ase import Atoms
@@ -10,16 +9,15 @@ from ase.constraints import FixInternals
 from numpy.typing import ArrayLike
 from scipy.interpolate import CubicSpline
 
-from deltapes.analysis.common import resolve
-from deltapes.analysis.plots import Figure, finish, new_figure
-from deltapes.analysis.prediction import Prediction, marked
-from deltapes.analysis.stationary import ConvergenceError, minimize
+from deltapes.analysis.common import ConvergenceError, PotentialLike, Prediction, marked, resolve
+from deltapes.analysis.stationary import minimize
 from deltapes.arrays import Array
 from deltapes.core.potential import Potential
 from deltapes.errors import DataError
 from deltapes.memory import require_room_for_atoms
 from deltapes.molecule.molecule import Molecule
 from deltapes.molecule.rotors import Rotor, find_rotors
+from deltapes.plots import Figure, finish, new_figure
 from deltapes.report import table
 from deltapes.terms.force_field.paths import path_name
 from deltapes.units import WAVENUMBER
@@ -49,36 +47,30 @@ class TorsionScan(Prediction):
         turning = spline.derivative().roots(extrapolate=False)
         return float(np.ptp(spline(np.append(self.angles, turning[np.isfinite(turning)]))))
 
-    @property
+    def plot(self, path: str | Path | None = None) -> Figure:
+        """Draw the energy against the turn, and save the figure if given a path."""
+        figure, axes = new_figure()
+        axes.plot(self.angles, self.energies / WAVENUMBER, marker="o", markersize=3)
+        axes.set(xlabel="turn (degrees)", ylabel="energy (cm⁻¹)", title=self._title())
+        return finish(figure, path, self.missed_target)
+
     def _title(self) -> str:
         name = path_name(self.images[0].numbers, self.rotor.dihedral)
         return f"{'Relaxed' if self.relaxed else 'Rigid'} scan of {name}"
 
     def _text(self) -> str:
-        rows = (
-            [
-                f"{angle:g}",
-                f"{self.rotor.angle(atoms.positions).round(1) % 360:.1f}",
-                f"{energy:,.1f}",
-            ]
-            for angle, atoms, energy in zip(
-                self.angles, self.images, self.energies / WAVENUMBER, strict=True
-            )
-        )
-        title = f"{self._title}: barrier {self.barrier / WAVENUMBER:,.0f} cm⁻¹"
+        dihedrals = [self.rotor.angle(atoms.positions).round(1) % 360 for atoms in self.images]
+        rows = [
+            (f"{angle:g}", f"{dihedral:.1f}", f"{energy / WAVENUMBER:,.1f}")
+            for angle, dihedral, energy in zip(self.angles, dihedrals, self.energies, strict=True)
+        ]
+        title = f"{self._title()}: barrier {self.barrier / WAVENUMBER:,.0f} cm⁻¹"
         return f"{title}\n{table(['turn', 'dihedral', 'cm⁻¹'], rows)}"
-
-    def plot(self, path: str | Path | None = None) -> Figure:
-        """Draw the energy against the turn, and save the figure if given a path."""
-        figure, axes = new_figure()
-        axes.plot(self.angles, self.energies / WAVENUMBER, marker="o", markersize=3)
-        axes.set(xlabel="turn (degrees)", ylabel="energy (cm⁻¹)", title=self._title)
-        return finish(figure, path, self.missed_target)
 
 
 @marked
 def torsion_scan(
-    model: Any,
+    model: PotentialLike,
     atoms: Atoms | None = None,
     bond: tuple[int, int] | str | None = None,
     angles: ArrayLike | None = None,
@@ -98,44 +90,45 @@ def torsion_scan(
     potential, atoms = resolve(model, minimize(model) if atoms is None else atoms)
     rotor = _rotor(Molecule.from_atoms(atoms), bond)
     angles = np.linspace(0, 360, 37) if angles is None else np.asarray(angles, dtype=float)
-    if angles.ndim != 1 or len(angles) < 2 or not _ascend(angles):
+    is_list = angles.ndim == 1 and len(angles) > 1 and np.isfinite(angles).all()
+    if not is_list or (np.diff(angles) <= 0).any():
         raise DataError(f"angles must be two or more ascending turns in degrees, not {angles}")
     require_room_for_atoms(len(angles), len(atoms), "scan fewer angles")
     images = []
     for dihedral in rotor.angle(atoms.positions) + angles:
         atoms = atoms.copy()
         atoms.positions = rotor.turn(atoms.positions, dihedral - rotor.angle(atoms.positions))
-        images.append(atoms := _relaxed(potential, atoms, rotor) if relax else atoms)
+        if relax:
+            atoms = _relaxed(potential, atoms, rotor)
+        images.append(atoms)
     energies = potential.energy(images)
     return TorsionScan(rotor, relax, angles, energies - energies.min(), images)
 
 
-def _ascend(angles: Array) -> bool:
-    return bool(np.isfinite(angles).all() and (np.diff(angles) > 0).all())
-
-
 def _rotor(molecule: Molecule, bond: tuple[int, int] | str | None) -> Rotor:
+    """Return the rotor of two atoms, or the only one that has the named elements, if any."""
     if bond is not None and not isinstance(bond, str):
         return Rotor.about(molecule, *bond)
-    names = {path_name(molecule.numbers, rotor.bond): rotor for rotor in find_rotors(molecule)}
-    fitting = [
-        rotor
-        for name, rotor in names.items()
-        if bond is None
-        or sorted(bond.split("-")) == sorted(atom.rstrip("0123456789") for atom in name.split("-"))
-    ]
+    rotors = find_rotors(molecule)
+    symbols = Atoms(molecule.numbers).symbols
+    fitting = rotors
+    if bond is not None:
+        elements = sorted(bond.split("-"))
+        fitting = [rotor for rotor in rotors if sorted(symbols[list(rotor.bond)]) == elements]
     if len(fitting) != 1:
-        choices = ", ".join(f"{rotor.bond} for {name}" for name, rotor in names.items())
+        choices = ", ".join(f"{r.bond} for {path_name(molecule.numbers, r.bond)}" for r in rotors)
         raise DataError(f"bond={bond!r} must pick one rotor, and there are: {choices or 'none'}")
     return fitting[0]
 
 
 def _relaxed(potential: Potential, atoms: Atoms, rotor: Rotor) -> Atoms:
-    own, dihedral = atoms.constraints, float(rotor.angle(atoms.positions))
-    atoms.constraints = [*own, FixInternals(dihedrals_deg=[[dihedral, list(rotor.dihedral)]])]
+    """Return the minimum at the atoms' dihedral, with only their own constraints left on it."""
+    dihedral = float(rotor.angle(atoms.positions))
+    fixed = FixInternals(dihedrals_deg=[[dihedral, list(rotor.dihedral)]])
+    atoms.constraints = [*atoms.constraints, fixed]
     try:
         atoms = minimize(potential, atoms, fmax=1e-3)
     except ConvergenceError as error:
         raise ConvergenceError(f"at a dihedral of {dihedral:.1f}°, {error}") from None
-    atoms.constraints = own
+    atoms.constraints = atoms.constraints[:-1]
     return atoms

@@ -17,9 +17,8 @@ from pathlib import Path
 import numpy as np
 from ase import Atoms, units
 
-from deltapes.analysis.binding import binding_energy, monomers_of
 from deltapes.analysis.common import PotentialLike, isotopologue, marked, resolve
-from deltapes.analysis.stationary import minimize
+from deltapes.analysis.stationary import binding_energy, minimize
 from deltapes.arrays import Array, Indices
 from deltapes.core.evaluator import Evaluator
 from deltapes.core.term import GUARDED, Result, Term
@@ -69,7 +68,6 @@ class Walk(stepper.Rule):
         self.timestep_au = timestep_au
         self.widths = diffusion_widths(masses, timestep_au)
         self.snapshot_interval = snapshot_interval
-        self.energy = 0.0
         self.deepest = np.inf
 
     def move(self) -> Array:
@@ -238,15 +236,14 @@ def diffusion_monte_carlo(
         timestep_au=timestep_au,
         snapshot_interval=snapshot_interval,
     )
-    settings = {
+    walk.settings = {
         "walkers": walkers,
         "timestep_au": timestep_au,
         "masses": walk.masses.tolist(),
         "snapshot_interval": snapshot_interval,
         "seed": seed,
     }
-    file = None if checkpoint is None else stepper.Checkpoint(Path(checkpoint), settings)
-    history = stepper.run(walk, steps, file)
+    history = stepper.run(walk, steps, checkpoint)
 
     def equilibrated(name: str, interval: int) -> list:
         return history[name][equilibration // interval : steps // interval]
@@ -284,7 +281,8 @@ def excess_zero_point_energy(
     model: PotentialLike, state: GroundState, seed: int
 ) -> tuple[float, float]:
     """Return Dₑ − D₀, a cluster's zero-point energy less its monomers', and its error in eV."""
-    monomers = [each for each in monomers_of(*resolve(model, state.minimum)) if len(each) > 1]
+    potential, cluster = resolve(model, state.minimum)
+    monomers = [monomer for monomer in potential.domain.monomers(cluster) if len(monomer) > 1]
     kinds = [(tuple(monomer.get_masses()), monomer.info["charge"]) for monomer in monomers]
     excess = state.zero_point_energy
     errors = [state.error]

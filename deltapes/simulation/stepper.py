@@ -11,7 +11,6 @@ import time
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
@@ -24,7 +23,7 @@ from deltapes.errors import DataError
 from deltapes.progress import progress
 
 #: The version of the checkpoint's format.
-VERSION = 1
+VERSION = 2
 #: A run that is killed loses at most so many seconds of its work.
 CHECKPOINT_SECONDS = 30
 #: The guard's share is counted at every so many steps, since neighbouring steps say the same.
@@ -45,13 +44,14 @@ class Rule(ABC):
     step : the number of the present step, from 1; 0 before the first
     history : the values that ``record`` has given, by name. Under "touched", ``run`` adds the share
         of the batch whose energy a guard has changed
+    settings : what a run must share with a checkpoint to go on from it, as JSON can hold it
     finished : a rule that can end its run early sets this, and has it in its ``state``
     """
 
     #: What the progress bar calls the run.
     title: ClassVar[str]
     #: The attributes that a checkpoint holds, all arrays or numbers. No record has their names.
-    state: ClassVar[tuple[str, ...]] = ("positions", "heights")
+    state: ClassVar[tuple[str, ...]] = ("step", "positions", "heights")
 
     def __init__(
         self,
@@ -67,6 +67,7 @@ class Rule(ABC):
         self.rng = rng
         self.step = 0
         self.history: dict[str, list] = defaultdict(list)
+        self.settings: dict[str, object] = {}
         self.finished = False
 
     @abstractmethod
@@ -82,65 +83,17 @@ class Rule(ABC):
         return {}
 
 
-@dataclass(frozen=True)
-class Checkpoint:
-    """A file that a run goes on from, and the settings that a run must have to do so."""
-
-    path: Path
-    settings: dict[str, object]
-
-    def save(self, rule: Rule) -> None:
-        """Write a rule's state, history and random numbers. Single numbers become attributes."""
-        header = {"settings": self.settings, "rng": rule.rng.bit_generator.state}
-        contents = {name: getattr(rule, name) for name in ("step", *rule.state)} | rule.history
-        with hdf5.writing(self.path, hdf5.CHECKPOINT, VERSION) as file:
-            file.attrs["state"] = json.dumps(header, default=np.generic.item)
-            for name, value in contents.items():
-                array = np.asarray(value)
-                if array.ndim == 0:
-                    file.attrs[name] = value
-                else:
-                    file.create_dataset(name, data=array, fletcher32=bool(array.size))
-
-    def resume(self, rule: Rule) -> None:
-        """Set a rule to the saved state. Raise if that is of another run."""
-        with hdf5.reading(self.path, hdf5.CHECKPOINT, VERSION) as file:
-            header = json.loads(file.attrs["state"])
-            arrays = {name: file[name][()] for name in file}
-            for name in rule.state:
-                setattr(rule, name, arrays.pop(name) if name in arrays else file.attrs[name])
-            # The first files were all of Monte Carlo, and counted the steps by their energies.
-            rule.step = int(file.attrs["step"]) if "step" in file.attrs else len(arrays["energies"])
-        for name, value in self.settings.items():
-            saved = header["settings"].get(name)
-            if saved != value:
-                raise DataError(f"{self.path} is of a run with {name} {saved}, not {value}")
-        heights = rule.surface(rule.positions).energies - rule.zero
-        if not np.allclose(heights, rule.heights, rtol=0, atol=1e-6):
-            raise DataError(f"{self.path} is of a run on another surface, or from another minimum")
-        rule.rng.bit_generator.state = header["rng"]
-        rule.history.update({name: list(values) for name, values in arrays.items()})
-
-
-def saved_settings(path: str | Path | None) -> dict[str, object]:
-    """Return the settings of the run in a checkpoint; none if there is no such file."""
-    if path is None or not Path(path).exists():
-        return {}
-    with hdf5.reading(path, hdf5.CHECKPOINT, VERSION) as file:
-        return json.loads(file.attrs["state"])["settings"]
-
-
-def run(rule: Rule, steps: int, checkpoint: Checkpoint | None = None) -> dict[str, list]:
+def run(rule: Rule, steps: int, checkpoint: str | Path | None = None) -> dict[str, list]:
     """Advance a rule until it has made so many steps or is finished, and return its history.
 
-    If the checkpoint's file exists, the run goes on from it, with the same numbers as if it had
-    never stopped. The history may then be longer than ``steps``.
+    If the checkpoint exists, the run goes on from it, with the same numbers as if it had never
+    stopped. The history may then be longer than ``steps``.
     """
-    if checkpoint and checkpoint.path.exists():
-        checkpoint.resume(rule)
-    elif checkpoint:
+    if checkpoint is not None and Path(checkpoint).exists():
+        _resume(rule, checkpoint)
+    elif checkpoint is not None:
         # A file that cannot be written should stop the run before its work, and not after.
-        checkpoint.save(rule)
+        _save(rule, checkpoint)
     saved_at = time.monotonic()
     for _ in progress(range(rule.step, steps), rule.title):
         if rule.finished:
@@ -155,6 +108,45 @@ def run(rule: Rule, steps: int, checkpoint: Checkpoint | None = None) -> dict[st
             rule.history[name].append(value)
         is_last = rule.finished or rule.step == steps
         if checkpoint and (is_last or time.monotonic() - saved_at > CHECKPOINT_SECONDS):
-            checkpoint.save(rule)
+            _save(rule, checkpoint)
             saved_at = time.monotonic()
     return rule.history
+
+
+def saved_settings(path: str | Path | None) -> dict[str, object]:
+    """Return the settings of the run in a checkpoint; none if there is no such file."""
+    if path is None or not Path(path).exists():
+        return {}
+    with hdf5.reading(path, hdf5.CHECKPOINT, VERSION) as file:
+        return json.loads(file.attrs["state"])["settings"]
+
+
+def _save(rule: Rule, path: str | Path) -> None:
+    header = {"settings": rule.settings, "rng": rule.rng.bit_generator.state}
+    contents = {name: getattr(rule, name) for name in rule.state} | rule.history
+    with hdf5.writing(path, hdf5.CHECKPOINT, VERSION) as file:
+        file.attrs["state"] = json.dumps(header, default=np.generic.item)
+        for name, value in contents.items():
+            array = np.asarray(value)
+            file.create_dataset(name, data=array, fletcher32=array.size > 1)
+
+
+def _resume(rule: Rule, path: str | Path) -> None:
+    """Set a rule to a checkpoint's state. Raise if that is of another run."""
+    with hdf5.reading(path, hdf5.CHECKPOINT, VERSION) as file:
+        header = json.loads(file.attrs["state"])
+        contents = {name: file[name][()] for name in file}
+        if file.attrs["version"] == 1:  # These are all of Monte Carlo, with an energy a step.
+            contents |= {"deepest": file.attrs["deepest"], "step": len(contents["energies"])}
+        for name in rule.state:
+            setattr(rule, name, contents.pop(name))
+    for name, value in rule.settings.items():
+        if header["settings"][name] != value:
+            raise DataError(
+                f"{path} is of a run with {name} {header['settings'][name]}, not {value}"
+            )
+    heights = rule.surface(rule.positions).energies - rule.zero
+    if not np.allclose(heights, rule.heights, rtol=0, atol=1e-6):
+        raise DataError(f"{path} is of a run on another surface, or from another minimum")
+    rule.rng.bit_generator.state = header["rng"]
+    rule.history.update({name: list(values) for name, values in contents.items()})

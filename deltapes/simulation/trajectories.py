@@ -237,8 +237,7 @@ def dynamics(
     history = run(rule, steps)
 
     def in_callers_order(name: str) -> Array:
-        vectors = [batch.restore(step) for step in history.pop(name)]
-        return np.stack(vectors, axis=1)
+        return np.stack([batch.restore(step) for step in history.pop(name)], axis=1)
 
     return Trajectories(
         starts,

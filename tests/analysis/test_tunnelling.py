@@ -8,7 +8,8 @@ from surfaces import Springs, labelled
 
 import deltapes as dp
 from deltapes.analysis import saddle, tunnelling
-from deltapes.analysis.tunnel.instanton import Chain, Well
+from deltapes.analysis.harmonic import Harmonic
+from deltapes.analysis.tunnel.instanton import Chain
 from deltapes.cli import main
 from deltapes.units import HBAR, WAVENUMBER
 
@@ -37,14 +38,14 @@ class DoubleWell(dp.Potential):
 def test_the_instanton_of_a_quartic_double_well(height, closed_form):
     surface = DoubleWell(height)
     start, end = (np.outer([-1, 1], [1000 + sign * surface.half / 2, 0, 0]) for sign in (-1, 1))
-    well = Well(surface._surface.term, np.array([1, 1]), np.full(2, 2 * HBAR**2), start)
+    well = Harmonic(surface._surface.term, np.array([1, 1]), np.full(2, 2 * HBAR**2), start)
     chain, coupling, doubt = Chain.towards(well, end).limit()
     assert chain.action == pytest.approx(2 * (8 / 25) ** 0.5 * surface.half**2 / 3, rel=1e-3)
     assert 2 * coupling == pytest.approx(closed_form, rel=3e-3) and doubt < 0.02
 
 
 def test_the_two_methods_meet_as_the_action_grows(hydronium, monkeypatch):
-    monkeypatch.setattr("deltapes.analysis.tunnel.variational.BUDGETS", (15, 18))
+    monkeypatch.setattr("deltapes.analysis.tunnel.splitting.BUDGETS", (15, 18))
     light = tunnelling(hydronium)
     heavy = tunnelling(hydronium, masses={"H": "T"}, method="variational")
     assert (
@@ -53,6 +54,16 @@ def test_the_two_methods_meet_as_the_action_grows(hydronium, monkeypatch):
     for each in light, heavy:
         assert 0.5 < (each.instanton / each.splitting - 1) * each.action < 2
     assert 0 < light.error < 0.01 * light.splitting
+
+
+def test_a_molecule_that_turns_freely_has_one_splitting_for_any_length_of_chain(
+    hydronium, monkeypatch
+):
+    short = tunnelling(hydronium, method="instanton")
+    monkeypatch.setattr("deltapes.analysis.tunnel.instanton.DURATION", 32.0)
+    assert tunnelling(hydronium, method="instanton").splitting == pytest.approx(
+        short.splitting, rel=3e-3
+    )
 
 
 def test_the_wells_and_the_path_keep_the_caller_s_atom_order(hydronium):
@@ -72,12 +83,24 @@ def test_a_saddle_between_equivalent_wells_needs_no_guess(hydronium):
         assert np.count_nonzero(dp.analysis.frequencies(hydronium, found) < 0) == 1
 
 
-def test_ethanol_tunnels_by_its_methyl_group_and_not_to_its_nearest_image(ethanol):
+@pytest.mark.filterwarnings("ignore:the splitting is doubtful .beads")
+def test_ethanol_tunnels_by_its_methyl_group_and_not_to_its_nearest_image(ethanol, monkeypatch):
+    limits = []
+
+    def remembered(chain, limit=Chain.limit):
+        limits.append(limit(chain))
+        return limits[0]
+
+    monkeypatch.setattr(Chain, "limit", remembered)
+    # Neither the barrier nor the pattern needs a converged coupling.
+    monkeypatch.setattr("deltapes.analysis.tunnel.instanton.MOST_BEADS", 128)
     result = tunnelling(ethanol, trans := dp.analysis.minimize(ethanol, molecule("CH3CH2OH")))
     scan = dp.analysis.torsion_scan(ethanol, trans, "C-C", angles=range(0, 121, 60), relax=True)
     assert result.barrier == pytest.approx(scan.barrier, abs=5 * WAVENUMBER)
     # Three wells in a ring give one level, and a degenerate pair 3θ above it.
-    assert result.levels == pytest.approx([0, result.splitting, result.splitting], abs=1e-15)
+    coupling = limits[0][1]
+    assert result.levels / coupling == pytest.approx([0, 3, 3], abs=1e-8)
+    assert result.splitting == pytest.approx(3 * coupling, rel=1e-8, abs=0)
 
 
 def test_a_molecule_without_a_second_well_gets_a_clear_answer():

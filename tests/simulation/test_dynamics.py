@@ -46,6 +46,15 @@ def test_langevin_reaches_equipartition_and_is_seeded():
     assert (first != other).any()
 
 
+def test_the_start_has_its_temperature_and_a_cold_bath_damps_at_its_rate():
+    water = Springs(molecule("H2O"))
+    run = dynamics(water, steps=40, trajectories=2000, temperature_K=100, interval=40)
+    assert run.kinetic_energies[:, 0].mean() == pytest.approx(4.5 * units.kB * 100, rel=0.03)
+    run = dynamics(water, steps=40, temperature_K=0, damping_fs=5, velocities=np.ones((3, 3)))
+    drift = np.average(run.velocities[0, -1], axis=0, weights=run.starts[0].get_masses())
+    assert drift == pytest.approx(np.full(3, np.exp(-10 / 5)))
+
+
 def test_broken_trajectories_are_told_apart():
     velocities = np.zeros((2, 3, 3))
     velocities[1, 1] = (0, 4, -3)

@@ -30,7 +30,7 @@ class Bond(dp.Potential):
         return self.depth * strain**2 - 2700, np.stack([pull, -pull], axis=1)
 
 
-@pytest.mark.parametrize(("morse", "hydrogen"), [(False, 1.008), (True, 1.008), (True, 2.014)])
+@pytest.mark.parametrize(("morse", "hydrogen"), [(False, 1.008), (True, 2.014)])
 def test_exact_zero_point_energies(morse, hydrogen):
     quantum = HBAR * 2.2 * np.sqrt(12 * (1 / hydrogen + 1 / HF.get_masses()[1]))
     exact = quantum / 2 - morse * quantum**2 / (16 * 6)

@@ -9,7 +9,7 @@ import deltapes as dp
 from deltapes.core.evaluator import Evaluator
 from deltapes.core.term import GUARDED, Result
 from deltapes.simulation.monte_carlo import ConfinedWalk
-from deltapes.simulation.stepper import CENSUS_INTERVAL, Checkpoint, Rule, run
+from deltapes.simulation.stepper import CENSUS_INTERVAL, Rule, run
 from deltapes.simulation.trajectories import Langevin, are_intact
 
 
@@ -44,7 +44,7 @@ def slope(positions):
 
 
 def test_a_rule_may_shrink_its_batch_and_end_early(tmp_path):
-    checkpoint = Checkpoint(tmp_path / "escape.h5", {})
+    checkpoint = tmp_path / "escape.h5"
     run(Escape(), 70, checkpoint)
     for _ in range(2):
         history = run(Escape(), 1000, checkpoint)
@@ -67,7 +67,7 @@ def test_dynamics_goes_on_exactly_from_a_checkpoint(tmp_path):
             saved_steps=frozenset({5, 20}),
         )
 
-    checkpoint = Checkpoint(tmp_path / "bath.h5", {"temperature_K": 300})
+    checkpoint = tmp_path / "bath.h5"
     run(bath(), 10, checkpoint)
     np.testing.assert_equal(dict(run(bath(), 20, checkpoint)), dict(run(bath(), 20)))
     with pytest.raises(dp.DataError, match="another surface"):

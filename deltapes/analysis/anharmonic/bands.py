@@ -1,24 +1,39 @@
-"""From levels to the bands of a spectrum: their assignments, intensities and marks."""
+"""From levels to the bands of a spectrum: their assignments, intensities and error bars.
 
+The error bars are of first order in the fit's random errors, the ``draws`` of a term or a dipole.
+The variance of anything that is linear in those is the sum of its squares over the draws.
+"""
+
+from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import combinations
+from statistics import fmean
 
 import numpy as np
 from ase import units
 from scipy.optimize import linear_sum_assignment
 from scipy.sparse import coo_array
 
-from deltapes.analysis.anharmonic.levels import Levels
+from deltapes.analysis.anharmonic.coordinates import Coordinates, derivatives
+from deltapes.analysis.anharmonic.oscillators import Eigenstates
+from deltapes.analysis.harmonic import Species
 from deltapes.arrays import Array, Indices
+from deltapes.units import WAVENUMBER
 
 #: ``I = INTENSITY · ν · |μ|²`` in km/mol, for ν in cm⁻¹ and a transition dipole μ in e·Å.
 INTENSITY: float = (
     np.pi * units._Nav * (units._e * 1e-10) ** 2 / (3 * units._eps0 * units._hbar * units._c) / 10
 )
-#: Levels of one assignment that lie within so many cm⁻¹ are one band.
+#: Levels of one assignment within so many cm⁻¹ are one band. VCI's cuts split them by less.
 SAME_BAND = 0.5
 #: An assignment names the configurations that make up at least this share of a level.
 NAMED = 0.15
+#: A quartic Taylor polynomial passes through the values at these shares of a displacement.
+SHARES = 0.05 * np.arange(-2, 3)
+
+#: Each cause that makes a wavenumber doubtful, with how many cm⁻¹ it moves it, if that is known.
+Marks = dict[str, float | None]
 
 
 @dataclass(frozen=True)
@@ -42,61 +57,91 @@ class Band:
     intensity: float | None
     intensity_error: float | None
     shares: dict[str, float]
-    marks: dict[str, float | None]
+    marks: Marks
     degeneracy: int = 1
 
 
 class Assignment:
-    """The configuration that each level stands for. Degenerate partners count as one mode.
+    """The configuration that each level stands for.
+
+    A configuration is a set of quanta, in which degenerate partners count as one mode. Levels and
+    states are paired one to one, for the largest sum of shares, and the fundamentals choose first.
 
     Attributes
     ----------
     quanta : (levels, modes), of the level's configuration, under the first of any partners
     fundamentals : (modes,), the level of each mode's fundamental
+    holders : for each mode, the levels among which its fundamental is shared
     """
 
-    def __init__(self, levels: Levels, sets: Indices, names: Indices) -> None:
-        partners = (sets[:, None] == np.arange(len(sets))).astype(np.int8)
-        self._kinds, of_state = np.unique(levels.quanta @ partners, axis=0, return_inverse=True)
-        summing = coo_array((np.ones(of_state.size), (of_state.ravel(), np.arange(of_state.size))))
-        self._shares, self._names = summing @ levels.vectors**2, names
-        self._single = single = [
-            np.flatnonzero((self._kinds == row).all(axis=1))[0] for row in partners
-        ]
-        self.fundamentals = 1 + linear_sum_assignment(self._shares[single, 1:], maximize=True)[1]
-        self._leading = np.zeros(len(levels.energies), np.int64)
-        self._leading[self.fundamentals] = single
-        # Each state of two or more quanta names at most one of the other levels.
-        others = np.setdiff1d(np.arange(1, len(levels.energies)), self.fundamentals)
-        kinds = of_state.ravel()[levels.quanta.sum(axis=1) > 1]
-        shares = self._shares.T[np.ix_(others, kinds)]
-        self._leading[others] = kinds[linear_sum_assignment(shares, maximize=True)[1]]
-        self.quanta = self._kinds[self._leading]
+    def __init__(self, levels: Eigenstates, species: Species) -> None:
+        self._numbers = species.numbers
+        to_first = np.eye(len(species.partners), dtype=np.int8)[species.partners]
+        configurations, of_state = np.unique(levels.quanta @ to_first, axis=0, return_inverse=True)
+        self._configurations = configurations
+        of_state = of_state.ravel()
+        summing = coo_array((np.ones(len(of_state)), (of_state, np.arange(len(of_state)))))
+        self._shares = summing @ levels.vectors**2
 
-    def holders(self, mode: int) -> Indices:
-        """Return the levels among which a mode's fundamental is shared."""
-        named = np.flatnonzero(self._shares[self._single[mode]] >= NAMED)
-        return np.append(named, self.fundamentals[mode])
+        singles = [np.flatnonzero((configurations == row).all(axis=1))[0] for row in to_first]
+        self.fundamentals = 1 + linear_sum_assignment(self._shares[singles, 1:], maximize=True)[1]
+        self.holders = [
+            np.append(np.flatnonzero(self._shares[single] >= NAMED), level)
+            for single, level in zip(singles, self.fundamentals, strict=True)
+        ]
+        self._leading = np.zeros(len(levels.energies), np.int64)
+        self._leading[self.fundamentals] = singles
+        others = np.setdiff1d(np.arange(1, len(levels.energies)), self.fundamentals)
+        multiples = of_state[levels.quanta.sum(axis=1) > 1]
+        shares = self._shares.T[np.ix_(others, multiples)]
+        self._leading[others] = multiples[linear_sum_assignment(shares, maximize=True)[1]]
+        self.quanta = configurations[self._leading]
 
     def label(self, level: int) -> str:
-        return self._label(self._leading[level])
+        """Return a level's name, such as "2ν2"."""
+        return self._name(self._leading[level])
 
     def shares(self, level: int) -> dict[str, float]:
-        own = self._shares[:, level]
-        main = sorted({self._leading[level], *np.flatnonzero(own >= NAMED)}, key=lambda k: -own[k])
-        return {self._label(kind): float(own[kind]) for kind in main}
+        """Return the shares of a level's main configurations by name, the largest first."""
+        shares = self._shares[:, level]
+        main = {self._leading[level], *np.flatnonzero(shares >= NAMED)}
+        return {self._name(k): float(shares[k]) for k in sorted(main, key=lambda k: -shares[k])}
 
-    def _label(self, kind: int) -> str:
-        pairs = sorted(zip(self._names, self._kinds[kind], strict=True))
-        return "+".join(f"{n if n > 1 else ''}ν{name}" for name, n in pairs if n) or "0"
+    def _name(self, configuration: int) -> str:
+        pairs = sorted(zip(self._numbers, self._configurations[configuration], strict=True))
+        return "+".join(f"{n if n > 1 else ''}ν{number}" for number, n in pairs if n) or "0"
 
 
-def intensities(wavenumbers: Array, moments: Array, draws: Array) -> tuple[Array, Array | None]:
-    """Return the intensities (levels,) and, from the moments' draws if any, their deviations."""
-    scales = INTENSITY * abs(wavenumbers)
-    linear = np.square(2 * np.einsum("ldk,lk->ld", draws, moments)).sum(axis=1)
-    errors = scales * np.sqrt(linear + np.square(draws).sum(axis=(1, 2)) ** 2)
-    return scales * np.square(moments).sum(axis=1), errors if draws.size else None
+def bands_of(
+    coordinates: Coordinates, levels: Eigenstates, assignment: Assignment, marks: list[Marks]
+) -> list[Band]:
+    """Return a band for each level. The first has the zero-point energy's error and marks."""
+    errors = intensities = intensity_errors = [None] * len(marks)
+    draws = _energy_draws(coordinates, levels)
+    if draws.size:
+        draws[1:] -= draws[0]
+        errors = np.linalg.norm(draws, axis=1).tolist()
+    if levels.moments is not None:
+        scales = INTENSITY * abs(levels.wavenumbers)
+        intensities = (scales * np.square(levels.moments).sum(axis=1)).tolist()
+        draws = _moment_draws(coordinates, levels)
+        if draws.size:
+            # ``|μ + δμ|²`` errs by 2μ·δμ, and for a weak band also by |δμ|².
+            linear = np.linalg.norm(2 * np.einsum("ldk,lk->ld", draws, levels.moments), axis=1)
+            quadratic = np.square(draws).sum(axis=(1, 2))
+            intensity_errors = (scales * np.hypot(linear, quadratic)).tolist()
+    return [
+        Band(
+            assignment.label(level),
+            wavenumber,
+            errors[level],
+            intensities[level],
+            intensity_errors[level],
+            assignment.shares(level),
+            marks[level],
+        )
+        for level, wavenumber in enumerate(levels.wavenumbers.tolist())
+    ]
 
 
 def merged(bands: list[Band], fundamentals: Collection[str]) -> list[Band]:
@@ -104,27 +149,90 @@ def merged(bands: list[Band], fundamentals: Collection[str]) -> list[Band]:
 
     The partners of a fundamental are degenerate by symmetry, however a method may split them.
     """
-    kept: list[Band] = []
-    places: dict[str, list[int]] = {}
-    for band in sorted(bands, key=lambda each: each.wavenumber):
-        alike = places.setdefault(band.label, [])
+    by_label: dict[str, list[list[Band]]] = defaultdict(list)
+    for band in sorted(bands, key=lambda band: band.wavenumber):
+        groups = by_label[band.label]
         width = np.inf if band.label in fundamentals else SAME_BAND
-        if not alike or band.wavenumber - kept[alike[-1]].wavenumber > width:
-            kept.append(replace(band, label=band.label + "′" * len(alike)))
-            alike.append(len(kept) - 1)
-            continue
-        place = alike[-1]
-        first, count = kept[place], kept[place].degeneracy + 1
-        kept[place] = replace(
-            first,
-            wavenumber=first.wavenumber + (band.wavenumber - first.wavenumber) / count,
-            intensity=_sum(first.intensity, band.intensity),
-            intensity_error=_sum(first.intensity_error, band.intensity_error),
-            marks=band.marks | first.marks,
-            degeneracy=count,
+        if not groups or band.wavenumber - fmean(b.wavenumber for b in groups[-1]) > width:
+            groups.append([])
+        groups[-1].append(band)
+    joined = [
+        Band(
+            label + "′" * primes,
+            fmean(band.wavenumber for band in group),
+            group[0].error,
+            _total([band.intensity for band in group]),
+            _total([band.intensity_error for band in group]),
+            group[0].shares,
+            {cause: size for band in reversed(group) for cause, size in band.marks.items()},
+            len(group),
         )
-    return kept
+        for label, groups in by_label.items()
+        for primes, group in enumerate(groups)
+    ]
+    return sorted(joined, key=lambda band: band.wavenumber)
 
 
-def _sum(first: float | None, second: float | None) -> float | None:
-    return None if first is None or second is None else first + second
+def _total(values: list[float | None]) -> float | None:
+    return None if None in values else sum(filter(None, values), 0.0)
+
+
+def _energy_draws(coordinates: Coordinates, levels: Eigenstates) -> Array:
+    """Return (levels, draws): how each random error δV of the surface moves the levels, cm⁻¹.
+
+    A quantum in mode r adds 1 to ⟨qᵣ²⟩ and displaces the molecule, and so changes ⟨δV⟩ by half the
+    curvature of δV along r, plus its slope times that displacement. Both are differences at
+    q ± 1, averaged over the ground state. Of a quartic δV, they are at most cubic in q.
+    """
+    count = len(coordinates.modes)
+    moves = np.vstack([np.zeros(count), np.eye(count), -np.eye(count)])
+    # VPT2 sees only the Taylor polynomial of δV, so that is extrapolated to each point.
+    shares = SHARES if levels.is_quartic else np.ones(1)
+    extrapolation = np.linalg.solve(np.vander(shares).T, np.ones(len(shares)))
+    centres, weights = _cubature(count, is_cubic=levels.is_quartic)
+    q = np.multiply.outer(shares, centres[:, None] + moves).reshape(-1, count)
+    distinct, places = np.unique(q, axis=0, return_inverse=True)
+    draws = coordinates.term.draws(coordinates.numbers, coordinates.geometries(distinct))
+    draws = draws[places.reshape(len(shares), len(centres), len(moves))] / WAVENUMBER
+    means = np.einsum("s,c,scmd->md", extrapolation, weights, draws)
+    ahead, behind = np.split(means[1:] - means[0], 2)
+    per_quantum = (ahead + behind + coordinates.displacements @ (ahead - behind)) / 2
+    return ((levels.vectors**2).T @ levels.quanta + 0.5) @ per_quantum
+
+
+def _cubature(modes: int, is_cubic: bool) -> tuple[Array, Array]:
+    """Return the points q and the weights of a mean over the harmonic ground state.
+
+    The rule is exact to third degree, or else to fifth (Stroud, 1971). Both are the same for either
+    sign of each mode, which is arbitrary.
+    """
+    axes = np.vstack([np.eye(modes), -np.eye(modes)])
+    if is_cubic:
+        return np.vstack([np.zeros(modes), axes]), np.repeat([1 - modes / 2, 1 / 4], [1, len(axes)])
+    pairs = [first + second for first, second in combinations(axes, 2) if first @ second == 0]
+    points = 1.5**0.5 * np.vstack([np.zeros(modes), axes, *pairs])
+    weights = [1 + modes * (modes - 7) / 18, (4 - modes) / 18, 1 / 36]
+    return points, np.repeat(weights, [1, len(axes), len(pairs)])
+
+
+def _moment_draws(coordinates: Coordinates, levels: Eigenstates) -> Array:
+    """Return (levels, draws, 3): how the dipole's random errors change the transition dipoles.
+
+    The ground state is taken as harmonic, so only the states of one or two quanta are reached.
+    """
+
+    def errors(q: Array) -> Array:
+        x = coordinates.geometries(q)
+        return np.hstack([part.draws(coordinates.numbers, x) for part in coordinates.dipoles])
+
+    count = len(coordinates.modes)
+    reached = []
+    for order in 1, 2:
+        states = np.flatnonzero(levels.quanta.sum(axis=1) == order)
+        excited: Indices = np.array([np.repeat(range(count), n) for n in levels.quanta[states]])
+        # The differences span the ground state's width. ``⟨n…|q…|0⟩ / Π n!`` is ``1 / √(2ᵏ Π n!)``,
+        # and up to two quanta, Π n! is the largest n.
+        slopes = derivatives(errors, count, order, 0.7)[..., *excited.T]
+        norms = np.sqrt(2.0**order * levels.quanta[states].max(axis=1))
+        reached.append(slopes / norms @ levels.vectors[states])
+    return np.moveaxis(reached[0] + reached[1], -1, 0)

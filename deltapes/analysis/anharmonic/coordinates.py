@@ -1,123 +1,198 @@
-"""A surface in the dimensionless normal coordinates q of one stationary point."""
+"""A surface in the dimensionless normal coordinates q of one stationary point.
 
+Here are all the ingredients of the Hamiltonian of Watson, Mol. Phys. 15, 479 (1968): the energies,
+their derivatives, the inverse inertia μ and the Coriolis constants. VPT2 and VCI share them.
+"""
+
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from itertools import combinations_with_replacement, permutations, product
 
 import numpy as np
 from ase import Atoms
+from scipy.sparse import csr_array
 
-from deltapes.analysis.anharmonic import species
-from deltapes.analysis.common import like_atoms
-from deltapes.arrays import Array
+from deltapes.analysis.harmonic import Harmonic, Species, inertia, like_atoms, principal_axes
+from deltapes.arrays import Array, Mask
 from deltapes.core.evaluator import Evaluator
 from deltapes.core.potential import Potential
 from deltapes.core.term import GUARDED
-from deltapes.molecule.geometry import internal_modes
 from deltapes.molecule.molecule import Molecule
-from deltapes.terms.calculator import Calculated
+from deltapes.progress import progress
 from deltapes.units import HBAR, WAVENUMBER
 
+#: The step in q of finite differences. On a smooth surface it is small, for a small truncation.
+STEP = 0.02
+#: With a calculator it is large, so that the differences stand above the noise.
+NOISY_STEP = 0.15
+#: Modes closer than so many cm⁻¹ are in Coriolis resonance, whose term is left out of their α.
+CORIOLIS_RESONANCE = 20.0
 
-class Coordinates:
-    """``x = centre + Σ qₖ·stepₖ``, in which a mode's harmonic energy is ``½|ω|(p² + q²)``.
+
+class Coordinates(Harmonic):
+    """``x = positions + Σ qₖ·stepₖ``, in which a mode's harmonic energy is ``½|ω|(p² + q²)``.
+
+    The atoms are in the surface's own order, about their centre of mass and in their principal
+    axes. Degenerate modes have exactly one frequency, and lie along the molecule's symmetry.
 
     Attributes
     ----------
-    term, dipoles, numbers, masses, molecule : in the surface's own atom order
-    centre : (atoms, 3), about the centre of mass and in the principal axes
-    zero : its energy, eV
-    frequencies : (modes,), ω in cm⁻¹, ascending, imaginary ones as negative
-    modes, steps : (modes, atoms, 3), with ``Σ m·|mode|² = 1``; and what q = 1 moves, Å
-    sets, names : (modes,), the first of each mode's degenerate partners, and the n of its νₙ
+    dipoles : the parts of the dipole surface
+    permutations : (permutations, atoms), the symmetry of the model that keeps the masses
+    species : the modes' degenerate partners and their numbers
+    steps : (modes, atoms, 3), what q = 1 moves, Å
     """
 
     def __init__(self, potential: Potential, atoms: Atoms) -> None:
         evaluator = Evaluator(potential._surface, atoms)
-        self.term, self.dipoles, batch = evaluator.term, evaluator.dipoles, evaluator.batch
-        self.numbers, self.masses = batch.numbers, atoms.get_masses()[batch.order()]
-        self.centre = self._polished(batch.positions[0])
-        self.molecule = potential.molecule or Molecule.from_frames(self.numbers, self.centre[None])
-        (self.zero,) = self.term.energies(self.numbers, self.centre[None])
-        squares, modes = self._modes(self.centre)
-        frequencies = np.sign(squares) * np.sqrt(abs(squares)) * HBAR / WAVENUMBER
-
-        self.is_linear = len(modes) == self.centre.size - 5
-        permutations = like_atoms(self.molecule, self.masses)
-        self.sets, self.names, matrices = species.classify(
-            self.centre, self.masses, permutations, frequencies, modes
-        )
-        self.frequencies = np.array([frequencies[self.sets == each].mean() for each in self.sets])
-        self.modes = np.tensordot(species.oriented(self.sets, matrices), modes, 1)
+        batch = evaluator.batch
+        masses = atoms.get_masses()[batch.order()]
+        x = _polished(Harmonic(evaluator.term, batch.numbers, masses, batch.positions[0]))
+        super().__init__(evaluator.term, batch.numbers, masses, x)
+        self.dipoles = evaluator.dipoles
+        self.is_linear = len(self.modes) == x.size - 5
+        molecule = potential.molecule or Molecule.from_frames(self.numbers, x[None])
+        self.permutations = like_atoms(molecule, masses)
+        self.species = Species(x, masses, self.permutations, self.frequencies, self.modes)
+        partners = self.species.partners
+        self.frequencies = np.array([self.frequencies[partners == k].mean() for k in partners])
+        self.modes = np.tensordot(self.species.orientation(), self.modes, 1)
         self.steps = self.modes * HBAR / np.sqrt(abs(self.frequencies) * WAVENUMBER)[:, None, None]
+        self._step = NOISY_STEP if self.term.noisy else STEP
 
-    def positions(self, q: Array) -> Array:
+    def geometries(self, q: Array) -> Array:
         """Return the geometries (points, atoms, 3) at (points, modes)."""
-        return self.centre + np.tensordot(q, self.steps, 1)
+        return self.positions + np.tensordot(q, self.steps, 1)
 
-    def energies(self, q: Array) -> tuple[Array, Any]:
-        """Return the energies (points,) above the centre's, cm⁻¹, and where the guard acts."""
-        result = self.term.run(self.numbers, self.positions(q), forces=False)
-        return (result.energies - self.zero) / WAVENUMBER, result.activity == GUARDED
+    def energies(self, q: Array, *, bare: bool = False) -> tuple[Array, Mask]:
+        """Return the energies (points,) above that at q = 0, cm⁻¹, and where the guard acts."""
+        term = self.term.unguarded() if bare else self.term
+        result = term.run(self.numbers, self.geometries(q), forces=False)
+        return (result.energies - self.energy) / WAVENUMBER, result.activity == GUARDED
 
     @cached_property
-    def is_noisy(self) -> bool:
-        """Whether a calculator is part of the surface, which is then slow and less smooth."""
-        return any(isinstance(leaf, Calculated) for leaf in self.term.leaves())
+    def force_constants(self) -> tuple[Array, Array]:
+        """The cubic and quartic constants φ in cm⁻¹, from Hessians along the modes and pairs."""
+        count = len(self.modes)
+        axes = self._step * np.eye(count)
+        middle = self._hessians(np.zeros((1, count)))
+        ahead = self._hessians(axes)
+        behind = self._hessians(-axes)
+        along = ahead + behind - 2 * middle
+        quartic = np.empty((count,) * 4)
+        quartic[np.diag_indices(count)] = along
+        for i in progress(range(1, count), "force constants", unit="mode"):
+            both = axes[i] + axes[:i]
+            diagonal = self._hessians(both) + self._hessians(-both) - 2 * middle
+            quartic[i, :i] = quartic[:i, i] = (diagonal - along[i] - along[:i]) / 2
+        return _symmetric((ahead - behind) / (2 * self._step)), _symmetric(quartic / self._step**2)
+
+    @cached_property
+    def dipole_derivatives(self) -> list[Array]:
+        """The first three derivatives of the dipole, each (3, modes, …), e·Å."""
+
+        def dipoles(q: Array) -> Array:
+            positions = self.geometries(q)
+            return np.sum([part.values(self.numbers, positions) for part in self.dipoles], axis=0)
+
+        return [derivatives(dipoles, len(self.modes), order, self._step) for order in (1, 2, 3)]
+
+    @cached_property
+    def displacements(self) -> Array:
+        """(modes, modes), ``−φ_rrs / 2ω_s``: how far a quantum in mode r moves the mean of q_s."""
+        return -np.einsum("rrs->rs", self.force_constants[0]) / (2 * self.frequencies)
 
     @cached_property
     def inertia_roots(self) -> Array:
         """``√(ħ² / I)`` about the axes, whose square is in cm⁻¹; 0 along a linear molecule."""
-        moments = _inertia(self.masses, self.centre, self.centre).diagonal().copy()
-        moments[0] = np.inf if self.is_linear else moments[0]
+        moments = inertia(self.masses, self.positions, self.positions).diagonal().copy()
+        if self.is_linear:
+            moments[0] = np.inf
         return HBAR / np.sqrt(moments * WAVENUMBER)
 
     @cached_property
-    def swelling(self) -> Array:
-        """Y (modes, 3, 3): Watson's inverse inertia is ``roots·(1 + Σ Yₖ qₖ)⁻²·roots``."""
-        slopes = np.array([_inertia(self.masses, self.centre, step) for step in self.steps])
+    def inertia_slopes(self) -> Array:
+        """Y (modes, 3, 3): Watson's inverse inertia is ``μ = roots·(1 + Σ Yₖ qₖ)⁻²·roots``."""
+        slopes = np.array([inertia(self.masses, self.positions, step) for step in self.steps])
         return slopes * np.outer(self.inertia_roots, self.inertia_roots) * WAVENUMBER / HBAR**2
 
     @cached_property
     def coriolis(self) -> Array:
-        """(3, modes, modes): the vibrational angular momentum is ``Σ coriolis[α, i, j] qᵢ pⱼ``."""
-        crossed = np.cross(self.modes[:, None], self.modes)
+        """(3, modes, modes), ``ζᵢⱼ √(ωⱼ/ωᵢ)``: the angular momentum is ``π = Σ coriolis qᵢ pⱼ``."""
+        zeta = np.einsum("a,ijak->kij", self.masses, np.cross(self.modes[:, None], self.modes))
         roots = np.sqrt(abs(self.frequencies))
-        return np.einsum("a,ijak->kij", self.masses, crossed) * roots / roots[:, None]
+        return zeta * roots / roots[:, None]
 
-    def watson(self, q: Array) -> Array:
+    def watson_term(self, q: Array) -> Array:
         """Return ``−tr μ / 8`` at (points, modes). A linear molecule has no such term."""
-        inverses = inverse_square(np.tensordot(q, self.swelling, 1), np.diag(self.inertia_roots**2))
-        return -inverses.trace(axis1=-2, axis2=-1) / 8 * (not self.is_linear)
+        change = np.tensordot(q, self.inertia_slopes, 1)
+        trace = inverse_square(change, np.diag(self.inertia_roots**2)).trace(axis1=-2, axis2=-1)
+        return 0 * trace if self.is_linear else -trace / 8
 
-    def _modes(self, x: Array) -> tuple[Array, Array]:
-        return internal_modes(self.term.hessians(self.numbers, x[None])[0], x, self.masses)
+    def vibration_rotation(self) -> tuple[Array, Array]:
+        """Return A, B and C at equilibrium, and the α (modes, 3) of ``Bᵥ = Bₑ − Σ α (v + ½)``.
 
-    def _polished(self, x: Array) -> Array:
-        """Take two of Newton's steps, after which a symmetric geometry is so to rounding."""
-        squares, modes = self._modes(x)
-        for _ in range(2):
-            (forces,) = self.term.run(self.numbers, x[None]).forces
-            moves = np.tensordot(modes, forces) / np.where(abs(squares) > 1e-6, squares, np.inf)
-            x = x + np.tensordot(moves, modes, 1)
-        x = x - self.masses @ x / self.masses.sum()
-        return x @ principal_axes(self.masses, x)
+        Both are in cm⁻¹. The α have a harmonic, an anharmonic and a Coriolis part (Mills, 1972).
+        """
+        constants = self.inertia_roots**2 / 2
+        harmonic = 3 * np.sum(self.inertia_slopes**2, axis=2)
+        anharmonic = -2 * self.displacements @ self.inertia_slopes.diagonal(axis1=1, axis2=2)
+        sums = np.add.outer(self.frequencies, self.frequencies)
+        gaps = np.subtract.outer(self.frequencies, self.frequencies)
+        factors = sums**2 / np.where(abs(gaps) < CORIOLIS_RESONANCE, np.inf, gaps) - gaps**2 / sums
+        factors /= np.outer(self.frequencies, self.frequencies)
+        zeta_squared = -self.coriolis * self.coriolis.mT
+        coriolis = constants * np.sum(zeta_squared * factors, axis=2).T
+        alphas = -constants * (harmonic + anharmonic + coriolis)
+        if self.is_linear:
+            alphas[:, 1:] = alphas[:, 1:].mean(axis=1, keepdims=True)
+        return constants, alphas
+
+    def _hessians(self, q: Array) -> Array:
+        """Return the second derivatives (points, modes, modes) by q, cm⁻¹."""
+        steps = self.steps.reshape(len(self.steps), -1)
+        return steps @ self.term.hessians(self.numbers, self.geometries(q)) @ steps.T / WAVENUMBER
 
 
-def principal_axes(masses: Array, centred: Array) -> Array:
-    """Return the rotation (3, 3) that takes centred positions into their axes of inertia."""
-    axes = np.linalg.eigh(_inertia(masses, centred, centred))[1]
-    return axes * np.sign(np.linalg.det(axes))
+def _polished(near: Harmonic) -> Array:
+    """Return a stationary point in its principal axes, after two of Newton's steps.
+
+    They leave a symmetric geometry so to rounding. A free motion takes no step.
+    """
+    curvatures = np.where(abs(near.curvatures) > 1e-6, near.curvatures, np.inf)
+    x = near.positions
+    for _ in range(2):
+        (forces,) = near.term.run(near.numbers, x[None]).forces
+        x = x + np.tensordot(np.tensordot(near.modes, forces) / curvatures, near.modes, 1)
+    x = x - near.masses @ x / near.masses.sum()
+    return x @ principal_axes(near.masses, x)
 
 
-def inverse_square(swelling: Any, right: Array) -> Array:
-    """Return ``(1 + Y)⁻² right`` to fourth order. Unlike the inverse, that has no singularity."""
+def inverse_square(change: Array | csr_array, right: Array) -> Array:
+    """Return ``(1 + Y)⁻² right`` to fourth order in Y. Unlike the inverse, that has no pole."""
     total = 5 * right
     for factor in 4, 3, 2, 1:
-        total = factor * right - swelling @ total
+        total = factor * right - change @ total
     return total
 
 
-def _inertia(masses: Array, first: Array, second: Array) -> Array:
-    """Return the inertia tensor as a symmetric form in two sets of positions."""
-    products = first.T * masses @ second
-    return np.trace(products) * np.eye(3) - (products + products.T) / 2
+def derivatives(function: Callable[[Array], Array], modes: int, order: int, step: float) -> Array:
+    """Return central differences (…, modes, …, modes) at q = 0, of one order in all modes.
+
+    The function takes (points, modes) to (points, …).
+    """
+    sets = np.array(list(combinations_with_replacement(range(modes), order)))
+    signs = np.array(list(product((1, -1), repeat=order)))
+    values = function(step * (signs @ np.eye(modes)[sets]).reshape(-1, modes))
+    values = values.reshape(len(sets), len(signs), *values.shape[1:])
+    values = np.tensordot(values, signs.prod(axis=1), (1, 0)) / (2 * step) ** order
+    tensor = np.empty((*values.shape[1:], *[modes] * order))
+    for indices in permutations(sets.T):
+        tensor[..., *indices] = np.moveaxis(values, 0, -1)
+    return tensor
+
+
+def _symmetric(tensor: Array) -> Array:
+    """Return the mean of a tensor over all orders of its indices."""
+    orders = list(permutations(range(tensor.ndim)))
+    return sum(map(tensor.transpose, orders), np.zeros(tensor.shape)) / len(orders)

@@ -1,7 +1,9 @@
 """A function of M modes as a sum of cuts through n of them, and as an operator on oscillators.
 
 ``V ≈ Σ (−1)^(n − |T|) C(M − |T| − 1, n − |T|) V_T``, over all sets T of at most n modes, where V_T
-has the other modes at zero. Every grid holds q = 0, so the smaller cuts are slices of the largest.
+has the other modes at zero. This is the n-mode representation of Carter, Culik and Bowman,
+J. Chem. Phys. 107, 10458 (1997). Every grid holds q = 0, so the smaller cuts are slices of the
+largest, and only those are sampled.
 """
 
 import math
@@ -9,7 +11,7 @@ from itertools import combinations, product
 
 import numpy as np
 
-from deltapes.analysis.anharmonic.oscillators import States
+from deltapes.analysis.anharmonic.oscillators import Basis
 from deltapes.arrays import Array, Indices
 from deltapes.backends.jit import kernel
 
@@ -20,73 +22,92 @@ def grid_size(quanta: int) -> int:
 
 
 class Cut:
-    """One set of modes: its grid, its own oscillator products, and their places in the basis."""
+    """One set of modes: its grid, its own oscillator products, and their places in the basis.
 
-    def __init__(self, states: States, modes: tuple[int, ...]) -> None:
-        self.modes, self.total = list(modes), len(states.costs)
-        self.own = own = States(states.costs[self.modes], states.budget)
-        self.rules = [_quadrature(most) for most in (states.budget // own.costs).tolist()]
-        self.shape = tuple(len(nodes) for nodes, _ in self.rules)
-        # The quanta of the other modes leave room for only the first of the cut's own states.
-        others, keys = (
-            ~states.quanta[:, self.modes].any(axis=1),
-            own.quanta @ states.units[self.modes],
-        )
-        self.places = [
-            states.find(
-                keys[: own.within(states.budget - spent), None]
-                + states.keys[others & (states.spent == spent)]
-            )
-            for spent in np.unique(states.spent[others])
-        ]
+    Attributes
+    ----------
+    states : the products of the cut's modes alone
+    nodes, waves : for each of its modes, the points and the oscillators of ``_quadrature``
+    blocks : the places (states, spectators) in the whole basis of the cut's states, beside each
+        state of the other modes. Spectators that cost more leave room for fewer of the cut's states
+    """
+
+    def __init__(self, basis: Basis, modes: tuple[int, ...]) -> None:
+        self.modes = list(modes)
+        self.all_modes = len(basis.costs)
+        self.states = Basis(basis.costs[self.modes], basis.budget)
+        most_quanta = (basis.budget // self.states.costs).tolist()
+        self.nodes, self.waves = zip(*map(_quadrature, most_quanta), strict=True)
+        self.shape = tuple(map(len, self.nodes))
+        keys = self.states.quanta @ basis.mode_keys[self.modes]
+        is_spectator = ~basis.quanta[:, self.modes].any(axis=1)
+        self.blocks = []
+        for spent in np.unique(basis.spent[is_spectator]):
+            spectators = basis.keys[is_spectator & (basis.spent == spent)]
+            room = self.states.within(basis.budget - spent)
+            self.blocks.append(basis.find(keys[:room, None] + spectators))
 
     def points(self) -> Array:
         """Return q (points, all modes) on the grid."""
-        q = np.zeros((*self.shape, self.total))
-        q[..., self.modes] = np.stack(np.meshgrid(*(x for x, _ in self.rules), indexing="ij"), -1)
-        return q.reshape(-1, self.total)
+        q = np.zeros((*self.shape, self.all_modes))
+        q[..., self.modes] = np.stack(np.meshgrid(*self.nodes, indexing="ij"), -1)
+        return q.reshape(-1, self.all_modes)
 
     def matrix(self, values: Array) -> Array:
-        """Return this cut's share of a function (points,), among its own states."""
+        """Return this cut's share of a function (points,), among its own states.
+
+        The grid is summed one mode at a time, from the last. Each sum extends the states of the
+        modes done so far, their parents, by the quanta of one more.
+        """
+        states = self.states
         part: Array = self._share(values.reshape(self.shape)).reshape(1, 1, -1)
-        own, before = self.own, np.zeros(1, np.int64)
+        done = np.zeros(1, np.int64)
         for axis in reversed(range(len(self.shape))):
-            now = np.flatnonzero(~own.quanta[:, :axis].any(axis=1))
-            quanta = own.quanta[now, axis].astype(np.int64)
-            parents = np.searchsorted(before, own.find(own.keys[now] - quanta * own.units[axis]))
+            extended = np.flatnonzero(~states.quanta[:, :axis].any(axis=1))
+            quanta = states.quanta[extended, axis].astype(np.int64)
+            parents = states.find(states.keys[extended] - quanta * states.mode_keys[axis])
             part = part.reshape(*part.shape[:2], -1, self.shape[axis])
-            part, before = _integrate(part, parents, self.rules[axis][1][quanta]), now
+            part = _integrate(part, np.searchsorted(done, parents), self.waves[axis][quanta])
+            done = extended
         return part[:, :, 0]
 
     def add_product(self, matrix: Array, vectors: Array, total: Array) -> None:
-        """Add to a total the product of the cut's matrix with vectors (states, count)."""
-        for places in self.places:
+        """Add to a total the product of the cut's matrix with vectors (basis, count)."""
+        for places in self.blocks:
             size = len(places)
             block = matrix[:size, :size] @ vectors[places].reshape(size, -1)
             _add_rows(places.ravel(), block.reshape(places.size, -1), total)
 
     def add_diagonal(self, matrix: Array, total: Array) -> None:
-        for places in self.places:
+        """Add to a total (basis,) the diagonal of the cut's matrix in the whole basis."""
+        for places in self.blocks:
             total[places] += matrix.diagonal()[: len(places), None]
 
     def _share(self, values: Array) -> Array:
         """Add the smaller cuts, each shared evenly among all the largest ones that hold it."""
-        order, share = values.ndim, values.copy()
-        for fixed in product((False, True), repeat=order) if order < self.total else ():
-            if missing := sum(fixed):
-                rest = self.total - order + missing
-                weight = (-1) ** missing * math.comb(rest - 1, missing) / math.comb(rest, missing)
-                pairs = zip(fixed, self.shape, strict=True)
-                share += weight * values[np.ix_(*([n // 2] if at else range(n) for at, n in pairs))]
+        spectators = self.all_modes - values.ndim
+        if spectators == 0:
+            return values
+        share = np.zeros(self.shape)
+        for at_zero in product((False, True), repeat=values.ndim):
+            fixed = sum(at_zero)
+            holders = math.comb(spectators + fixed, fixed)
+            weight = (-1) ** fixed * math.comb(spectators + fixed - 1, fixed) / holders
+            axes = zip(at_zero, self.shape, strict=True)
+            share += weight * values[np.ix_(*([n // 2] if at else range(n) for at, n in axes))]
         return share
 
 
-def all_cuts(states: States, order: int) -> list[Cut]:
-    return [Cut(states, modes) for modes in combinations(range(len(states.costs)), order)]
+def all_cuts(basis: Basis, coupling: int) -> list[Cut]:
+    """Return the cuts through every set of so many modes."""
+    return [Cut(basis, modes) for modes in combinations(range(len(basis.costs)), coupling)]
 
 
 def _quadrature(quanta: int) -> tuple[Array, Array]:
-    """Return the points, and (quanta + 1, points) each oscillator times the root of the weight."""
+    """Return the points, and (quanta + 1, points) each oscillator times the root of the weight.
+
+    They are the eigenvalues and eigenvectors of q (Golub and Welsch, Math. Comp. 23, 221, 1969).
+    """
     nodes, vectors = np.linalg.eigh(np.diag(np.sqrt(np.arange(1, grid_size(quanta)) / 2), -1))
     return nodes, vectors[: quanta + 1]
 
@@ -94,7 +115,8 @@ def _quadrature(quanta: int) -> tuple[Array, Array]:
 @kernel
 def _integrate(part: Array, parents: Indices, waves: Array) -> Array:
     """Sum (states, states, rest, points) over the last grid, for states with one mode more."""
-    out, weights = np.empty((len(parents), len(parents), part.shape[2])), np.empty(part.shape[3])
+    out = np.empty((len(parents), len(parents), part.shape[2]))
+    weights = np.empty(part.shape[3])
     for a in range(len(parents)):
         for b in range(a + 1):
             for point in range(len(weights)):

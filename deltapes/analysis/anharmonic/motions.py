@@ -1,101 +1,102 @@
-"""What each normal mode does to the molecule: a stretch, a torsion, or a way to another well."""
+"""What each normal mode does to the molecule: a stretch, a torsion, or a way to another well.
 
-from typing import NamedTuple
+Straight normal coordinates fail for motions of large amplitude, so these tests choose the method
+of a spectrum and mark its bands.
+"""
+
+from collections import defaultdict
 
 import numpy as np
 from ase.data import chemical_symbols
 
 from deltapes.analysis.anharmonic.coordinates import Coordinates
-from deltapes.analysis.common import like_atoms
+from deltapes.analysis.harmonic import aligned, images_of
 from deltapes.arrays import Array, Mask
-from deltapes.molecule.geometry import best_turn, rigid_motions
+from deltapes.molecule.geometry import rigid_motions
 from deltapes.molecule.masses import isotope_symbols
 from deltapes.molecule.molecule import Molecule
 from deltapes.molecule.rotors import find_rotors
 from deltapes.units import HBAR, WAVENUMBER
 
-#: A mode is a torsion, or a stretch, if this share of it lies in such motions.
+#: A mode is a torsion, or a stretch, if most of it lies in such motions.
 MOSTLY = 0.5
 #: A barrier matters if it is lower than so many quanta of the mode that leads over it.
 LOW_BARRIER = 6
-#: An equivalent well matters if the straight way there has less than this action, ħ.
+#: An equivalent well matters if the straight way there has less than this action, ħ. The true path
+#: cuts the corner, and has much less.
 LOW_ACTION = 20.0
+#: Each mode is scanned both ways at these q, up to the turning point of about 30 quanta.
+SCAN = np.arange(0.25, 8, 0.25)
 
 
-class Scan(NamedTuple):
-    """The least |q| of each mode at which the guard acts, and what lies past a low barrier.
+class Motions:
+    """The character of a minimum's modes. Each attribute has an entry for each mode.
 
-    The mode ``crosses`` into a second well, or ``sinks`` below the minimum.
+    Attributes
+    ----------
+    is_torsion : whether it turns groups about single bonds
+    crosses : whether it leads over a low barrier into a second well
+    sinks : whether it leads over a low barrier to below the minimum
+    guarded_from : the least |q| at which the guard acts
     """
 
-    guarded_from: Array
-    crosses: Mask
-    sinks: Mask
+    def __init__(self, coordinates: Coordinates) -> None:
+        self.is_torsion = torsions(coordinates)
+        count = len(coordinates.modes)
+        q = np.multiply.outer([SCAN, -SCAN], np.eye(count)).reshape(-1, count)
+        energies, guarded = (values.reshape(2, -1, count) for values in coordinates.energies(q))
+        self.guarded_from = np.where(guarded, SCAN[:, None], np.inf).min(axis=(0, 1))
+        highest = np.maximum.accumulate(energies, axis=1)
+        is_low = (highest < LOW_BARRIER * coordinates.frequencies) & (guarded.cumsum(axis=1) == 0)
+        self.sinks = (is_low & (energies < -1)).any(axis=(0, 1))
+        # Past a second well, the energy rises again while it is still below the barrier.
+        rises_again = (np.diff(energies, axis=1, prepend=0) > 0) & (energies < highest - 1)
+        has_well = (is_low & rises_again).any(axis=(0, 1))
+        self.crosses = (has_well & ~self.sinks) | _lead_to_images(coordinates)
 
 
 def torsions(coordinates: Coordinates) -> Mask:
     """Return which modes turn groups about single bonds."""
-    x, roots = coordinates.centre, np.sqrt(coordinates.masses)[:, None]
+    x = coordinates.positions
     rotors = find_rotors(Molecule.from_frames(coordinates.numbers, x[None]))
-    turns = [(rotor.turn(x, 1e-3) - rotor.turn(x, -1e-3)) * 500 for rotor in rotors]
-    return _shares(coordinates, np.array([*turns, *rigid_motions(x)]) * roots) > MOSTLY
+    turns = [(rotor.turn(x, 1e-3) - rotor.turn(x, -1e-3)) / 2e-3 for rotor in rotors]
+    # A mode has no angular momentum, so the rest of the molecule turns back against the group.
+    motions = np.array([*turns, *rigid_motions(x)]) * np.sqrt(coordinates.masses)[:, None]
+    return _shares(coordinates, motions) > MOSTLY
 
 
 def descriptions(coordinates: Coordinates, is_torsion: Mask) -> list[str]:
     """Return a few words for each mode, such as "O–H stretch"."""
-    x, kinds = coordinates.centre, dict[str, list[Array]]()
+    x = coordinates.positions
     elements = [chemical_symbols[number] for number in coordinates.numbers]
     symbols = isotope_symbols(coordinates.numbers, coordinates.masses)
+    stretches = defaultdict(list)
     for bond in Molecule.from_frames(coordinates.numbers, x[None]).bonds:
-        pull = np.zeros(x.shape)
-        pull[bond] = (x[bond] - x[bond[::-1]]) / np.sqrt(coordinates.masses[bond, None])
-        ends = sorted(bond, key=lambda atom: (coordinates.numbers[atom] == 1, elements[atom]))
-        name = "–".join(symbols[atom] for atom in ends)
-        kinds.setdefault(f"{name} stretch", []).append(pull)
-    shares = {name: _shares(coordinates, np.array(pulls)) for name, pulls in kinds.items()}
-    shares |= {
-        "bend" if kinds else "": np.full(len(is_torsion), MOSTLY),
-        "torsion": 2.0 * is_torsion,
-    }
+        gradient = np.zeros(x.shape)
+        gradient[bond] = (x[bond] - x[bond[::-1]]) / np.sqrt(coordinates.masses[bond, None])
+        ends = sorted(bond, key=lambda atom: (elements[atom] == "H", elements[atom]))
+        stretches[f"{symbols[ends[0]]}–{symbols[ends[1]]} stretch"].append(gradient)
+    shares = {name: _shares(coordinates, np.array(kind)) for name, kind in stretches.items()}
+    # The largest share names a mode. It is a bend unless it is mostly one kind of stretch.
+    shares["bend" if stretches else ""] = np.full(len(is_torsion), MOSTLY)
+    shares["torsion"] = np.where(is_torsion, np.inf, 0)
     return [list(shares)[best] for best in np.argmax(list(shares.values()), axis=0)]
 
 
-def along_modes(coordinates: Coordinates) -> Scan:
-    """Scan each mode both ways."""
-    count, lengths = len(coordinates.modes), np.arange(0.25, 8, 0.25)
-    q = np.multiply.outer([lengths, -lengths], np.eye(count)).reshape(-1, count)
-    energies, guarded = (each.reshape(2, -1, count) for each in coordinates.energies(q))
-    highest = np.maximum.accumulate(energies, axis=1)
-    is_low = (highest < LOW_BARRIER * coordinates.frequencies) & ~guarded.cumsum(axis=1).astype(
-        bool
-    )
-    rises = np.diff(energies, axis=1, prepend=0) > 0
-    falls = (is_low & rises & (energies < highest - 1)).any(axis=(0, 1))
-    sinks = (is_low & (energies < -1)).any(axis=(0, 1))
-    return Scan(
-        np.where(guarded, lengths[:, None], np.inf).min(axis=(0, 1)),
-        falls & ~sinks | _inverting(coordinates),
-        sinks,
-    )
-
-
-def _inverting(coordinates: Coordinates) -> Mask:
+def _lead_to_images(coordinates: Coordinates) -> Mask:
     """Return which modes lead most directly to an equivalent well that tunnelling reaches."""
-    x, masses, found = (
-        coordinates.centre,
-        coordinates.masses,
-        np.zeros(len(coordinates.modes), bool),
-    )
-    images = x[like_atoms(coordinates.molecule, masses)]
-    images = np.concatenate([images, -images])
-    moves = images @ best_turn(images, masses[:, None] * x, proper=True) - x
-    amplitudes = np.einsum("iak,a,mak->im", moves, masses, coordinates.modes)
+    x = coordinates.positions
+    moves = aligned(images_of(x, coordinates.permutations), x, coordinates.masses) - x
+    amplitudes = np.einsum("iak,a,mak->im", moves, coordinates.masses, coordinates.modes)
     widths = HBAR / np.sqrt(coordinates.frequencies * WAVENUMBER)
     lengths, firsts = np.unique(np.linalg.norm(amplitudes, axis=1).round(2), return_index=True)
+    leads = np.zeros(len(widths), bool)
+    # The nearest image is the well itself, and the next three kinds are tried.
     for length, q in zip(lengths[1:4], amplitudes[firsts[1:4]] / widths, strict=True):
-        heights = coordinates.energies(np.outer(np.linspace(0, 1, 16), q))[0].clip(0) * WAVENUMBER
-        found[abs(q).argmax()] |= length * np.sqrt(2 * heights).mean() / HBAR < LOW_ACTION
-    return found
+        heights, _ = coordinates.energies(np.outer(np.linspace(0, 1, 16), q))
+        action = length * np.sqrt(2 * heights.clip(0) * WAVENUMBER).mean() / HBAR
+        leads[abs(q).argmax()] |= action < LOW_ACTION
+    return leads
 
 
 def _shares(coordinates: Coordinates, vectors: Array) -> Array:

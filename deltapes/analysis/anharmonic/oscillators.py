@@ -1,15 +1,46 @@
-"""Products of harmonic oscillators, and operators on them as sums of ``a†…a† a…a``."""
+"""Products of harmonic oscillators, operators on them, and the levels that are made of them.
+
+An operator is a sum of ``Ladder``s in normal order, with ``q = (a† + a) / √2``. A ``Basis`` turns
+them into sparse matrices, or applies them to a vector without storing one.
+"""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache
-from itertools import combinations_with_replacement
+from itertools import chain, combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import coo_array, csr_array
 
 from deltapes.arrays import Array, Indices
+
+
+@dataclass(frozen=True)
+class Eigenstates:
+    """The vibrational levels that VPT2 or VCI finds, the ground state first.
+
+    Attributes
+    ----------
+    energies : (levels,), cm⁻¹ above the energy at q = 0
+    quanta, vectors : (states, modes) and (states, levels), oscillator products and coefficients
+    moments : (levels, 3), the transition dipoles from the ground state, e·Å; None without dipoles
+    shifts : for each cause of doubt, an estimate (levels,) of how far it moves the energies
+    is_quartic : whether they come from the quartic force field, and not from the whole surface
+    """
+
+    energies: Array
+    quanta: Indices
+    vectors: Array
+    moments: Array | None
+    shifts: dict[str, Array]
+    is_quartic: bool = False
+
+    @property
+    def wavenumbers(self) -> Array:
+        """The energies above the ground state."""
+        return self.energies - self.energies[0]
 
 
 class Ladder(NamedTuple):
@@ -21,29 +52,26 @@ class Ladder(NamedTuple):
     up: int
     tensor: Array
 
-    @property
-    def down(self) -> int:
-        return self.tensor.ndim - self.up
-
 
 def polynomial(derivatives: Array) -> Iterator[Ladder]:
     """Yield ``Σ derivatives[i, j, …] qᵢ qⱼ … / n!`` in normal order, by Wick's theorem."""
-    for pairs in range(derivatives.ndim // 2 + 1):
-        if pairs:
-            derivatives = np.trace(derivatives) / (4 * pairs)
-        for up in range((degree := np.ndim(derivatives)) + 1):
+    for contractions in range(derivatives.ndim // 2 + 1):
+        if contractions:
+            derivatives = np.trace(derivatives) / (4 * contractions)
+        degree = np.ndim(derivatives)
+        for up in range(degree + 1):
             scale = 2 ** (degree / 2) * math.factorial(up) * math.factorial(degree - up)
             yield Ladder(up, np.asarray(derivatives / scale))
 
 
-def turning(weights: Array) -> list[Ladder]:
-    """Return ``Σ weights[i, j] qᵢ ∂/∂qⱼ``, for weights with no diagonal."""
-    both = (weights + weights.T) / 4
-    return [Ladder(0, both), Ladder(1, (weights - weights.T) / 2), Ladder(2, -both)]
+def angular_momentum(weights: Array) -> list[Ladder]:
+    """Return ``Σ weights[i, j] qᵢ ∂/∂qⱼ``, which is i·π, for weights with no diagonal."""
+    even = (weights + weights.T) / 4
+    return [Ladder(0, even), Ladder(1, (weights - weights.T) / 2), Ladder(2, -even)]
 
 
-def state_count(costs: Sequence[int] | Indices, budget: int) -> int:
-    """Return the size that ``States`` would have."""
+def basis_size(costs: Sequence[int] | Indices, budget: int) -> int:
+    """Return the number of states that a ``Basis`` would have."""
     counts = [1] * (budget + 1)
     for cost in costs:
         for total in range(cost, budget + 1):
@@ -51,32 +79,33 @@ def state_count(costs: Sequence[int] | Indices, budget: int) -> int:
     return counts[budget]
 
 
-class States:
-    """All products whose quanta cost at most a budget, the cheapest first.
+class Basis:
+    """All products of oscillators whose quanta cost at most a budget, the cheapest first.
+
+    Where each mode's quantum costs 1, the budget is the most quanta of a state.
 
     Attributes
     ----------
     quanta : (states, modes)
     spent : (states,), the sum of each mode's quanta times its cost
-    keys : (states,), sums of one random number for each quantum, so that they add as states do
+    mode_keys : (modes,), a random number for each mode
+    keys : (states,), the sum of those numbers over a state's quanta, so that keys add as states do
     """
 
     def __init__(self, costs: Indices, budget: int) -> None:
-        quanta, spent = np.zeros((1, 0), np.int8), np.zeros(1, np.int64)
+        quanta = np.zeros((1, 0), np.int8)
+        spent = np.zeros(1, np.int64)
         for cost in costs:
-            parents, own = np.nonzero(spent[:, None] + cost * np.arange(budget + 1) <= budget)
-            quanta = np.column_stack([quanta[parents], own.astype(np.int8)])
-            spent = spent[parents] + cost * own
-        order = np.argsort(spent, kind="stable")
-        self.costs, self.budget, self.quanta, self.spent = (
-            costs,
-            budget,
-            quanta[order],
-            spent[order],
-        )
-        self.units = np.random.default_rng(0).integers(2**56, size=len(costs))
-        self.keys = np.einsum("sm,m->s", self.quanta, self.units)
-        self._order = np.argsort(self.keys)
+            parents, added = np.nonzero(spent[:, None] + cost * np.arange(budget + 1) <= budget)
+            quanta = np.column_stack([quanta[parents], added.astype(np.int8)])
+            spent = spent[parents] + cost * added
+        self.costs = costs
+        self.budget = budget
+        self.quanta = quanta[np.argsort(spent, kind="stable")]
+        self.spent = np.sort(spent)
+        self.mode_keys = np.random.default_rng(0).integers(2**56, size=len(costs))
+        self.keys = np.einsum("sm,m->s", self.quanta, self.mode_keys)
+        self._by_key = np.argsort(self.keys)
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -87,51 +116,60 @@ class States:
 
     def find(self, keys: Indices) -> Indices:
         """Return the index of the state that has each key; −1 where there is none."""
-        places = np.searchsorted(self.keys[self._order], keys).clip(max=len(self) - 1)
-        return np.where(self.keys[found := self._order[places]] == keys, found, -1)
+        places = np.searchsorted(self.keys[self._by_key], keys).clip(max=len(self) - 1)
+        found = self._by_key[places]
+        return np.where(self.keys[found] == keys, found, -1)
 
-    def matrix(
-        self, ladders: Iterable[Ladder], bras: int | None = None, kets: int | None = None
-    ) -> csr_array:
-        """Return an operator between the states within two budgets, by default all."""
-        bras, kets = (self.budget if each is None else each for each in (bras, kets))
+    def matrix(self, ladders: Iterable[Ladder], bras: int, kets: int) -> csr_array:
+        """Return an operator between the states within the budget ``bras`` and within ``kets``."""
         total = csr_array((self.within(bras), self.within(kets)))
         for ladder in ladders:
-            (rows, left), weights, (columns, right) = self._factors(ladder, bras, kets)
+            rows, left, weights, columns, right = self._factors(ladder, bras, kets)
             up, down = np.nonzero(weights)
             values = left[:, up] * weights[up, down] * right[:, down]
             places = rows[:, up].ravel(), columns[:, down].ravel()
             total += coo_array((values.ravel(), places), total.shape).tocsr()
         return total
 
-    def apply(self, ladders: Iterable[Ladder], vector: Array, kets: int | None = None) -> Array:
-        """Return an operator times a vector that is zero beyond the budget ``kets``."""
-        total = np.zeros(len(self))
-        for ladder in ladders:
-            factors = self._factors(ladder, self.budget, self.budget if kets is None else kets)
-            (rows, left), weights, (columns, right) = factors
-            values = left * (right * vector[columns] @ weights.T)
-            total += np.bincount(rows.ravel(), values.ravel(), len(self))
-        return total
+    def apply_dipole(self, derivatives: list[Array], vector: Array, kets: int) -> Array:
+        """Return (states, 3): the dipole times a vector that is zero beyond the budget ``kets``.
+
+        The dipole is given by its derivatives, each (3, modes, …).
+        """
+        total = np.zeros((3, len(self)))
+        for component, *tensors in zip(total, *derivatives, strict=True):
+            for ladder in chain.from_iterable(map(polynomial, tensors)):
+                rows, left, weights, columns, right = self._factors(ladder, self.budget, kets)
+                values = left * (right * vector[columns] @ weights.T)
+                component += np.bincount(rows.ravel(), values.ravel(), len(self))
+        return total.T
 
     def _factors(
         self, ladder: Ladder, bras: int, kets: int
-    ) -> tuple[tuple[Indices, Array], Array, tuple[Indices, Array]]:
-        """Split a ladder at the states that are left when it has lowered, and has yet to raise."""
-        modes, least = len(self.costs), self.costs.min()
-        between = self.within(min(bras - ladder.up * least, kets - ladder.down * least))
-        (first, _, ways), (second, _, others) = (_sets(modes, n) for n in (ladder.up, ladder.down))
-        weights = ladder.tensor[(*first.T[:, :, None], *second.T[:, None])] * np.outer(ways, others)
-        raised = self._raised(between, ladder.up, bras)
-        return raised, weights, self._raised(between, ladder.down, kets)
+    ) -> tuple[Indices, Array, Array, Indices, Array]:
+        """Split a ladder at the states that are left when it has lowered, and has yet to raise.
 
-    def _raised(self, count: int, quanta: int, budget: int) -> tuple[Indices, Array]:
-        """Return what each set of raising operators makes of the first states, and its factor."""
-        sets, repeats, _ = _sets(len(self.costs), quanta)
-        found = self.find(self.keys[:count, None] + self.units[sets].sum(axis=1))
-        factors = np.sqrt(np.prod(self.quanta[:count, sets] + repeats, axis=2))
+        Returns the bras that each set of raising operators reaches from those states, with their
+        factors; the weight of each pair of sets; and likewise the kets, with their factors.
+        """
+        down = ladder.tensor.ndim - ladder.up
+        cheapest = self.costs.min()
+        between = self.within(min(bras - ladder.up * cheapest, kets - down * cheapest))
+        raising, rows, left = self._raised(between, ladder.up, bras)
+        lowering, columns, right = self._raised(between, down, kets)
+        weights = ladder.tensor[(*raising.T[:, :, None], *lowering.T[:, None])]
+        return rows, left, weights.reshape(len(raising), len(lowering)), columns, right
+
+    def _raised(self, count: int, quanta: int, budget: int) -> tuple[Indices, Indices, Array]:
+        """Return the sets of so many modes, and (count, sets) where each raises the first states.
+
+        The factors are ``√((n + 1)(n + 2)…)`` times the set's orderings, and 0 past the budget.
+        """
+        sets, repeats, orderings = _sets(len(self.costs), quanta)
+        found = self.find(self.keys[:count, None] + self.mode_keys[sets].sum(axis=1))
+        factors = orderings * np.sqrt(np.prod(self.quanta[:count, sets] + repeats, axis=2))
         kept = (found >= 0) & (found < self.within(budget))
-        return found * kept, factors * kept
+        return sets, found * kept, factors * kept
 
 
 @cache

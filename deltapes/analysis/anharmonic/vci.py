@@ -1,110 +1,123 @@
 """Vibrational configuration interaction: Watson's Hamiltonian for J = 0, in oscillator products.
 
-``H = Σ ½|ω| p² + ½ Σ π μ π − tr μ / 8 + V``. The inverse inertia μ is taken to fourth order in q,
-and V as a sum of cuts. The Hamiltonian is never assembled.
+``H = Σ ½|ω| p² + ½ Σ π μ π − tr μ / 8 + V``, as in Carter, Bowman and Handy, Theor. Chem. Acc. 100,
+191 (1998). The inverse inertia μ is taken to fourth order in q, and V as a sum of cuts. The
+Hamiltonian is never assembled: Davidson's method needs only its products with vectors.
 """
 
 import math
 from collections.abc import Callable
-from itertools import chain
 
 import numpy as np
 from scipy import sparse
 
 from deltapes.analysis.anharmonic.coordinates import Coordinates, inverse_square
 from deltapes.analysis.anharmonic.cuts import Cut, all_cuts, grid_size
-from deltapes.analysis.anharmonic.davidson import lowest
-from deltapes.analysis.anharmonic.levels import Levels
-from deltapes.analysis.anharmonic.oscillators import States, polynomial, state_count, turning
+from deltapes.analysis.anharmonic.oscillators import (
+    Basis,
+    Eigenstates,
+    angular_momentum,
+    basis_size,
+    polynomial,
+)
 from deltapes.arrays import Array, Indices
 from deltapes.memory import require_memory
 from deltapes.progress import progress
-from deltapes.units import WAVENUMBER
 
-#: The norm of a converged level's residual, as a share of the lowest frequency.
+#: The norm of a converged level's residual, as a share of the lowest frequency. The level's own
+#: error goes as its square.
 TOLERANCE = 1e-3
+#: A matrix up to this size is quicker to diagonalise whole.
+SMALL = 600
+#: Davidson's method stops after so many steps, and what it leaves counts in the mark "basis".
+MOST_STEPS = 100
 
 
-def require_room_for_vci(costs: Indices, budget: int, order: int, levels: int, advice: str) -> None:
-    size, cheapest = state_count(costs.tolist(), budget), sorted(costs.tolist())[:order]
-    own, grid = state_count(cheapest, budget), math.prod(grid_size(budget // c) for c in cheapest)
-    each = 8 * (own**2 + size + 2 * grid)
-    needed = math.comb(len(costs), order) * each + size * (200 * levels + 200 * len(costs) ** 2)
-    require_memory(
-        min(needed, 10**30),
-        f"VCI with {size:,} states and cuts through {order} modes",
-        advice,
-    )
+def require_room_for_vci(
+    costs: Indices, budget: int, coupling: int, levels: int, advice: str
+) -> None:
+    """Raise unless the cuts, Davidson's vectors and the kinetic energy fit in the memory."""
+    size = basis_size(costs.tolist(), budget)
+    cheapest = sorted(costs.tolist())[:coupling]
+    grid = math.prod(grid_size(budget // cost) for cost in cheapest)
+    per_cut = 8 * (basis_size(cheapest, budget) ** 2 + size + 2 * grid)
+    needed = math.comb(len(costs), coupling) * per_cut + 200 * size * (levels + len(costs) ** 2)
+    what = f"VCI with {size:,} states and cuts through {coupling} modes"
+    require_memory(min(needed, 10**30), what, advice)
 
 
 def vci(
     coordinates: Coordinates,
-    states: States,
-    order: int,
+    basis: Basis,
+    coupling: int,
     count: int,
-    dipoles: list[Array],
+    moments: bool = False,
     *,
     floor: float = 0.0,
-) -> Levels:
-    """Return the lowest levels. A point below the ``floor`` (cm⁻¹) is in a hole, and is raised."""
-    cuts, omega = all_cuts(states, order), abs(coordinates.frequencies)
-    parts = [_sampled(coordinates, cut, floor) for cut in progress(cuts, "grids", unit="cut")]
-    harmonic, rotation = (states.quanta + 0.5) @ omega, _rotation(coordinates, states)
+) -> Eigenstates:
+    """Return the lowest ``count`` levels, with cuts through ``coupling`` modes.
+
+    ``moments`` asks for the transition dipoles. A point below the ``floor`` (cm⁻¹) is in a hole,
+    and is raised to its harmonic energy.
+    """
+    omega = abs(coordinates.frequencies)
+    cuts = all_cuts(basis, coupling)
+    sampled = {
+        cut: _sampled(coordinates, cut, floor) for cut in progress(cuts, "grids", unit="cut")
+    }
+    harmonic = (basis.quanta + 0.5) @ omega
+    coriolis = _coriolis_energy(coordinates, basis)
     diagonal = harmonic.copy()
-    for cut, (matrix, _) in zip(cuts, parts, strict=True):
+    for cut, (matrix, _) in sampled.items():
         cut.add_diagonal(matrix, diagonal)
 
-    def product(vectors: Array) -> Array:
-        total = harmonic[:, None] * vectors + rotation(vectors)
-        for cut, (matrix, _) in zip(cuts, parts, strict=True):
+    def hamiltonian(vectors: Array) -> Array:
+        total = harmonic[:, None] * vectors + coriolis(vectors)
+        for cut, (matrix, _) in sampled.items():
             cut.add_product(matrix, vectors, total)
         return total
 
-    energies, vectors, residuals = lowest(product, diagonal, count, TOLERANCE * omega.min())
-    shifts = {"basis": _remaining(states, diagonal, energies, vectors) + residuals**2 / omega.min()}
+    energies, vectors, residuals = davidson(hamiltonian, diagonal, count, TOLERANCE * omega.min())
+    unconverged = residuals**2 / omega.min()
+    shifts = {"basis": _basis_errors(basis, diagonal, energies, vectors) + unconverged}
     for cause in "guard", "hole":
         total = np.zeros(vectors.shape)
-        for cut, (_, changes) in zip(cuts, parts, strict=True):
+        for cut, (_, changes) in sampled.items():
             if changes[cause].any():
                 cut.add_product(cut.matrix(changes[cause]), vectors, total)
         shifts[cause] = np.einsum("sl,sl->l", vectors, total)
-
-    moments = None
-    if dipoles:
-        axes = (chain.from_iterable(map(polynomial, each)) for each in zip(*dipoles, strict=True))
-        moments = vectors.T @ np.transpose([states.apply(axis, vectors[:, 0]) for axis in axes])
-    return Levels(energies, states.quanta, vectors, moments, shifts)
+    dipoles = None
+    if moments:
+        reached = basis.apply_dipole(coordinates.dipole_derivatives, vectors[:, 0], basis.budget)
+        dipoles = vectors.T @ reached
+    return Eigenstates(energies, basis.quanta, vectors, dipoles, shifts)
 
 
 def _sampled(coordinates: Coordinates, cut: Cut, floor: float) -> tuple[Array, dict[str, Array]]:
-    """Return a cut's matrix, and on its grid what the guard and the holes have changed."""
+    """Return a cut's anharmonic matrix, and on its grid what the guard and the holes changed."""
     q = cut.points()
-    harmonic, (energies, guarded) = q**2 @ abs(coordinates.frequencies) / 2, coordinates.energies(q)
-    bare, positions = energies.copy(), coordinates.positions(q[guarded])
-    own = coordinates.term.unguarded().energies(coordinates.numbers, positions)
-    bare[guarded] = (own - coordinates.zero) / WAVENUMBER
+    harmonic = q**2 @ abs(coordinates.frequencies) / 2
+    energies, guarded = coordinates.energies(q)
+    bare = energies.copy()
+    bare[guarded], _ = coordinates.energies(q[guarded], bare=True)
     energies = np.where(energies < floor - 1, harmonic, energies)
     # Far from its data the bare fit is anything, so no change counts for more than the energy.
-    changes, is_hole = (
-        np.clip(energies - bare, floor - energies, energies - floor),
-        bare < floor - 1,
-    )
-    matrix = cut.matrix(energies - harmonic + coordinates.watson(q))
+    changes = np.clip(energies - bare, floor - energies, energies - floor)
+    is_hole = bare < floor - 1
+    matrix = cut.matrix(energies - harmonic + coordinates.watson_term(q))
     return matrix, {"guard": changes * ~is_hole, "hole": changes * is_hole}
 
 
-def _rotation(coordinates: Coordinates, states: States) -> Callable[[Array], Array]:
-    """Return the product with ``½ Aᵀ (1 + Y)⁻² A``, where A is ``roots·π`` but for a factor i."""
-    weights = coordinates.inertia_roots[:, None, None] * coordinates.coriolis
-    momenta = sparse.vstack([states.matrix(turning(_cleaned(each))) for each in weights], "csr")
-    slopes = _cleaned(coordinates.swelling).transpose(1, 2, 0)
-    blocks = [[states.matrix(polynomial(each)) for each in row] for row in slopes]
-    swelling, back = sparse.block_array(blocks, format="csr"), momenta.T.tocsr()
-
-    def product(vectors: Array) -> Array:
-        return back @ inverse_square(swelling, momenta @ vectors) / 2
-
-    return product
+def _coriolis_energy(coordinates: Coordinates, basis: Basis) -> Callable[[Array], Array]:
+    """Return the product with ``½ π μ π = ½ Aᵀ (1 + Y)⁻² A``, where A is ``i·roots·π``."""
+    whole = basis.budget, basis.budget
+    weights = _cleaned(coordinates.inertia_roots[:, None, None] * coordinates.coriolis)
+    momenta = sparse.vstack([basis.matrix(angular_momentum(w), *whole) for w in weights], "csr")
+    transposed = momenta.T.tocsr()
+    slopes = _cleaned(coordinates.inertia_slopes).transpose(1, 2, 0)
+    blocks = [[basis.matrix(polynomial(slope), *whole) for slope in row] for row in slopes]
+    change = sparse.block_array(blocks, format="csr")
+    return lambda vectors: transposed @ inverse_square(change, momenta @ vectors) / 2
 
 
 def _cleaned(tensor: Array) -> Array:
@@ -112,14 +125,61 @@ def _cleaned(tensor: Array) -> Array:
     return tensor * (abs(tensor) > 1e-7)
 
 
-def _remaining(states: States, diagonal: Array, energies: Array, vectors: Array) -> Array:
+def _basis_errors(basis: Basis, diagonal: Array, energies: Array, vectors: Array) -> Array:
     """Estimate how far a larger basis would lower each level.
 
     The last two shells of quanta lower it by ``Σ c² (H_kk − E)``. Those after them are taken to go
     on in the ratio that this has to the same sum for the two shells before.
     """
-    gains, width = vectors**2 * abs(diagonal[:, None] - energies), 2 * states.costs.max()
-    second, first = (states.within(states.budget - n * width) for n in (2, 1))
-    last, before = gains[first:].sum(axis=0), gains[second:first].sum(axis=0)
+    gains = vectors**2 * abs(diagonal[:, None] - energies)
+    two_shells = 2 * basis.costs.max()
+    edges = [basis.within(basis.budget - 2 * two_shells), basis.within(basis.budget - two_shells)]
+    _, before, last = (part.sum(axis=0) for part in np.split(gains, edges))
     ratio = np.minimum(last / (before + 1e-12), 0.5)
     return last * ratio / (1 - ratio)
+
+
+def davidson(
+    product: Callable[[Array], Array], diagonal: Array, count: int, tolerance: float
+) -> tuple[Array, Array, Array]:
+    """Return a matrix's lowest eigenvalues, their vectors (size, count) and their residuals' norms.
+
+    This is the block form of Davidson, J. Comput. Phys. 17, 87 (1975). A subspace grows by the
+    residuals, divided by their distance from the diagonal, and is cut back when it gets large.
+    """
+    size = len(diagonal)
+    kept = count + count // 4 + 4
+    start = size if size <= max(SMALL, 4 * kept) else kept
+    space = np.zeros((size, start))
+    space[np.argsort(diagonal)[:start], np.arange(start)] = 1
+    images = product(space)
+    projected = space.T @ images
+    for _ in progress(range(MOST_STEPS), "levels", unit="step"):
+        values, ritz = np.linalg.eigh(projected)
+        vectors = space @ ritz[:, :count]
+        residuals = images @ ritz[:, :count] - vectors * values[:count]
+        norms = np.linalg.norm(residuals, axis=0)
+        pending = np.flatnonzero(norms > tolerance)
+        if len(pending) == 0:
+            break
+        if space.shape[1] > max(4 * kept, 40):
+            space = space @ ritz[:, :kept]
+            images = images @ ritz[:, :kept]
+            projected = np.diag(values[:kept])
+        # The bound (cm⁻¹) keeps the states near or below a level from swamping its correction.
+        gaps = np.maximum(diagonal[:, None] - values[pending], norms[pending] + 100)
+        new = residuals[:, pending] / gaps
+        for _ in range(2):  # The second pass removes the rounding of the first.
+            new = _orthonormal(new - space @ (space.T @ new))
+        space = np.hstack([space, new])
+        images = np.hstack([images, product(new)])
+        border = space.T @ images[:, len(projected) :]
+        projected = np.block([[projected, border[: len(projected)]], [border.T]])
+    return values[:count], vectors, norms
+
+
+def _orthonormal(vectors: Array) -> Array:
+    """Return an orthonormal basis of some columns, less those that depend on the others."""
+    vectors = vectors / np.linalg.norm(vectors, axis=0)
+    squares, turn = np.linalg.eigh(vectors.T @ vectors)
+    return vectors @ (turn[:, squares > 1e-10] / np.sqrt(squares[squares > 1e-10]))

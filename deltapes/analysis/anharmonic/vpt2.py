@@ -1,137 +1,147 @@
-"""Second-order vibrational perturbation theory, by sparse ladder matrices.
+"""Second-order vibrational perturbation theory (Nielsen, Rev. Mod. Phys. 23, 90, 1951).
 
-Degenerate modes and linear molecules then need no formulas of their own. The cubic terms are split
-into the resonant ones R and the rest V, and ``S[k, b] = V[k, b] / (E_b − E_k)``. The levels are the
+It is done with sparse ladder matrices, so that degenerate modes and linear molecules need no
+formulas of their own. The cubic terms are split into the resonant ones R and the rest V, which a
+Van Vleck transformation with ``S[k, b] = V[k, b] / (E_b − E_k)`` removes. The levels are the
 eigenvalues of ``H₀ + R + K`` on states of a few quanta, where
 
     K = quartic + ½ Σ μ π² − tr μ / 8 + ½ (SᵀV + VᵀS)
 
-is kept only between states that have as many quanta and lie close together.
+is kept only between states that have as many quanta and lie close together. That is VPT2+K, as in
+Rosnik and Polik, Mol. Phys. 112, 261 (2014): R holds the Fermi resonances, and K those of
+Darling and Dennison.
 """
-
-from itertools import chain
-from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from deltapes.analysis.anharmonic.coordinates import Coordinates
-from deltapes.analysis.anharmonic.levels import Levels
 from deltapes.analysis.anharmonic.oscillators import (
+    Basis,
+    Eigenstates,
     Ladder,
-    States,
+    angular_momentum,
+    basis_size,
     polynomial,
-    state_count,
-    turning,
 )
 from deltapes.arrays import Array, Mask
 from deltapes.memory import require_memory
 
 #: States are mixed only within so many cm⁻¹. The usual 200 misses formaldehyde's ν₃ + ν₆.
 WINDOW = 500.0
-#: Up to so many modes, states of three quanta are mixed too.
+#: Up to so many modes, states of three quanta are mixed too. With more, they are too many.
 FEW_MODES = 12
 
 
-class _Effective(NamedTuple):
-    """For the mixed states: H₀ + R + K, their dressing, and how far other states' R moves each."""
-
-    hamiltonian: Array
-    dressing: csr_array
-    unmixed: Any
-
-
-def require_room_for_vpt2(modes: int) -> None:
-    entries = state_count([1] * modes, 2) * state_count([1] * modes, 3)
-    needed = 150.0 * entries + (40.0 + 3 * modes) * state_count([1] * modes, 5) + 40.0 * modes**4
-    require_memory(needed, f"VPT2 for {modes} modes", "take the harmonic frequencies")
-
-
 def vpt2(
-    coordinates: Coordinates,
-    constants: tuple[Array, Array],
-    dipoles: list[Array],
-    torsions: Mask,
-    *,
-    resonances: bool = True,
-) -> Levels:
-    """Return the levels, from the cubic and quartic constants and any derivatives of the dipole."""
-    most = 3 if len(torsions) <= FEW_MODES else 2
-    states = States(np.ones(len(torsions), np.int64), most + 3)
-    tensors = [*constants, coordinates.coriolis]
-    hamiltonian, dressing, unmixed = _effective(coordinates, states, tensors, resonances)
+    coordinates: Coordinates, is_torsion: Mask, moments: bool, resonances: bool
+) -> Eigenstates:
+    """Return the levels of up to two or three quanta, with any transition dipoles (``moments``)."""
+    modes = len(is_torsion)
+    # The memory goes to the cubic couplings, the basis and the quartic constants.
+    two, three, five = (basis_size([1] * modes, quanta) for quanta in (2, 3, 5))
+    needed = 150.0 * two * three + (40.0 + 3 * modes) * five + 40.0 * modes**4
+    require_memory(needed, f"VPT2 for {modes} modes", "take the harmonic frequencies")
+    mixed = 3 if modes <= FEW_MODES else 2
+    # The cubic terms couple the mixed states to those of three quanta more.
+    basis = Basis(np.ones(modes, np.int64), mixed + 3)
+    hamiltonian, dressed, unmixed = _van_vleck(coordinates, basis, np.ones(modes, bool), resonances)
     # The ground state is coupled to no other, and stays first even if a torsion's level sinks.
-    energies, vectors = hamiltonian.diagonal().copy(), np.eye(len(hamiltonian))
+    energies = hamiltonian.diagonal().copy()
+    vectors = np.eye(len(hamiltonian))
     energies[1:], vectors[1:, 1:] = np.linalg.eigh(hamiltonian[1:, 1:])
     shifts: dict[str, Array] = {"resonance": unmixed @ vectors**2}
-    if torsions.any():
-        stiff = [_without(torsions, *pair) for pair in zip(tensors, (3, 4, 2), strict=True)]
-        change = hamiltonian - _effective(coordinates, states, stiff, resonances).hamiltonian
+    if is_torsion.any():
+        without_torsions, _, _ = _van_vleck(coordinates, basis, ~is_torsion, resonances)
+        change = hamiltonian - without_torsions
         shifts["torsion"] = np.einsum("sl,sl->l", vectors, change @ vectors)
-
-    moments = None
-    if dipoles:
-        ground = dressing[:, [0]].toarray().ravel()
-        axes = (chain.from_iterable(map(polynomial, each)) for each in zip(*dipoles, strict=True))
-        moments = vectors.T @ (
-            dressing.T @ np.transpose([states.apply(a, ground, 3) for a in axes])
-        )
-    return Levels(
-        energies, states.quanta[: len(vectors)], vectors, moments, shifts, is_quartic=True
-    )
+    dipoles = None
+    if moments:
+        ground = dressed[:, [0]].toarray().ravel()
+        reached = basis.apply_dipole(coordinates.dipole_derivatives, ground, kets=3)
+        dipoles = vectors.T @ (dressed.T @ reached)
+    quanta = basis.quanta[: len(vectors)]
+    return Eigenstates(energies, quanta, vectors, dipoles, shifts, is_quartic=True)
 
 
-def _effective(
-    coordinates: Coordinates,
-    states: States,
-    tensors: list[Array],
-    resonances: bool,
-) -> _Effective:
-    cubic, quartic, coriolis = tensors
-    frequencies, most = coordinates.frequencies, states.budget - 3
-    harmonic, size = np.einsum("sm,m->s", states.quanta, frequencies), states.within(most)
-    is_resonant = _fermi(coordinates, cubic) & resonances
-    masks = {(1, 2): is_resonant, (2, 1): is_resonant.T}
-    parts = [(each, masks.get((each.up, each.down), False)) for each in polynomial(cubic)]
-    r = states.matrix((Ladder(own.up, own.tensor * mask) for own, mask in parts), kets=most)
-    rest = (Ladder(own.up, np.where(mask, 0, own.tensor)) for own, mask in parts)
-    v = states.matrix(rest, kets=most)
-    s = v.tocoo()
-    s = csr_array((s.data / (harmonic[s.col] - harmonic[s.row]), s.coords), s.shape)
+def _van_vleck(
+    coordinates: Coordinates, basis: Basis, coupled: Mask, resonances: bool
+) -> tuple[Array, csr_array, Array]:
+    """Transform the Hamiltonian, with the anharmonic terms among the ``coupled`` modes alone.
 
-    second = (s.T @ v).toarray()
-    k = states.matrix(polynomial(quartic), most, most).toarray() + (second + second.T) / 2
-    for root, weights in zip(coordinates.inertia_roots, coriolis, strict=True):
-        momentum = states.matrix(turning(root * weights), most + 2, most)
+    Returns
+    -------
+    hamiltonian : (mixed, mixed), ``H₀ + R + K``
+    dressed : (basis, mixed), the transformed states in the oscillator products
+    unmixed : (mixed,), how far R with the states that are not mixed would move each
+    """
+    cubic, quartic = (_among(coupled, tensor) for tensor in coordinates.force_constants)
+    omega = coordinates.frequencies
+    mixed = basis.budget - 3
+    size = basis.within(mixed)
+    harmonic = np.einsum("sm,m->s", basis.quanta, omega)
+
+    resonant, rest = _split(cubic, _fermi_resonances(coordinates, cubic) & resonances)
+    r = basis.matrix(resonant, basis.budget, mixed)
+    v = basis.matrix(rest, basis.budget, mixed)
+    entries = v.tocoo()
+    denominators = harmonic[entries.col] - harmonic[entries.row]
+    s = csr_array((entries.data / denominators, entries.coords), v.shape)
+
+    sv = (s.T @ v).toarray()
+    k = basis.matrix(polynomial(quartic), mixed, mixed).toarray() + (sv + sv.T) / 2
+    for root, weights in zip(coordinates.inertia_roots, coordinates.coriolis, strict=True):
+        momentum = basis.matrix(angular_momentum(root * _among(coupled, weights)), mixed + 2, mixed)
         k += (momentum.T @ momentum).toarray() / 2
     gaps = harmonic[:size] - harmonic[:size, None]
-    alike = states.spent[:size] == states.spent[:size, None]
-    kept = alike & (abs(gaps) < (WINDOW if resonances else 1e-6))
-    constant = frequencies.sum() / 2 + coordinates.watson(0 * frequencies)
-    hamiltonian = np.diag(harmonic[:size] + constant) + r[:size].toarray() + k * kept
+    as_many_quanta = basis.spent[:size] == basis.spent[:size, None]
+    kept = as_many_quanta & (abs(gaps) < (WINDOW if resonances else 1e-6))
+    ground = omega.sum() / 2 + coordinates.watson_term(0 * omega)
+    hamiltonian = np.diag(harmonic[:size] + ground) + r[:size].toarray() + k * kept
 
-    across = (s.T @ r).toarray()
-    second = np.where(kept | (abs(gaps) < 1), 0, k + across + across.T) / np.where(gaps, gaps, 1)
-    within = csr_array(np.eye(size) + second - (s.T @ s).toarray() / 2)
-    within.resize(s.shape)
-    # Each coupling to a state that is not mixed is taken as a problem of two levels.
+    # The couplings that are not kept change the states in second order.
+    sr = (s.T @ r).toarray()
+    second_order = np.where(kept | (abs(gaps) < 1), 0, k + sr + sr.T) / np.where(gaps, gaps, 1)
+    among_mixed = csr_array(np.eye(size) + second_order - (s.T @ s).toarray() / 2)
+    among_mixed.resize(s.shape)
+
+    # Each resonance with a state that is not mixed is taken as a problem of two levels.
     beyond = r[size:].tocoo()
-    half = (harmonic[beyond.col] - harmonic[size + beyond.row]) / 2
-    unmixed = np.bincount(beyond.col, np.hypot(half, beyond.data) - abs(half), size)
-    return _Effective(hamiltonian, s + within, unmixed)
+    half_gaps = (harmonic[beyond.col] - harmonic[size + beyond.row]) / 2
+    unmixed = np.bincount(beyond.col, np.hypot(half_gaps, beyond.data) - abs(half_gaps), size)
+    return hamiltonian, s + among_mixed, unmixed.astype(float)
 
 
-def _fermi(coordinates: Coordinates, cubic: Array) -> Mask:
-    """Return which ``ωₖ ≈ ωᵢ + ωⱼ`` are resonant, by Martin's test ``W⁴ / δ³ > 1 cm⁻¹``."""
-    omega, alike = coordinates.frequencies, coordinates.sets[:, None] == coordinates.sets
+def _fermi_resonances(coordinates: Coordinates, cubic: Array) -> Mask:
+    """Return which ``ωₖ ≈ ωᵢ + ωⱼ`` are resonant, as (k, i, j).
+
+    The test is ``W⁴ / δ³ > 1 cm⁻¹``, for the matrix element W and the gap δ (Martin, Lee, Taylor
+    and François, J. Chem. Phys. 103, 2589, 1995). W² is summed over degenerate partners, so that
+    they are treated alike.
+    """
+    omega = coordinates.frequencies
+    alike = coordinates.species.partners[:, None] == coordinates.species.partners
     gaps = abs(omega[:, None, None] - omega[:, None] - omega)
     sums = np.einsum("abc,ak,bi,cj->kij", cubic**2, alike, alike, alike, optimize=True)
     squares = sums / alike.sum(axis=0)[:, None, None] / np.where(alike, 16, 8)
     return (gaps < WINDOW) & (squares**2 + 1e-6 > gaps**3)
 
 
-def _without(modes: Mask, tensor: Array, indices: int) -> Array:
-    """Return a tensor with zeros wherever one of its last indices is among some modes."""
-    for axis in range(indices):
-        tensor = tensor * ~modes.reshape(-1, *[1] * axis)
+def _split(cubic: Array, is_resonant: Mask) -> tuple[list[Ladder], list[Ladder]]:
+    """Return the cubic terms' resonant ladders, ``a†ₖaᵢaⱼ`` with their adjoints, and the rest."""
+    masks = {1: is_resonant, 2: is_resonant.T}
+    resonant = []
+    rest = []
+    for up, tensor in polynomial(cubic):
+        if tensor.ndim == 3 and up in masks:
+            resonant.append(Ladder(up, tensor * masks[up]))
+            tensor = tensor * ~masks[up]
+        rest.append(Ladder(up, tensor))
+    return resonant, rest
+
+
+def _among(modes: Mask, tensor: Array) -> Array:
+    """Return a tensor with zeros wherever one of its indices is not among some modes."""
+    for axis in range(tensor.ndim):
+        tensor = tensor * modes.reshape(-1, *[1] * axis)
     return tensor

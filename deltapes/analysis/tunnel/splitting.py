@@ -1,38 +1,111 @@
-"""``tunnelling``: the splitting of the ground state among a surface's equivalent wells."""
+"""``tunnelling``: the splitting of the ground state among a surface's equivalent wells.
 
-from typing import Any
+The instanton always runs, and gives the path, the pattern of levels and the error bar. Where it
+runs too high, over the low barrier of a small molecule, VCI in the normal coordinates of the saddle
+gives the splitting instead.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from ase import Atoms
 
 from deltapes.analysis.anharmonic.coordinates import Coordinates
 from deltapes.analysis.anharmonic.motions import torsions
-from deltapes.analysis.prediction import marked
-from deltapes.analysis.saddles import over_chain
-from deltapes.analysis.stationary import well_of
-from deltapes.analysis.tunnel.instanton import Chain, action_draws
-from deltapes.analysis.tunnel.result import Tunnelling
-from deltapes.analysis.tunnel.variational import Doublet, doublet
-from deltapes.analysis.tunnel.wells import Wells, guard_action
+from deltapes.analysis.anharmonic.oscillators import Basis
+from deltapes.analysis.anharmonic.vci import require_room_for_vci, vci
+from deltapes.analysis.common import PotentialLike, Prediction, marked
+from deltapes.analysis.stationary import saddle_on, well_of
+from deltapes.analysis.tunnel.wells import Wells
 from deltapes.arrays import Array
-from deltapes.core.potential import Potential
 from deltapes.errors import DataError, warn
-from deltapes.molecule.masses import Masses
+from deltapes.molecule.masses import Masses, isotopic_formula
+from deltapes.plots import Figure, finish, new_figure
+from deltapes.report import number
 from deltapes.units import WAVENUMBER
 
-#: Up to so many atoms and this action, the variational splitting is tried first.
-FEW_ATOMS, HIGHEST_ACTION = 4, 8.0
-#: Below this action, the instanton's own error is marked.
+#: Up to so many atoms, a variational splitting takes seconds, and so is tried first.
+FEW_ATOMS = 4
+#: Above this action it is not tried, since the splitting is then below the basis's own error.
+HIGHEST_ACTION = 8.0
+#: Below this action, the instanton's own error of about 1 / action is marked.
 LOW_ACTION = 10.0
 #: Any other cause is marked if it moves the splitting by more than this share.
 MOVED = 0.02
-#: The report keeps about so many geometries of the path.
-PATH_FRAMES = 100
+#: The budgets of the two variational bases, whose difference estimates the error of the larger.
+BUDGETS = 21, 27
+#: What each mark means.
+CAUSES = {
+    "guard": "the motion reaches where the data end and the guard acts. Label frames there",
+    "hole": "the motion reaches a hole of the bare fit. Label frames there",
+    "basis": "the variational basis has not converged",
+    "beads": "the instanton has not converged in its number of beads",
+    "low barrier": "the action is below 10, where the instanton runs high",
+}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Tunnelling(Prediction):
+    """How the ground state is split among equivalent wells. Energies are in eV.
+
+    Attributes
+    ----------
+    splitting, error : the gap above the lowest level, and one standard deviation of the fit or None
+    method : "instanton" or "variational"
+    marks : each cause that makes the splitting doubtful, with how far it moves it
+    instanton, action : the instanton's splitting by either method, and its action in units of ħ
+    levels : (wells,), the ground state's levels above the lowest of them
+    barrier, barrier_error, saddle : the saddle's energy above the wells, and its geometry
+    wells : the minima that equivalent paths join, the given one first
+    path, heights : about a hundred geometries of the instanton, which cuts the saddle's corner, and
+        their energies above the wells
+    """
+
+    splitting: float
+    error: float | None
+    method: str
+    marks: dict[str, float]
+    instanton: float
+    action: float
+    levels: Array
+    barrier: float
+    barrier_error: float | None
+    saddle: Atoms
+    wells: list[Atoms]
+    path: list[Atoms]
+    heights: Array
+
+    def plot(self, path: str | Path | None = None) -> Figure:
+        """Draw the energy along the instanton, and save the figure if given a path."""
+        steps = np.diff([atoms.positions for atoms in self.path], axis=0)
+        lengths = np.append(0, np.sqrt(np.square(steps).sum(axis=2) @ self.saddle.get_masses()))
+        figure, axes = new_figure()
+        axes.plot(lengths.cumsum(), self.heights / WAVENUMBER, label="instanton")
+        axes.axhline(self.barrier / WAVENUMBER, color="0.5", linestyle="--", label="saddle")
+        axes.set(xlabel="length along the path (Å √u)", ylabel="energy (cm⁻¹)")
+        axes.legend(frameon=False)
+        return finish(figure, path, self.missed_target)
+
+    def _text(self) -> str:
+        lines = [
+            f"{isotopic_formula(self.saddle)} has {len(self.wells)} equivalent wells",
+            f"barrier    {_in_wavenumbers(self.barrier, self.barrier_error)}",
+            f"splitting  {_in_wavenumbers(self.splitting, self.error)}, {self.method}",
+            f"action     {number(self.action)} ħ",
+            f"The instanton runs high, by roughly 1 / action: here about {1 / self.action:.0%}."
+            if self.method == "instanton"
+            else f"The instanton, which runs high, gives {_in_wavenumbers(self.instanton)}.",
+        ]
+        if self.error is not None:
+            lines.append("± is one standard deviation of the fit alone.")
+        lines += [f"{k} ({_in_wavenumbers(size)}): {CAUSES[k]}." for k, size in self.marks.items()]
+        return "\n".join(lines)
 
 
 @marked
 def tunnelling(
-    model: Any, atoms: Atoms | None = None, masses: Masses = None, method: str = "auto"
+    model: PotentialLike, atoms: Atoms | None = None, masses: Masses = None, method: str = "auto"
 ) -> Tunnelling:
     """Return the barrier, the path and the ground state's splitting between equivalent wells.
 
@@ -54,70 +127,81 @@ def tunnelling(
         raise DataError(f"method must be 'auto', 'instanton' or 'variational', not {method!r}")
     potential, minimum = well_of(model, atoms, masses, "tunnelling")
     wells = Wells(potential, minimum)
+    term = wells.first.term
     chain, coupling, doubt = wells.easiest().limit()
     images, paths = wells.network(chain)
-    saddle = over_chain(potential, minimum, chain)
+    saddle = saddle_on(potential, minimum, chain)
     barrier = potential.energy(saddle) - wells.first.energy
-
+    # As in Hückel theory, the levels are the eigenvalues of −θ times the numbers of paths.
     pattern = np.linalg.eigvalsh(-paths) + paths[0].sum()
-    pattern /= (gap := pattern[pattern > 1e-6][0])
-    splitting = instanton = coupling * gap
-    marks = {"guard": instanton * guard_action(chain), "beads": instanton * doubt}
-    marks |= {"low barrier": instanton / chain.action} if chain.action < LOW_ACTION else {}
-    exact = (
-        None
-        if method == "instanton"
-        else _variational(potential, saddle, barrier, chain, paths, method)
-    )
-    if exact is not None:
-        splitting = exact.splitting * WAVENUMBER
-        marks = {cause: size * WAVENUMBER for cause, size in exact.shifts.items()}
-    marks = {cause: float(size) for cause, size in marks.items() if size > MOVED * splitting}
+    gap = pattern[pattern > 1e-6][0]
+    splitting = instanton = float(coupling * gap)
+    shifts = {"guard": instanton * chain.guard_action(), "beads": instanton * doubt}
+    if chain.action < LOW_ACTION:
+        shifts["low barrier"] = instanton / chain.action
+
+    is_cheap = len(saddle) <= FEW_ATOMS and chain.action <= HIGHEST_ACTION and not term.noisy
+    if method == "variational" or (method == "auto" and is_cheap):
+        coordinates = Coordinates(potential, saddle)
+        if paths.sum() == 2 and not torsions(coordinates).any():
+            exact, exact_shifts = _variational(coordinates, barrier)
+            if method == "variational" or exact_shifts["basis"] < exact / chain.action:
+                method = "variational"
+                splitting = exact
+                shifts = exact_shifts
+        elif method == "variational":
+            raise DataError(
+                "a variational splitting needs two wells, joined by one path that is no torsion: "
+                "take method='instanton'"
+            )
+    marks = {cause: float(size) for cause, size in shifts.items() if size > MOVED * splitting}
     if doubts := [cause for cause in marks if cause != "low barrier"]:
         warn(f"the splitting is doubtful ({', '.join(doubts)}). The result says why.")
 
-    draws = wells.first.term.draws(minimum.numbers, np.array([images[0], saddle.positions]))
-    kept = np.unique(np.searchsorted(chain.lengths, np.linspace(0, chain.lengths[-1], PATH_FRAMES)))
+    def as_atoms(geometries: Array) -> list[Atoms]:
+        masses = minimum.get_masses()
+        return [Atoms(minimum.numbers, x, masses=masses, info=minimum.info) for x in geometries]
+
+    in_well, at_saddle = term.draws(minimum.numbers, np.array([images[0], saddle.positions]))
+    shown = np.unique(np.searchsorted(chain.lengths, np.linspace(0, chain.lengths[-1], 100)))
     return Tunnelling(
-        splitting=float(splitting),
-        error=float(splitting * np.linalg.norm(action_draws(chain))) if draws.size else None,
-        method="instanton" if exact is None else "variational",
+        splitting=splitting,
+        error=float(splitting * np.linalg.norm(chain.action_draws())) if in_well.size else None,
+        method="instanton" if method == "auto" else method,
         marks=marks,
-        instanton=float(instanton),
+        instanton=instanton,
         action=chain.action,
-        levels=splitting * pattern.round(9),
+        levels=splitting * (pattern / gap).round(9),
         barrier=barrier,
-        barrier_error=float(np.linalg.norm(draws[1] - draws[0])) if draws.size else None,
+        barrier_error=float(np.linalg.norm(at_saddle - in_well)) if in_well.size else None,
         saddle=saddle,
-        wells=_placed(minimum, images),
-        path=_placed(minimum, chain.beads[kept]),
-        heights=chain.heights[kept],
+        wells=as_atoms(images),
+        path=as_atoms(chain.beads[shown]),
+        heights=chain.heights[shown],
     )
 
 
-def _variational(
-    potential: Potential, saddle: Atoms, barrier: float, chain: Chain, paths: Array, method: str
-) -> Doublet | None:
-    """Return the variational result; under "auto" only where it is better than the instanton."""
-    if method == "auto" and (len(saddle) > FEW_ATOMS or chain.action > HIGHEST_ACTION):
-        return None
-    coordinates = Coordinates(potential, saddle)
-    if (
-        paths.sum() != 2
-        or torsions(coordinates).any()
-        or (method == "auto" and coordinates.is_noisy)
-    ):
-        if method == "auto":
-            return None
-        raise DataError(
-            "a variational splitting needs two wells, joined by one path that is no torsion: "
-            "take method='instanton'"
-        )
-    found = doublet(coordinates, barrier)
-    is_better = found.shifts["basis"] < found.splitting / chain.action
-    return found if is_better or method != "auto" else None
+def _variational(saddle: Coordinates, barrier: float) -> tuple[float, dict[str, float]]:
+    """Return the gap of VCI's two lowest levels, and how far each cause may have moved it, in eV.
+
+    A quantum costs 1 in the mode that leads over the barrier, 2 in the modes that it drags along,
+    and 3 in the others.
+    """
+    axes = np.eye(len(saddle.modes))
+    ahead, behind = (saddle.energies(2 * axes[0] + sign * axes)[0] for sign in (1, -1))
+    costs = np.where(abs(ahead - behind) > 10, 2, 3)
+    costs[0] = 1
+    coupling = min(4, len(costs))
+    require_room_for_vci(costs, BUDGETS[-1], coupling, 2, "take method='instanton'")
+    smaller, larger = (
+        vci(saddle, Basis(costs, budget), coupling, count=2, floor=-barrier / WAVENUMBER)
+        for budget in BUDGETS
+    )
+    moved = larger.shifts | {"basis": larger.energies - smaller.energies}
+    shifts = {k: float(np.ptp(moved[k]) * WAVENUMBER) for k in ("guard", "hole", "basis")}
+    return float(larger.wavenumbers[1] * WAVENUMBER), shifts
 
 
-def _placed(minimum: Atoms, positions: Array) -> list[Atoms]:
-    masses, info = minimum.get_masses(), minimum.info
-    return [Atoms(minimum.numbers, x, masses=masses, info=info) for x in positions]
+def _in_wavenumbers(energy: float, error: float | None = None) -> str:
+    spread = "" if error is None else f" ± {error / WAVENUMBER:.2g}"
+    return f"{number(energy / WAVENUMBER)}{spread} cm⁻¹"

@@ -1,26 +1,25 @@
-"""The wells that a model's symmetry makes equivalent, and the easiest path between them."""
+"""The wells that a model's symmetry makes equivalent, and the easiest path between them.
+
+Distances between geometries are mass-weighted, in Å √u, and taken after the best rotation.
+"""
 
 import numpy as np
 from ase import Atoms
+from scipy.sparse.csgraph import connected_components
 
-from deltapes.analysis.binding import monomers_of
-from deltapes.analysis.common import for_search, like_atoms
-from deltapes.analysis.tunnel.instanton import Chain, Well
+from deltapes.analysis.harmonic import Harmonic, aligned, images_of, like_atoms
+from deltapes.analysis.tunnel.instanton import Chain
 from deltapes.arrays import Array, Indices
-from deltapes.core.evaluator import Evaluator
 from deltapes.core.potential import Potential
-from deltapes.core.term import GUARDED
 from deltapes.errors import DataError
-from deltapes.molecule.geometry import best_turn
 from deltapes.molecule.masses import isotopic_formula
-from deltapes.molecule.molecule import Molecule
 from deltapes.progress import progress
 
-#: Geometries that are closer than this (Å √u) after a rotation are the same well.
+#: Closer geometries are the same well. A search ends far nearer to a minimum than this.
 SAME_WELL = 0.02
-#: Paths are sought to so many of the nearest images.
+#: Paths are sought to so many of the nearest kinds of image. Farther ones take several such steps.
 MOST_PATHS = 12
-#: A path is not known if the guard changes its action by more than this.
+#: A path is not known if the guard changes its action by more than this, and so θ by two thirds.
 UNKNOWN = 0.5
 
 
@@ -34,24 +33,25 @@ class Wells:
     """
 
     def __init__(self, potential: Potential, minimum: Atoms) -> None:
-        if len(monomers_of(potential, minimum)) > 1:
+        if len(potential.domain.monomers(minimum)) > 1:
             raise DataError(
                 "a cluster's wells are joined by several paths, some almost without a barrier, and "
                 "only one path can be followed. For a barrier, search for its saddle from a "
                 "guess, or give saddle() the two minima"
             )
-        evaluator, masses = Evaluator(potential._surface, minimum), minimum.get_masses()
-        order = evaluator.batch.order()
-        self._name = isotopic_formula(minimum)
-        self._limits = evaluator.limits and evaluator.limits.restored(order)
+        surface = potential.on(minimum)
+        assert surface.molecule is not None
+        masses = minimum.get_masses()
         centred = minimum.positions - minimum.get_center_of_mass()
-        self.first = Well(for_search(potential, minimum).term, minimum.numbers, masses, centred)
-        molecule = potential.molecule or Molecule.from_atoms(minimum)
-        self._orders: Indices = order[like_atoms(molecule, masses[order])][:, np.argsort(order)]
-        self._has_symmetry = len(self._orders) == len(like_atoms(molecule, 1 + 0 * masses))
-        images = self._transformed(centred)
+        self.first = Harmonic(surface.term, minimum.numbers, masses, centred)
+        self._name = isotopic_formula(minimum)
+        self._limits = surface.domain.limits
+        self._permutations = like_atoms(surface.molecule, masses)
+        without_isotopes = like_atoms(surface.molecule, np.ones(len(masses)))
+        self._isotopes_matter = len(self._permutations) < len(without_isotopes)
+        images = images_of(centred, self._permutations)
         images = images[np.argsort(self._distances(images, centred), kind="stable")]
-        self.images = self._turned(images[self._distinct(images, SAME_WELL)], centred)
+        self.images = aligned(images[self._distinct(images, SAME_WELL)], centred, masses)
 
     def chains(self) -> list[Chain]:
         """Return rough chains to the nearest images, by rising action and not by distance."""
@@ -62,42 +62,44 @@ class Wells:
 
     def easiest(self) -> Chain:
         """Return the rough chain of least action among those that the surface knows."""
-        name = self._name
         if len(self.images) < 2:
-            why = "" if self._has_symmetry else " with these isotopes"
+            why = " with these isotopes" if self._isotopes_matter else ""
             raise DataError(
-                f"{name} has no second well{why}: each exchange of like atoms that the model "
+                f"{self._name} has no second well{why}: each exchange of like atoms that the model "
                 "knows, and each mirror image, is only a rotation of the minimum"
             )
-        known = [chain for chain in self.chains() if self._is_known(chain)]
-        if not (joining := [chain for chain in known if self._joins(chain)]):
-            reason = "leaves the training data"
-            reason = "passes through a deeper well or a hole" if known else reason
-            raise DataError(
-                f"{name} has no second well that this surface reaches: each path to an equivalent "
-                f"one {reason}. Its barrier may be far too high for any tunnelling"
-            )
-        return joining[0]
+        known = list(filter(self._is_known, self.chains()))
+        for chain in known:
+            if self._joins(chain):
+                return chain
+        reason = "passes through a deeper well or a hole" if known else "leaves the training data"
+        raise DataError(
+            f"{self._name} has no second well that this surface reaches: each path to an "
+            f"equivalent one {reason}. Its barrier may be far too high for any tunnelling"
+        )
 
     def network(self, chain: Chain) -> tuple[Array, Array]:
-        """Return the wells that a chain's images join to the first, and how many join each pair."""
+        """Return the wells that a chain's images join to the first, and how many join each pair.
+
+        That is the adjacency matrix of Richardson, Althorpe and Wales, J. Chem. Phys. 135, 124109
+        (2011). Two images of the chain are one path if their middles coincide.
+        """
         lengths = chain.lengths
-        columns = chain.beads.reshape(len(lengths), -1).T
-        middle = np.reshape(
-            [np.interp(lengths[-1] / 2, lengths, each) for each in columns], (-1, 3)
+        middle = np.apply_along_axis(
+            lambda x: np.interp(lengths[-1] / 2, lengths, x), 0, chain.beads
         )
-        span = self._distances(chain.beads[-1:], chain.beads[0])[0]
-        paths = self._distinct(self._transformed(middle), span / 20)
-        ends = [self._nearest(self._transformed(chain.beads[end])[paths]) for end in (0, -1)]
+        (span,) = self._distances(chain.beads[-1:], chain.beads[0])
+        paths = self._distinct(images_of(middle, self._permutations), span / 20)
+        starts, ends = (images_of(x, self._permutations)[paths] for x in chain.beads[[0, -1]])
         counts = np.zeros((len(self.images),) * 2)
-        np.add.at(counts, tuple(ends), 1)
-        counts += counts.T
-        reached = np.linalg.matrix_power((counts + np.eye(len(counts))) > 0, len(counts))[0]
-        return self.images[reached], counts[np.ix_(reached, reached)]
+        np.add.at(counts, (self._nearest(starts), self._nearest(ends)), 1)
+        _, components = connected_components(counts, directed=False)
+        joined = components == components[0]
+        return self.images[joined], (counts + counts.T)[np.ix_(joined, joined)]
 
     def _is_known(self, chain: Chain) -> bool:
-        inside = self._limits is None or self._limits.first_outside(chain.beads) < 0
-        return inside and guard_action(chain) < UNKNOWN
+        is_inside = self._limits is None or self._limits.first_outside(chain.beads) < 0
+        return is_inside and chain.guard_action() < UNKNOWN
 
     def _joins(self, chain: Chain) -> bool:
         """Return whether a chain stays above the wells, and still ends in two different ones."""
@@ -105,32 +107,19 @@ class Wells:
         heights = chain.heights / max(chain.heights.max(), 1e-9)
         return start != end and heights.min() > -1e-3 and heights[[0, -1]].max() < 0.01
 
-    def _transformed(self, x: Array) -> Array:
-        return np.concatenate([x[self._orders], -x[self._orders]])
+    def _distances(self, geometries: Array, target: Array) -> Array:
+        moves = aligned(geometries, target, self.first.masses) - target
+        return np.sqrt(np.square(moves).sum(axis=2) @ self.first.masses)
 
-    def _turned(self, positions: Array, target: Array) -> Array:
-        return positions @ best_turn(positions, self.first.masses[:, None] * target, proper=True)
+    def _nearest(self, geometries: Array) -> Indices:
+        """Return the well that each geometry is nearest to."""
+        return np.argmin([self._distances(geometries, image) for image in self.images], axis=0)
 
-    def _distances(self, positions: Array, target: Array) -> Array:
-        return np.sqrt(
-            np.square(self._turned(positions, target) - target).sum(axis=2) @ self.first.masses
-        )
-
-    def _nearest(self, positions: Array) -> Indices:
-        return np.argmin([self._distances(positions, image) for image in self.images], axis=0)
-
-    def _distinct(self, positions: Array, within: float) -> list[int]:
-        kept, left = [], np.arange(len(positions))
+    def _distinct(self, geometries: Array, within: float) -> list[int]:
+        """Return the first of each set of geometries that lie within a distance of each other."""
+        kept = []
+        left = np.arange(len(geometries))
         while len(left):
             kept.append(int(left[0]))
-            left = left[self._distances(positions[left], positions[left[0]]) > within]
+            left = left[self._distances(geometries[left], geometries[left[0]]) > within]
         return kept
-
-
-def guard_action(chain: Chain) -> float:
-    """Return by how much the guard may have changed a chain's action."""
-    well, acts = chain.well, chain.result.activity == GUARDED
-    bare = well.term.unguarded().energies(well.numbers, chain.beads[acts]) - well.energy
-    return float(
-        chain.step * np.minimum(abs(bare - chain.heights[acts]), abs(chain.heights[acts])).sum()
-    )

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from deltapes.analysis.anharmonic.cuts import all_cuts
-from deltapes.analysis.anharmonic.davidson import lowest
-from deltapes.analysis.anharmonic.oscillators import States, polynomial, state_count, turning
+from deltapes.analysis.anharmonic.oscillators import Basis, angular_momentum, basis_size, polynomial
+from deltapes.analysis.anharmonic.vci import davidson
 
 SIZE = 10
 LOWER = np.diag(np.sqrt(np.arange(1, SIZE)), 1)
@@ -30,29 +30,32 @@ def dense(states, factors):
 
 @given(costs=COSTS, degree=st.integers(1, 4), seed=st.integers(0, 99))
 def test_a_polynomial_in_normal_order_is_the_product_of_its_coordinates(costs, degree, seed):
-    states, rng = States(costs, 5), np.random.default_rng(seed)
+    states, rng = Basis(costs, 5), np.random.default_rng(seed)
     tensor = rng.normal(size=[3] * degree)
     tensor = sum(map(tensor.transpose, permutations(range(degree))))
     expected = sum(
         tensor[modes] / factorial(degree) * dense(states, [(mode, Q) for mode in modes])
         for modes in product(range(3), repeat=degree)
     )
-    assert len(states) == state_count(costs, 5)
-    np.testing.assert_allclose(states.matrix(polynomial(tensor)).toarray(), expected, atol=1e-10)
-    vector = rng.normal(size=len(states))
+    assert len(states) == basis_size(costs, 5)
     np.testing.assert_allclose(
-        states.apply(polynomial(tensor), vector), expected @ vector, atol=1e-9
+        states.matrix(polynomial(tensor), 5, 5).toarray(), expected, atol=1e-10
     )
+    vector = rng.normal(size=len(states))
+    dipole = states.apply_dipole([np.multiply.outer([1, -2, 0], tensor)], vector, 5)
+    np.testing.assert_allclose(dipole, np.outer(expected @ vector, [1, -2, 0]), atol=1e-9)
     part = states.matrix(polynomial(tensor), 4, 2).toarray()
     np.testing.assert_allclose(part, expected[: states.within(4), : states.within(2)], atol=1e-10)
 
 
 @given(costs=COSTS, seed=st.integers(0, 99))
 def test_the_angular_momentum_is_a_coordinate_times_a_slope(costs, seed):
-    states, weights = States(costs, 5), np.random.default_rng(seed).normal(size=(3, 3))
+    states, weights = Basis(costs, 5), np.random.default_rng(seed).normal(size=(3, 3))
     np.fill_diagonal(weights, 0)
     expected = sum(weights[i, j] * dense(states, [(i, Q), (j, SLOPE)]) for i, j in np.ndindex(3, 3))
-    np.testing.assert_allclose(states.matrix(turning(weights)).toarray(), expected, atol=1e-10)
+    np.testing.assert_allclose(
+        states.matrix(angular_momentum(weights), 5, 5).toarray(), expected, atol=1e-10
+    )
 
 
 def operator(states, order, function):
@@ -66,7 +69,7 @@ def operator(states, order, function):
 
 @pytest.mark.parametrize("order", [1, 2, 3, 4])
 def test_cuts_hold_exactly_the_terms_that_couple_so_many_modes(order):
-    states = States(np.array([1, 2, 1, 1]), 4)
+    states = Basis(np.array([1, 2, 1, 1]), 4)
     terms = [modes for size in range(5) for modes in combinations(range(4), size)]
     weights = np.random.default_rng(0).normal(size=len(terms))
 
@@ -97,7 +100,7 @@ def test_cuts_hold_exactly_the_terms_that_couple_so_many_modes(order):
     ids=["quartic", "Hénon–Heiles"],
 )
 def test_the_levels_of_model_oscillators(modes, function, published):
-    states = States(np.ones(modes, int), 36 // modes)
+    states = Basis(np.ones(modes, int), 36 // modes)
     matrix = operator(states, modes, lambda q: function(*q.T)) + np.diag(states.spent + modes / 2)
     np.testing.assert_allclose(np.linalg.eigvalsh(matrix)[: len(published)], published, atol=2e-8)
 
@@ -105,7 +108,7 @@ def test_the_levels_of_model_oscillators(modes, function, published):
 def test_davidson_finds_the_lowest_eigenvalues():
     noise = np.random.default_rng(0).normal(0, 30, (900, 900))
     matrix = np.diag(np.repeat(np.arange(450.0) * 300, 2)) + noise + noise.T
-    values, vectors, residuals = lowest(matrix.__matmul__, matrix.diagonal(), 9, 0.01)
+    values, vectors, residuals = davidson(matrix.__matmul__, matrix.diagonal(), 9, 0.01)
     np.testing.assert_allclose(values, np.linalg.eigvalsh(matrix)[:9], atol=1e-5)
     np.testing.assert_allclose(vectors.T @ vectors, np.eye(9), atol=1e-9)
     assert residuals.max() <= 0.01

@@ -128,6 +128,22 @@ def test_vpt2_meets_vci_to_second_order(name):
     assert np.all(np.divide(*gaps) > 10) and np.max(gaps[1]) < 0.01
 
 
+def test_the_rotational_constants_have_the_inertia_defect_of_darling_and_dennison():
+    """For a planar triatomic, ``I_C − I_A − I_B`` is left to the Coriolis constants alone."""
+    ir = spectrum(springs("H2O"), method="vpt2")
+    harmonic = dp.analysis.normal_modes(springs("H2O"), ir.atoms)
+    named = dict(
+        zip(harmonic.labels, zip(harmonic.frequencies, harmonic.modes, strict=True), strict=True)
+    )
+    odd, odd_mode = named.pop("ν3")
+    defect = 0.0
+    for omega, mode in named.values():
+        zeta = np.linalg.norm(ir.atoms.get_masses() @ np.cross(mode, odd_mode))
+        defect += 4 * zeta**2 * (odd**3 - omega**3) / (omega * odd * (odd**2 - omega**2))
+    changes = (ir.equilibrium_constants - ir.rotational_constants) / ir.equilibrium_constants**2
+    assert changes @ [-1, -1, 1] == pytest.approx(defect, rel=1e-4)
+
+
 def test_intensities_have_the_harmonic_limit():
     masses = np.array([2e4, 1e4])
     ir = spectrum(springs("HF"), masses=masses)
@@ -171,7 +187,7 @@ def test_error_bars_cover_what_few_labels_leave_open():
     for seed in range(6):
         model = dp.PIP().fit(water_frames(9, 0.06, seed))
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr("deltapes.analysis.anharmonic.trust.warn_of", id)
+            patch.setattr("deltapes.analysis.anharmonic.spectra._warn_of", id)
             ir = spectrum(model, method="vpt2")
         scores += [*((ir.fundamentals - truth.fundamentals) / ir.errors)]
         assert all(band.intensity_error > 0 for band in ir.bands)
@@ -248,7 +264,7 @@ def test_formaldehyde_from_25_frames_matches_experiment(public_data):
     ir = spectrum(model)
     assert ir.labels == ["ν4", "ν6", "ν3", "ν2", "ν1", "ν5"] and not any(ir.marks)
     assert ir.fundamentals == pytest.approx([1167, 1249, 1500, 1746, 2782, 2843], abs=6)
-    assert ir.fundamentals == pytest.approx(spectrum(model.bare).fundamentals, abs=0.3)
+    assert ir.fundamentals == pytest.approx(spectrum(model.bare, up_to=1).fundamentals, abs=0.3)
     assert ir.intensities == pytest.approx([6.5, 9.9, 11.2, 74.0, 75.5, 87.6], rel=0.25)
     assert ir.rotational_constants == pytest.approx([9.4055, 1.2954, 1.1343], rel=0.006)
     assert model.evaluate(test.below(0.6)).dipole_rmse < 0.003
