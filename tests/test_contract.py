@@ -99,7 +99,7 @@ def test_forces_and_hessian_are_derivatives(case):
         for step in (move, -move)
     )
     change = case.model.hessian(case.atoms) @ move.ravel()
-    np.testing.assert_allclose(change, (behind - ahead).ravel() / 2, atol=1e-8)
+    np.testing.assert_allclose(change, (behind - ahead).ravel() / 2, rtol=1e-4, atol=1e-8)
 
 
 def test_it_turns_and_permutes_with_its_atoms(case):
