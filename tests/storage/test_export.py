@@ -130,7 +130,7 @@ def test_what_cannot_be_exported_is_named(methanol, tmp_path):
     for model, path, message in [
         (DeltaModel(EMT(), PIP(2)).fit(data), "a.c", "EMT .*cannot"),
         (DeltaModel(Springs(molecule("H2O"), 0.9), PIP(2)).fit(data), "a.c", "Springs cannot"),
-        (dp.Coulomb(), "a.f90", "Coulomb cannot"),
+        (dp.Coulomb(), "a.f90", r"Coulomb\(\) cannot.* pass the atoms"),
         (methanol[0], "a.f", r"\.f90"),
     ]:
         with pytest.raises(dp.DataError, match=message):
