@@ -9,7 +9,10 @@ from surfaces import labelled, numerical_forces
 
 import deltapes as dp
 from deltapes.core.domain import OneMolecule
+from deltapes.core.potential import Surface
 from deltapes.guard import policy
+from deltapes.guard.guarded import FLOOR, FLOOR_TAIL, Guarded
+from deltapes.guard.reference import Reference
 from deltapes.units import WAVENUMBER
 
 pytestmark = pytest.mark.filterwarnings("ignore::deltapes.ExtrapolationWarning")
@@ -143,6 +146,18 @@ def test_a_fitted_baseline_hands_on_its_minima(fitted_baseline, order, tmp_path)
     data = dp.Dataset(data.numbers[order], data.positions[:, order], data.energies + 1)
     model = dp.DeltaModel(dp.load(tmp_path / "low.h5"), dp.PIP(1)).fit(data)
     assert depth(model) == depth(model.bare) == pytest.approx(0.04, abs=0.002)
+
+
+def test_a_baseline_that_keeps_only_its_lowest_energy_is_given_room_for_it():
+    wells = (frames(TwoWells(), far, 100, spread=0.04) for far in (UPPER, LOWER))
+    fit = dp.PIP(6, guard=False, check_labels=False).fit(both(*wells))
+    bare, deepest = fit.surface_.term, fit.energy(Atoms("OHCl", hocl(LOWER)))
+    floored = Guarded(bare, Reference(), deepest, FLOOR, 1e300, FLOOR_TAIL)
+    molecule = replace(fit.molecule, positions=hocl(UPPER))
+    data = frames(TwoWells(), UPPER)
+    baseline = Surface(floored, OneMolecule(molecule))
+    model = dp.DeltaModel(baseline, dp.PIP(1)).fit(data.replace(energies=data.energies + 1))
+    assert depth(model) == pytest.approx(0.3, abs=0.005)
 
 
 @pytest.mark.parametrize("baseline", ["calculator", "fitted"])

@@ -2,6 +2,7 @@ import copy
 import pickle
 import tracemalloc
 from collections import Counter
+from dataclasses import replace
 from itertools import combinations, permutations
 
 import numpy as np
@@ -19,8 +20,12 @@ import deltapes as dp
 from deltapes.analysis.common import for_search
 from deltapes.backends.jit import in_parallel
 from deltapes.core.minima import relax
+from deltapes.core.term import GUARDED
+from deltapes.guard.policy import guard
 from deltapes.molecule.neighbours import close_pairs
+from deltapes.terms.groups.contacts import Contacts
 from deltapes.terms.groups.topology import Topology
+from deltapes.units import BOHR, HARTREE
 
 far_out = pytest.mark.filterwarnings("ignore::deltapes.ExtrapolationWarning")
 
@@ -66,6 +71,34 @@ def test_the_kernels_follow_the_formula(alkanes, alkane):
     first, second = shaken(chain, 0.05), shaken(chain, 0.04, seed=1)
     expected = [slow_energy(surface, each, hops_of(chain)) for each in (first, second)]
     assert np.diff(alkanes.energy([first, second])) == pytest.approx(np.diff(expected), abs=1e-9)
+
+
+@pytest.mark.parametrize(("r", "bonded"), [(0.7, True), (1.6, True), (1.1, False)])
+def test_the_guard_of_a_pair_follows_its_formula(r, bonded):
+    near = np.array(
+        [(0, 0, 0), (0, 1, 1), (1, 0, 1), (1, 1, 0)] if bonded else [(0, 0, 0), (1, 1, 0)]
+    )
+    coefficients, shortest = np.array([[[2.0, -3.0, 5.0]]]), np.reshape([0.9, 0, 0, 1.5], (4, 1, 1))
+    term = Contacts(np.zeros(2, int), near, coefficients, shortest, np.array([[1.2]]), True, 4.0)
+    reach = 0.9 if bonded else 1.5
+    t = max(reach - r, r - 1.2 if bonded else 0) / 0.3
+    expected = 4 * t**3 / (1 + t**3) + HARTREE * BOHR * max(1 - r / reach, 0) ** 3 / r
+    if not bonded:
+        levelled = 1.5 + 0.2 * np.tanh((r - 1.5) / 0.2)
+        expected += coefficients[0, 0] @ (1 - levelled / 5) ** np.array([3, 6, 12])
+    result = term.run(np.ones(2, int), np.array([[(0, 0, 0), (0, 0, r)]]))
+    assert (result.energies[0], result.activity[0]) == (pytest.approx(expected), GUARDED)
+
+
+def test_the_guard_spares_its_frames_and_walls_off_more_than_a_site_can_sink(alkanes, alkane):
+    chain = alkane(5)
+    frames = np.array([shaken(chain, 0.03, seed).positions for seed in range(30)])
+    bare = replace(alkanes.surface_.term, shortest=None, guarded=False, wall=0.0)
+    term = guard(bare, [(dp.Molecule.from_atoms(chain), frames)])
+    assert not term.run(chain.numbers, frames).activity.any()
+    assert term.wall == pytest.approx(3 * np.diff(term.windows).max())
+    chain.set_distance(1, 6, 1.6, fix=0)
+    assert term.run(chain.numbers, chain.positions[None]).activity[0] == GUARDED
 
 
 def test_a_chain_has_each_set_on_a_bond_and_its_neighbours_once(alkane):
