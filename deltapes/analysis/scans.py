@@ -19,7 +19,7 @@ from deltapes.molecule.molecule import Molecule
 from deltapes.molecule.rotors import Rotor, find_rotors
 from deltapes.plots import Figure, finish, new_figure
 from deltapes.report import table
-from deltapes.terms.force_field.paths import path_name
+from deltapes.terms.bonded_types import path_name
 from deltapes.units import WAVENUMBER
 
 

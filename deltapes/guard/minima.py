@@ -1,3 +1,0 @@
-"""MOVED."""
-
-from deltapes.core.minima import relax, trusted  # noqa: F401

@@ -1,3 +1,0 @@
-"""MOVED."""
-
-from deltapes.terms.bodies import Body  # noqa: F401

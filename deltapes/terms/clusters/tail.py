@@ -1,3 +1,0 @@
-"""MOVED."""
-
-from deltapes.terms.bodies import Tail, shapes  # noqa: F401

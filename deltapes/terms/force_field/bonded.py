@@ -1,3 +1,0 @@
-"""MOVED."""
-
-from deltapes.terms.bonded import BondedTerms  # noqa: F401
