@@ -162,8 +162,7 @@ def test_every_report_of_a_model_that_missed_its_target_says_so(name, ethanol, t
             assert "missed its target" in report.plot().get_suptitle()
 
 
-def test_plain_numbers_warn_and_the_mark_follows_the_surface():
-    water = dp.PIP(3).fit(labelled())
+def test_plain_numbers_warn_and_the_mark_follows_the_surface(water):
     missed = validated(water, 211)
     for model in missed, missed.bare, missed.calculator(), validated(water, 1) + missed:
         with pytest.warns(UserWarning, match=MISSED):
@@ -174,6 +173,11 @@ def test_plain_numbers_warn_and_the_mark_follows_the_surface():
     with warnings.catch_warnings(action="error"):
         for model in water, validated(water, 4.9), water + validated(water, 1):
             assert "Doubtful" not in str(analysis.normal_modes(model=model))
+
+
+@pytest.fixture(scope="module")
+def water():
+    return dp.PIP(3).fit(labelled(spread=0.1))
 
 
 @pytest.mark.parametrize(
@@ -187,9 +191,9 @@ def test_plain_numbers_warn_and_the_mark_follows_the_surface():
         "export m.h5 m.c",
     ],
 )
-def test_each_command_says_it_once(line, tmp_path, monkeypatch, capsys):
+def test_each_command_says_it_once(line, water, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     labelled().write("frames.xyz")
-    validated(dp.PIP(3).fit(labelled(spread=0.1)), 211).save("m.h5")
+    validated(water, 211).save("m.h5")
     assert main(line.split()) == 0
     assert "".join(capsys.readouterr()).count(MISSED) == 1

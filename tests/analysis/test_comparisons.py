@@ -31,14 +31,14 @@ def test_gradient_errors_stand_beside_the_baselines_on_frames_with_forces(tmp_pa
 
 def test_a_learning_curve_shows_what_the_baseline_saves(tmp_path):
     train, test = labelled(frames=60).split(20)
-    model = dp.DeltaModel(Springs(molecule("H2O"), stiffness=1.1), dp.PIP(2))
+    # Checking the labels would take most of the time of these small fits.
+    fitter = dp.PIP(2, check_labels=False)
+    model = dp.DeltaModel(Springs(molecule("H2O"), stiffness=1.1), fitter)
     curve = analysis.learning_curve(model, train, test, [8, 40], repeats=2)
     assert not hasattr(model, "correction_")
     # The residual is a tenth of the surface, and the fit is linear in it.
     assert curve.rmse["Δ-model"][1] == pytest.approx(curve.rmse["direct fit"][1] / 10, rel=0.05)
-    assert curve.rmse["direct fit"][1] == pytest.approx(
-        dp.PIP(2).fit(train).evaluate(test).rmse, 0.1
-    )
+    assert curve.rmse["direct fit"][1] == pytest.approx(fitter.fit(train).evaluate(test).rmse, 0.1)
     assert len(set(curve.rmse["Δ-model"][0])) == 2
     assert str(curve).splitlines()[1].split() == ["frames", "Δ-model", "direct", "fit"]
     assert len(curve.plot(tmp_path / "curve.png").axes[0].lines) == 2
