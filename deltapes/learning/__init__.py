@@ -1,5 +1,5 @@
 """Active learning: sample geometries, choose among them, label them, and refit.
 
-``loop.py`` has the one loop, and ``folder.py`` its state on disk. ``goals.py`` says what it can be
-run for, and ``recipes.py`` runs it level by level for a molecule or a complex.
+``loop.py`` has the one loop, ``folder.py`` its state on disk, and ``goals.py`` what it can be run
+for. ``ladder.py`` runs it level by level, and ``recipes.py`` has the calls that users make.
 """

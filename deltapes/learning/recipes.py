@@ -1,49 +1,22 @@
-"""The loop as users call it: on their own pool, or from one geometry and two levels of theory.
+"""The loop as users call it: on their own pool, or from one geometry and two levels of theory."""
 
-A molecule is learned at the low level, and then corrected to the high one. A complex is learned
-monomer by monomer in that way, and then pair by pair.
-"""
-
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
-from itertools import combinations
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from ase import Atoms
-from ase.optimize import BFGS
 
-from deltapes.analysis.stationary import STEP, minimize
-from deltapes.analysis.vibrations import NormalModes, normal_modes
-from deltapes.arrays import Array, Indices
 from deltapes.core.batch import Geometries
-from deltapes.core.potential import BuiltIn, Potential, Surface
-from deltapes.core.term import Result, Term
-from deltapes.data.dataset import Dataset
-from deltapes.delta import DeltaModel
-from deltapes.errors import DataError, warn
-from deltapes.fitting.clusters.estimator import ManyBody
+from deltapes.errors import DataError
 from deltapes.fitting.model import Model
 from deltapes.learning.choosing import choose
-from deltapes.learning.goals import Fit, GroundState, PairEnergies, Pool, Sampler
+from deltapes.learning.goals import Pool, Sampler
+from deltapes.learning.ladder import Ladder, Rung, monomers_of_complex
 from deltapes.learning.loop import Learning, learn_correction
-from deltapes.learning.sampling import SOFTEST
-from deltapes.levels.clusters import NBodyLevel, kinds_of
-from deltapes.levels.labelling import LevelLike, as_images, as_level, label, wanted_of
-from deltapes.levels.level import Level
-from deltapes.molecule.bonds import APART, stretches
-from deltapes.molecule.clusters import LONE, Cluster, fragments
-from deltapes.molecule.geometry import atom_pairs, internal_modes
+from deltapes.levels.labelling import LevelLike, as_images, as_level, wanted_of
 from deltapes.molecule.state import state_of
-from deltapes.report import number
 from deltapes.settings import require
-
-#: The step (Å) of the central differences that give the first Hessian.
-HESSIAN_STEP = 0.0025
-#: The first round of a pair's high level has so many frames, the fewest that fit a pair at all.
-FIRST_PAIRS = 50
 
 
 def learn_actively(
@@ -166,218 +139,7 @@ def learn(
     ladder = Ladder(rungs, max_energy, labelling, labelling | {"seed": seed, "callback": callback})
     monomers = monomers_of_complex(start, atoms.get_initial_charges())
     # A surface of the whole complex cannot label its monomers.
-    if not monomers or any(
-        rung.level.potential and rung.level.potential.molecule for rung in rungs
-    ):
+    surfaces = [rung.level.potential for rung in rungs if rung.level.potential]
+    if not monomers or any(surface.molecule for surface in surfaces):
         return ladder.learn_molecule(start, Path(folder).expanduser())
     return ladder.learn_complex(monomers, Path(folder).expanduser())
-
-
-class Rung(NamedTuple):
-    """One level of a ladder, with its goal's settings. The name is that of its folder."""
-
-    name: str
-    level: Level
-    target: float
-    budget: int
-    degree: int | None
-    forces: bool
-
-
-@dataclass(frozen=True)
-class Ladder:
-    """Levels from the cheapest up, with the options of ``label`` and of ``learn_correction``."""
-
-    rungs: Sequence[Rung]
-    max_energy: float | None
-    labelling: dict[str, Any]
-    options: dict[str, Any]
-
-    def learn_molecule(self, start: Atoms, folder: Path) -> Learning:
-        """Learn each level as a correction to the one below."""
-        folder.mkdir(parents=True, exist_ok=True)
-        lowest = self.rungs[0].level
-        model = lowest.potential
-        labelling = self.labelling | start.info
-        modes = _rough_modes(model or Labelled(lowest, folder / "start.labels", labelling), start)
-        for rung in self.rungs[1:] if model else self.rungs:
-            goal = GroundState(
-                atoms=modes.atoms,
-                target=rung.target,
-                budget=rung.budget,
-                degree=rung.degree,
-                forces=rung.forces,
-                modes=modes,
-                max_energy=self.max_energy,
-            )
-            learning = learn_correction(model, rung.level, goal, folder / rung.name, **self.options)
-            model = learning.model
-        return learning
-
-    def learn_complex(self, monomers: list[Atoms], folder: Path) -> Learning:
-        """Learn each kind of monomer, and then each kind of pair, level by level.
-
-        The error that is reported is that of the worst pair.
-        """
-        if len(monomers) > 2:
-            warn(
-                "learn fits monomers and pairs. For triples, see sample_clusters and label_clusters"
-            )
-        folder.mkdir(parents=True, exist_ok=True)
-        kinds = kinds_of(monomers)
-        members = [Cluster.of(kinds, m.numbers, m.positions[None])[0].members[0] for m in monomers]
-        one_body: list[Model | Dataset] = []
-        shapes: list[NormalModes | Atoms] = []
-        missed = []
-        for kind, name in enumerate(kinds):
-            atoms = monomers[members.index(kind)]
-            if len(atoms) == 1:
-                path = folder / f"monomer-{kind}.labels"
-                one_body.append(
-                    label(atoms, self.rungs[-1].level, path, forces=False, **self.labelling)
-                )
-                shapes.append(atoms)
-                continue
-            run = self.learn_molecule(atoms, folder / f"monomer-{kind}")
-            one_body.append(run.model)
-            shapes.append(normal_modes(run.model, minimize(run.model, atoms)))
-            if not run.reached:
-                missed.append(f"monomer {name!r} (RMSE {number(run.errors.rmse)} cm⁻¹)")
-
-        pairs = [Cluster(kinds, pair) for pair in sorted(set(combinations(sorted(members), 2)))]
-        model = None
-        for rung in self.rungs:
-            # A correction gains nothing where the low level's short range is crude, as xTB's is.
-            rivals: list[Fit] = [partial(_fit_pairs, one_body)]
-            if model is not None:
-                rivals.append(partial(_correct_pairs, model))
-            runs = []
-            for pair in pairs:
-                runs.append(self._learn_pair(model, rung, pair, shapes, rivals, folder))
-                rivals = [runs[0].fit]  # One model holds all the pairs, so they are fitted alike.
-            # The pairs' terms do not depend on each other, so their errors hold in this fit too.
-            model = runs[0].fit(*(run.data for run in runs)) if len(runs) > 1 else runs[0].model
-        worst = max(runs, key=lambda run: (not run.reached, run.errors.rmse))
-        assert model is not None and worst.model.validation_ is not None
-        model.validation_ = replace(worst.model.validation_, missed_part=" and ".join(missed))
-        return replace(worst, model=model)
-
-    def _learn_pair(
-        self,
-        baseline: Model | None,
-        rung: Rung,
-        pair: Cluster,
-        shapes: Sequence[NormalModes | Atoms],
-        rivals: Sequence[Fit],
-        folder: Path,
-    ) -> Learning:
-        first, second = pair.members
-        folder /= f"pair-{first}-{second}"
-        _move_stores_into_levels(folder)
-        # Without a surface, a quarter of the budget goes to random frames, and the rest follows.
-        goal = PairEnergies(
-            atoms=Atoms(pair.numbers, info={"charge": pair.charge}),
-            target=rung.target,
-            budget=rung.budget,
-            forces=rung.forces,
-            monomers=[shapes[first], shapes[second]],
-            rivals=rivals,
-            first_batch=FIRST_PAIRS if baseline else max(-(-rung.budget // 4), 2),
-            growth=2 if baseline else 4,
-        )
-        level = NBodyLevel(rung.level, pair)
-        return learn_correction(baseline, level, goal, folder / rung.name, **self.options)
-
-
-def monomers_of_complex(atoms: Atoms, atomic_charges: Array) -> list[Atoms]:
-    """Return the monomers of a complex with their charges; none if it is one molecule.
-
-    Pieces are monomers if they are plainly apart, and each can be a closed shell. Their charges are
-    the sums of the atomic ones, or else the total goes to the one piece that needs it.
-    """
-    pieces = fragments(atoms.numbers, atoms.positions)
-    if not 1 < len(pieces) < len(atoms) or atoms.info.get("multiplicity", 1) != 1:
-        return []
-    owners = np.zeros(len(atoms), dtype=int)
-    for place, piece in enumerate(pieces):
-        owners[piece] = place
-    pairs = atom_pairs(len(atoms))
-    between = np.not_equal(*owners[pairs].T) & ~np.isin(atoms.numbers[pairs], LONE).any(axis=1)
-    is_apart = (stretches(atoms.numbers, atoms.positions)[between] >= APART).all()
-    total = atoms.info.get("charge", 0)
-    protons = np.bincount(owners, atoms.numbers)
-    charges = np.bincount(owners, atomic_charges).round()
-    if not charges.any():
-        charges = total * (protons % 2)
-    if not is_apart or charges.sum() != total or ((protons - charges) % 2).any():
-        return []
-    monomers = [atoms[piece] for piece in pieces]
-    for monomer, charge in zip(monomers, charges, strict=True):
-        monomer.info = {"charge": int(charge)}
-    return monomers
-
-
-@dataclass(frozen=True, eq=False)
-class Labelled(Term, BuiltIn):
-    """A level as a potential, whose points are computed by ``label``, and so are kept."""
-
-    level: LevelLike
-    path: Path
-    labelling: dict[str, Any]
-
-    bounded = True
-    built_in = False
-
-    @property
-    def _surface(self) -> Surface:
-        return Surface(self)
-
-    def fill(self, numbers: Indices, positions: Array, result: Result) -> None:
-        images = [Atoms(numbers, x) for x in positions]
-        data = label(images, self.level, self.path, **self.labelling)
-        if len(data) < len(positions):
-            raise DataError(f"{self.path} needs every point: mend the cause, and pass retry=True")
-        result.energies[:] = data.energies
-        if result.forces is not None:
-            result.forces[:] = data.forces
-
-    def hessians(self, numbers: Indices, positions: Array) -> Array:
-        """Return the Hessians of stationary points, from two forces for each vibration."""
-        size = 3 * len(numbers)
-        hessians = []
-        for x in positions:
-            _, vibrations = internal_modes(np.zeros((size, size)), x, np.ones(len(numbers)))
-            directions = vibrations.reshape(-1, size)
-            hessians.append(self.differences(numbers, x, directions, HESSIAN_STEP, (1,)))
-        return np.array(hessians)
-
-
-def _rough_modes(surface: Potential, start: Atoms) -> NormalModes:
-    """Relax the atoms loosely: sampling needs no more, and each step may be expensive."""
-    atoms = start.copy()
-    atoms.calc = surface.calculator()
-    BFGS(atoms, logfile=None, maxstep=STEP).run(fmax=0.01, steps=200)
-    modes = normal_modes(surface, atoms)
-    if modes.frequencies[0] < -SOFTEST / 2:  # It has stopped on a saddle.
-        return normal_modes(surface, minimize(surface, atoms, fmax=1e-3))
-    return modes
-
-
-def _fit_pairs(one_body: Sequence[Model | Dataset], *pairs: Dataset) -> Model:
-    return ManyBody(labels="n-body", check_labels="outliers").fit([*one_body, *pairs])
-
-
-def _correct_pairs(baseline: Model, *pairs: Dataset) -> Model:
-    return DeltaModel(baseline, ManyBody(labels="n-body", check_labels="outliers")).fit([*pairs])
-
-
-def _move_stores_into_levels(folder: Path) -> None:
-    """Give a pair's folder today's layout. Version 0.1 kept the stores of both levels in it."""
-    for old, new in {"low": "low/train", "high": "high/train", "test": "high/test"}.items():
-        # SQLite's file for undoing a write belongs to its store, and so moves first.
-        for suffix in ".labels-journal", ".labels":
-            source = folder / f"{old}{suffix}"
-            target = folder / f"{new}{suffix}"
-            if source.exists() and not target.exists():
-                target.parent.mkdir(exist_ok=True)
-                source.rename(target)

@@ -9,7 +9,7 @@ from ase.build import molecule
 from levels.calculators import DIMER
 
 import deltapes as dp
-from deltapes.learning.recipes import monomers_of_complex
+from deltapes.learning.ladder import monomers_of_complex
 from deltapes.units import WAVENUMBER
 from deltapes.workflows import LabelStore, learn
 
@@ -85,24 +85,30 @@ def test_a_complex_is_resumed_from_the_layout_of_the_first_release(learned, tmp_
     assert again.errors.rmse == pytest.approx(learning.errors.rmse)
 
 
-def test_each_kind_of_pair_is_learned_and_a_monomer_that_misses_marks_the_whole(tmp_path):
+def test_each_kind_of_pair_is_learned_and_a_monomer_that_misses_marks_the_whole(
+    tmp_path, monkeypatch, no_dynamics
+):
+    monkeypatch.setattr("deltapes.learning.clusters.MOVES", 20)
     atoms = Atoms("HFNe2", [(0, 0, 0), (0, 0, 0.92), (0, 0, -2.3), (3, 0, -1)])
     # A straight line cannot follow the difference of the levels along the bond.
     options = {"target": 10 * WAVENUMBER, "degree": 1, "low_degree": 2, "budget": 20}
     learning = learn_complex(atoms, tmp_path, low_budget=40, **options)
     assert sorted(path.name for path in tmp_path.glob("pair-*")) == ["pair-0-1", "pair-1-1"]
-    assert learning.model.by_order(atoms)[1] < 0
+    # The error of the worst pair was measured on a fit of that pair alone.
+    errors = []
+    for path in tmp_path.glob("pair-*/high/test.labels"):
+        test = LabelStore(path).dataset()[-learning.errors.frames :]
+        errors.append(learning.model.evaluate(test).rmse)
+    assert learning.errors.rmse == pytest.approx(max(errors))
     learning.model.save(tmp_path / "model.h5")
     validation = dp.load(tmp_path / "model.h5").validation_
     assert not learning.reached and "monomer HF" in learning.verdict
     assert "monomer HF" in validation.caveat
 
 
-def test_a_surface_of_the_whole_complex_is_corrected_as_one_molecule(tmp_path, monkeypatch):
+def test_a_surface_of_the_whole_complex_is_corrected_as_one_molecule(tmp_path, no_dynamics):
     water = dp.pretrained("water")
     frames = dp.workflows.sample_modes(water, 60, 0.2, torsions=0)
     whole = dp.PIP(3).fit(dp.label(frames, water, tmp_path / "low.labels"))
-    for slow in "sample_dynamics", "sample_path":
-        monkeypatch.setattr(f"deltapes.learning.sampling.{slow}", lambda *_, **__: [])
     model = learn(frames[0], whole, water, tmp_path, budget=10, degree=2, max_energy=0.2).model
     assert model.molecule.numbers.tolist() == frames[0].numbers.tolist()

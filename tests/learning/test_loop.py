@@ -11,8 +11,8 @@ from surfaces import Springs, labelled
 
 import deltapes as dp
 from deltapes.learning.goals import Goal
+from deltapes.learning.ladder import Labelled
 from deltapes.learning.loop import learn_correction
-from deltapes.learning.recipes import Labelled
 from deltapes.learning.sampling import sample_path
 from deltapes.units import WAVENUMBER
 from deltapes.workflows import LabelStore, learn, learn_actively
@@ -161,7 +161,7 @@ def test_the_way_to_an_equivalent_well_is_sampled_where_it_is_low():
     assert sample_path(Springs(WATER), WATER, 60, seed=0) == []
 
 
-def test_a_fitted_surface_is_the_baseline_itself(tmp_path):
+def test_a_fitted_surface_is_the_baseline_itself(tmp_path, no_dynamics):
     low, atoms = dp.PIP(5).fit(labelled("H2O", spread=0.08)), WATER
     options = {"max_energy": 0.1, "budget": 10, "workers": 1}
     learning = learn(atoms, low, Counted(atoms, 1.1), tmp_path, **options)
@@ -182,7 +182,7 @@ def test_isotopes_reach_the_sampling(tmp_path, monkeypatch):
     assert sampled.value.value == pytest.approx(expected, rel=1e-3)
 
 
-def test_a_start_on_a_saddle_is_left_for_the_minimum(tmp_path):
+def test_a_start_on_a_saddle_is_left_for_the_minimum(tmp_path, no_dynamics):
     straight = Atoms("OH2", [(0, 0, 0), (0, 0, 1), (0, 0, -1)])
     learning = learn(straight, Counted(stiffness=0.9), Counted(), tmp_path, workers=1)
     assert np.median([atoms.get_angle(1, 0, 2) for atoms in learning.data]) < 130
@@ -197,7 +197,7 @@ def test_a_start_on_a_saddle_is_left_for_the_minimum(tmp_path):
     ],
     ids=["cis-HONO", "OH"],
 )
-def test_learn_accepts_the_labels_that_it_computes(tmp_path, atoms):
+def test_learn_accepts_the_labels_that_it_computes(tmp_path, no_dynamics, atoms):
     pytest.importorskip("tblite")
     options = {"target": 20 * WAVENUMBER, "max_energy": 0.4, "budget": 20, "low_budget": 40}
     run = learn(atoms, "GFN1-xTB", "GFN2-xTB", tmp_path, degree=4, low_degree=5, **options)

@@ -13,7 +13,10 @@ from deltapes.units import WAVENUMBER
 from deltapes.workflows import LabelStore, learn
 
 pytest.importorskip("tblite")
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::UserWarning"),
+    pytest.mark.usefixtures("no_dynamics"),
+]
 
 
 def learn_water(folder, atoms=None, **options):
@@ -95,8 +98,8 @@ def test_another_conformer_is_learned_in_a_used_folder(tmp_path):
 
     walkers = dp.read_geometries(tmp_path / "high/walkers.traj")
     assert all(np.cos(np.radians(each.get_dihedral(0, 1, 2, 3))) > 0 for each in walkers)
-    fresh = learn(cis, low, "GFN2-xTB", tmp_path / "fresh", **options)
-    assert learning.reached and learning.errors.rmse <= 1.01 * fresh.errors.rmse
+    # The labels of the other well would spoil so small a polynomial.
+    assert learning.reached and (len(learning.data), stored(tmp_path)[0]) == (10, 20)
     surfaces = learning.model, gfn2
     ours, truth = (dp.analysis.frequencies(s, dp.analysis.minimize(s, cis)) for s in surfaces)
     # From the labels of trans-HONO alone, the O–H stretch is 60 cm⁻¹ off.

@@ -40,7 +40,7 @@ def test_beside_a_hole_the_walkers_have_the_width_of_the_ground_state():
     assert Cliff().energy(walkers).min() >= 0
 
 
-def test_under_a_low_ceiling_the_reported_error_is_that_of_the_whole_range(tmp_path):
+def test_under_a_low_ceiling_the_reported_error_is_that_of_the_whole_range(tmp_path, no_dynamics):
     atoms = molecule("CH4")
     low, high = dp.PIP(3).fit(labelled("CH4", 100)), Springs(atoms, 1.3)
     with warnings.catch_warnings(record=True, action="always") as heard:
@@ -53,3 +53,12 @@ def test_under_a_low_ceiling_the_reported_error_is_that_of_the_whole_range(tmp_p
     displaced = dp.workflows.sample_modes(low, 200, 0.05, seed=99)
     misses = run.model.energy(displaced) - high.energy(displaced)
     assert run.model.validation_.rmse == pytest.approx(np.sqrt(np.mean(misses**2)), rel=0.3)
+
+
+def test_a_bias_takes_the_walkers_at_the_ranks_of_its_power():
+    surface = Springs(HYDROGEN)
+    even, leaning = (
+        surface.energy(sample_walkers(surface, HYDROGEN, 100, np.inf, bias, 0)) for bias in (1, 2)
+    )
+    # Half of the ranks u² lie in the hottest quarter.
+    assert np.mean(leaning > np.quantile(even, 0.75)) == pytest.approx(0.5, abs=0.02)

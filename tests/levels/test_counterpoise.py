@@ -14,7 +14,7 @@ def test_counterpoise_forces_are_the_slope_of_its_energies(tmp_path, level):
     pytest.importorskip("pyscf")
     move = np.random.default_rng(0).normal(0, 1e-3, (6, 3))
     frames = [Atoms(DIMER.numbers, DIMER.positions + sign * move) for sign in (1, -1)]
-    data = label_clusters(frames, level, tmp_path / "a", workers=1)
+    data = label_clusters(frames, PySCF(level, grid=0), tmp_path / "a", workers=1)
     work = np.sum(data.forces.mean(axis=0) * (data.positions[1] - data.positions[0]))
     assert data.energies[0] - data.energies[1] == pytest.approx(work, rel=2e-3)
     assert data.level == f"{level}, 2-body with counterpoise"
