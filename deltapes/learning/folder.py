@@ -86,14 +86,13 @@ class Folder:
         used = self.chosen | self.inherited | self.held_out
         return {key: atoms for key, atoms in frames.items() if key not in used}
 
-    def hold_out(self, images: list[Atoms], goal: Goal) -> Dataset | None:
+    def hold_out(self, images: list[Atoms], count: int) -> Dataset | None:
         """Set the first unused geometries aside, and return them with their energies, if any."""
-        frames = dict(list(self.unused(images).items())[: goal.held_out_size])
+        frames = dict(list(self.unused(images).items())[:count])
         if not frames:
             return None
         self.held_out |= frames
-        data = self.label(list(frames.values()), path=self.path / "test.labels", forces=False)
-        return goal.usable(data)
+        return self.label(list(frames.values()), path=self.path / "test.labels", forces=False)
 
     def training_sets(self, goal: Goal, is_first: bool) -> list[Dataset]:
         """Return the chosen frames with their labels: alone, and with any inherited ones.

@@ -124,7 +124,7 @@ class Goal(ABC):
         return [lambda data: self.model(baseline).fit(data)]
 
     def usable(self, data: Dataset) -> Dataset:
-        """Return those of some labelled frames that concern the goal."""
+        """Return those training frames that are fitted. No held-out frame is ever left out."""
         return data
 
     def first_goal(self) -> "Goal | None":
@@ -267,6 +267,10 @@ class PairEnergies(Goal):
     def usable(self, data: Dataset) -> Dataset:
         """Leave out the frames that this level puts far up a wall, though the sampler did not."""
         return data[data.energies < 2 * clusters.HIGHEST]
+
+    def first_goal(self) -> Goal:
+        """Return one round of random frames, whose error decides nothing."""
+        return replace(self, budget=min(self.first_batch, self.budget), held_out_size=10)
 
     @property
     def question(self) -> Question:

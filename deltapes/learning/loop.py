@@ -92,7 +92,7 @@ def learn_correction(
 
     def learn_until(goal: Goal, held_out: list[Atoms]) -> Learning:
         """Run rounds until a goal is met on some frames, or the budget or the pool is spent."""
-        validation = files.hold_out(held_out, goal)
+        validation = files.hold_out(held_out, goal.held_out_size)
         if validation is None:
             raise DataError("every test frame has been fitted in an earlier run: give other ones")
         if not files.chosen and not _choose_batch(goal, files, Round(baseline, seed)):
@@ -123,7 +123,7 @@ def learn_correction(
     if not learning.reached and len(goal.fits(baseline)) == 1 and not files.inherited:
         return learning  # The validation frames have picked nothing, and did not stop the run.
     draw_test_frames = partial(goal.held_out, baseline or learning.model, seed + TEST_SEED)
-    test = files.hold_out(files.kept(TEST_FRAMES, draw_test_frames), goal)
+    test = files.hold_out(files.kept(TEST_FRAMES, draw_test_frames), goal.held_out_size)
     if test is None:
         return learning
     errors = _errors(learning.model, test)

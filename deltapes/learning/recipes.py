@@ -106,7 +106,7 @@ def learn(
     atoms : near the minimum that the surface is to surround, with their charge, spin and masses
     low, high : levels for PySCF, or ASE calculators. A potential as ``low`` is the baseline itself
     folder : keeps every label. For another minimum, other masses or another ``max_energy``, it
-        lends the labels that still apply, and the error is measured anew
+        lends the labels that still apply, and the budgets and the error start anew
     target : the RMSE on walkers of the ground state at which to stop, eV.
         The default is 2 cm⁻¹, and the low level aims at half of it
     budget, low_budget : the most training frames to label at each level. Test frames come on top
