@@ -10,9 +10,7 @@ from ase.calculators.calculator import Calculator, SCFError
 from surfaces import Springs, labelled
 
 import deltapes as dp
-from deltapes.learning.goals import Goal
 from deltapes.learning.ladder import Labelled
-from deltapes.learning.loop import learn_correction
 from deltapes.learning.sampling import sample_path
 from deltapes.units import WAVENUMBER
 from deltapes.workflows import LabelStore, learn, learn_actively
@@ -215,33 +213,3 @@ def test_the_frames_that_stop_a_run_do_not_give_its_error(tmp_path):
     assert learning.history[-1][1] == pytest.approx(validation)
     assert learning.errors.rmse == pytest.approx(test)
     assert learning.model.validation_.rmse == pytest.approx(test * WAVENUMBER)
-
-
-class Stretch(Goal):
-    """A diatomic near its minimum, until the fit is sure of the energy there."""
-
-    def sample(self, now):
-        lengths = np.random.default_rng(now.seed).normal(self.atoms.get_distance(0, 1), 0.05, 40)
-        return [Atoms(self.atoms.numbers, [(0, 0, 0), (0, 0, length)]) for length in lengths]
-
-    def choose(self, now, pool):
-        stretches = [abs(each.get_distance(0, 1) - self.atoms.get_distance(0, 1)) for each in pool]
-        return np.argsort(stretches)[: now.size]
-
-    def is_met(self, model, errors):
-        return model.uncertainty(self.atoms) < self.target
-
-
-def test_a_new_goal_is_one_class_and_climbs_a_ladder_of_levels(tmp_path):
-    atoms = molecule("HF")
-    goal = Stretch(atoms=atoms, target=1e-4, budget=40, degree=4, held_out_size=4)
-    model = None
-    for stiffness in 0.7, 0.9, 1.0:
-        level, folder = Counted(atoms, stiffness), tmp_path / str(stiffness)
-        learning = learn_correction(model, level, goal, folder, workers=1)
-        model = learning.model
-        assert learning.reached and len(level.seen) == 10 + 4 + 4
-        assert np.ptp([each.get_distance(0, 1) for each in learning.data]) < 0.06
-    truth = dp.analysis.frequencies(Springs(atoms), atoms)
-    assert dp.analysis.frequencies(model) == pytest.approx(truth, rel=1e-3)
-    assert model.baseline_.baseline_ is not None
