@@ -19,11 +19,11 @@ from yardstick import best_time, limit, show, threads
 
 import deltapes as dp
 from deltapes.core.potential import Surface
+from deltapes.levels.labelling import as_level
 from deltapes.molecule.geometry import distances
 from deltapes.terms.bodies import Tail
 from deltapes.units import WAVENUMBER
 from deltapes.workflows import label_clusters, sample_clusters, sample_modes
-from deltapes.workflows.labelling import as_calculator
 
 app = cyclopts.App()
 LEVEL = "GFN2-xTB"
@@ -86,7 +86,7 @@ def cost(model, cluster):
 def xtb(folder: Path, /):
     """Fit water at GFN2-xTB to 1,000 pairs and 2,400 triples, and test and time it."""
     folder.mkdir(exist_ok=True)
-    direct = as_calculator(LEVEL, True)
+    direct = as_level(LEVEL).calculator
     modes = dp.analysis.normal_modes(
         direct, dp.analysis.minimize(direct, molecule("H2O"), fmax=1e-3)
     )

@@ -14,7 +14,7 @@ from sklearn.base import clone
 from spectra import BANDS, INTENSITIES, fitted
 
 import deltapes as dp
-from deltapes.analysis.plots import finish, new_figure
+from deltapes.plots import finish, new_figure
 from deltapes.report import table
 
 SIZES = 10, 25, 50, 200, 800

@@ -15,7 +15,7 @@ from spectra import fitted
 from tblite.ase import TBLite
 
 import deltapes as dp
-from deltapes.workflows.ground_state import sample_path
+from deltapes.learning.sampling import sample_path
 
 #: A computed set has so many displaced frames, and so many along the path between two wells.
 DISPLACED, ON_PATH = 300, 60

@@ -6,15 +6,20 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
+from ase import Atoms
 from ase.build import molecule
+from ase.calculators.calculator import Calculator
 from ase.optimize import BFGS
-from surfaces import labelled, numerical_forces
+from surfaces import Springs, labelled, numerical_forces
 
 import deltapes as dp
+from deltapes.data.quantities import QUANTITIES, Axis, Quantity
 from deltapes.fitting.linear.fit import Features, fit_linear
 from deltapes.fitting.linear.noise import Variances
 from deltapes.fitting.task import labels_of
-from deltapes.units import WAVENUMBER
+from deltapes.learning.goals import Goal
+from deltapes.learning.loop import learn_correction
+from deltapes.units import WAVENUMBER, Dimension
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,3 +131,66 @@ def test_without_its_class_a_subclass_opens_as_its_base_and_a_new_term_is_named(
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8")
     assert run.stdout.split() == ["PIP", str(tagged.n_terms_)]
     assert "import the module that defines it" in run.stderr
+
+
+class WithHessian(Calculator):
+    """Water's springs, as a program that also gives their Hessian."""
+
+    implemented_properties = ("energy", "forces", "hessian")
+
+    def calculate(self, atoms, properties, system_changes):
+        super().calculate(atoms)
+        springs = Springs(molecule("H2O"))
+        energy, forces = springs.energy_and_forces(atoms)
+        self.results = {"energy": energy, "forces": forces, "hessian": springs.hessian(atoms)}
+
+
+@pytest.fixture
+def _with_hessians():
+    dimension = Dimension("hessian", energy=1, length=-2)
+    row = Quantity("hessians", (Axis.COORDINATE,) * 2, dimension, "hessian", "H", "hessians?")
+    QUANTITIES.append(row)
+    yield
+    QUANTITIES.remove(row)
+
+
+@pytest.mark.usefixtures("_with_hessians")
+def test_a_new_quantity_is_one_row_and_is_labelled_written_and_reordered(tmp_path):
+    dp.label(list(labelled(frames=3)), WithHessian(), tmp_path / "labels", workers=1)
+    dp.workflows.LabelStore(tmp_path / "labels").dataset().write(tmp_path / "data.h5")
+    data = dp.read(tmp_path / "data.h5").reordered(np.array([2, 0, 1]))
+    expected = Springs(molecule("H2O")).hessian(list(data))
+    np.testing.assert_allclose(data.labels["hessians"], expected, atol=1e-7)
+    assert not (data - data).labels["hessians"].any()
+
+
+class Stretch(Goal):
+    """A diatomic near its minimum, until the fit is sure of the energy there."""
+
+    def sample(self, now):
+        lengths = np.random.default_rng(now.seed).normal(self.atoms.get_distance(0, 1), 0.05, 40)
+        return [Atoms(self.atoms.numbers, [(0, 0, 0), (0, 0, length)]) for length in lengths]
+
+    def choose(self, now, pool):
+        stretches = [
+            abs(atoms.get_distance(0, 1) - self.atoms.get_distance(0, 1)) for atoms in pool
+        ]
+        return np.argsort(stretches)[: now.size]
+
+    def is_met(self, model, errors):
+        return model.uncertainty(self.atoms) < self.target
+
+
+def test_a_new_goal_is_one_class_and_climbs_a_ladder_of_levels(tmp_path):
+    atoms = molecule("HF")
+    goal = Stretch(atoms=atoms, target=1e-4, budget=40, degree=4, held_out_size=4)
+    model = None
+    for stiffness in 0.7, 0.9, 1.0:
+        folder = tmp_path / str(stiffness)
+        learning = learn_correction(model, Springs(atoms, stiffness), goal, folder, workers=1)
+        model = learning.model
+        assert learning.reached and len(learning.data) == 10
+        assert np.ptp([frame.get_distance(0, 1) for frame in learning.data]) < 0.06
+    truth = dp.analysis.frequencies(Springs(atoms), atoms)
+    assert dp.analysis.frequencies(model) == pytest.approx(truth, rel=1e-3)
+    assert model.baseline_.baseline_ is not None

@@ -8,8 +8,8 @@ from fits import PAPER
 
 import deltapes as dp
 from deltapes import analysis
-from deltapes.analysis.plots import finish, new_figure
 from deltapes.molecule.rotors import Rotor
+from deltapes.plots import finish, new_figure
 from deltapes.report import table
 from deltapes.units import WAVENUMBER
 

@@ -21,7 +21,7 @@ from checks import (
 from fits import PAPER, PUBLISHED, correction
 
 from deltapes import analysis
-from deltapes.analysis.plots import finish, new_figure
+from deltapes.plots import finish, new_figure
 from deltapes.units import WAVENUMBER
 
 LEVELS = ("low", "corrected")

@@ -8,7 +8,7 @@ from checks import Survey, beside, draw_methyl_rotors, guesses, mae, rmse, show,
 from fits import FIELDS, PAPER, RANGES, added, correction
 
 import deltapes as dp
-from deltapes.analysis.plots import finish, new_figure
+from deltapes.plots import finish, new_figure
 from deltapes.units import KCAL_PER_MOL, WAVENUMBER
 
 NAMES = {

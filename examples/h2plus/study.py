@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from protocol import CUTOFFS, SEEDS, Case, crossover, draw_ratios, errors_of, run
 
-from deltapes.analysis.plots import finish, new_figure
+from deltapes.plots import finish, new_figure
 from deltapes.report import table
 
 #: The note's median ratios at each cutoff, by force weight.

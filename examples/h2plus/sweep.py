@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from protocol import CUTOFFS, SEEDS, Case, crossover, draw_ratios, errors_of, run
 
-from deltapes.analysis.plots import finish, new_figure
+from deltapes.plots import finish, new_figure
 from deltapes.report import table
 
 FINE_CUTOFFS = sorted({*CUTOFFS, 1.25, 1.75, 2.25, 2.5, 2.75, 3.5, 4.0, 5.0})

@@ -1,3 +1,0 @@
-"""MOVED."""
-
-from deltapes.core.accuracy import Evaluation  # noqa: F401

@@ -1,3 +1,0 @@
-"""MOVED."""
-
-from deltapes.analysis.common import warn_of_missed_target  # noqa: F401

@@ -1,3 +1,0 @@
-"""MOVED."""
-
-from deltapes.fitting.task import damping  # noqa: F401

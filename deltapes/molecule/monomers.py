@@ -1,3 +1,0 @@
-"""MOVED."""
-
-from deltapes.molecule.clusters import *  # noqa: F403

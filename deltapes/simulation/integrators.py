@@ -1,3 +1,0 @@
-"""MOVED."""
-
-from deltapes.simulation.trajectories import dynamics  # noqa: F401

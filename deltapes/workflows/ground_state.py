@@ -1,3 +1,0 @@
-"""MOVED."""
-
-from deltapes.learning.sampling import sample_path  # noqa: F401
