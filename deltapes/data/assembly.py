@@ -1,7 +1,5 @@
 """From blocks of frames to a dataset: one molecule, one atom order, one charge and one level."""
 
-from collections.abc import Iterator, Mapping
-from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -14,9 +12,6 @@ from deltapes.errors import DataError, listed, warn
 from deltapes.molecule.elements import formula
 from deltapes.molecule.geometry import check_positions
 from deltapes.molecule.matching import align, reorder
-
-#: Masses within this (u) are one isotope's, as tables of different ages and lengths give it.
-_SAME_MASS = 1e-3
 
 
 def assemble(
@@ -41,7 +36,12 @@ def assemble(
     moved = np.flatnonzero((orders != np.arange(len(numbers))).any(axis=1))
     positions[moved] = reorder(positions[moved], orders[moved])
     masses[moved] = reorder(masses[moved], orders[moved])
-    arguments: dict[str, Any] = {"symbols": numbers, "positions": positions}
+    arguments: dict[str, Any] = {
+        "symbols": numbers,
+        "positions": positions,
+        "masses": common_masses(masses),
+        "credit": "; ".join(map(str, _first_places(blocks, "credit"))) or None,
+    }
     for quantity in QUANTITIES:
         labels = _joined_labels(blocks, parts, quantity, options)
         if labels is not None:
@@ -49,8 +49,7 @@ def assemble(
             arguments[quantity.name] = labels
     for name, given in {"charge": charge, "multiplicity": multiplicity, "level": level}.items():
         arguments[name] = _common_fact(blocks, name, charge) if given is None else given
-    credit = "; ".join(map(str, _first_places(blocks, "credit"))) or None
-    return arguments | {"masses": common_masses(masses), "credit": credit}
+    return arguments
 
 
 def molecules(blocks: list[Block], options: Options) -> list[Block]:
@@ -102,17 +101,16 @@ def common_masses(masses: Array) -> Array | None:
 
     Isotopologues share a surface, so a dataset may mix them. It then has no masses.
     """
-    return masses[0] if np.ptp(masses, axis=0).max() < _SAME_MASS else None
+    # Tables of different ages and lengths give one isotope's mass alike to 0.001 u.
+    return masses[0] if np.ptp(masses, axis=0).max() < 1e-3 else None
 
 
 def _check_formulas(blocks: list[Block]) -> None:
     elements = np.sort(blocks[0].numbers[0])
     for block in blocks:
         atoms = block.numbers.shape[1]
-        is_same = np.zeros(len(block), dtype=bool)
-        if atoms == len(elements):
-            is_same = (np.sort(block.numbers) == elements).all(axis=1)
-        if not is_same.all():
+        is_same = atoms == len(elements) and (np.sort(block.numbers) == elements).all(axis=1)
+        if not np.all(is_same):
             row = int(np.argmin(is_same))
             advice = " (to leave out the frames of lone atoms, pass isolated=True)"
             raise DataError(
@@ -122,28 +120,17 @@ def _check_formulas(blocks: list[Block]) -> None:
             )
 
 
-def _runs(
-    blocks: list[Block], name: str, charge: int | None = None
-) -> Iterator[tuple[int | str | None, Block, slice]]:
-    """Yield each value of a fact, or None, with a stretch of a block's frames that state it."""
-    for block in blocks:
-        start = 0
-        for value, frames in groupby(facts_of_frames(block, name, charge)):
-            end = start + len(list(frames))
-            yield value, block, slice(start, end)
-            start = end
-
-
 def _first_places(blocks: list[Block], name: str, charge: int | None = None) -> dict[object, str]:
     """Return the values that frames state of a fact, each with the first frame that does."""
     places: dict[object, str] = {}
-    for value, block, rows in _runs(blocks, name, charge):
-        if value is not None:
-            places.setdefault(value, block.place(rows.start))
+    for block in blocks:
+        for row, value in enumerate(facts_of_frames(block, name, charge)):
+            if value is not None and value not in places:
+                places[value] = block.place(row)
     return places
 
 
-def _disagreement(name: str, places: Mapping[object, str]) -> str:
+def _disagreement(name: str, places: dict[object, str]) -> str:
     first, other, *_ = places
     return f"{places[other]}: its {name} is {other}, but that of {places[first]} is {first}"
 
@@ -165,8 +152,8 @@ def _at_one_level(blocks: list[Block], level: str | None) -> list[Block]:
     places = _first_places(blocks, "level")
     picked = [name for name in places if level is not None and _plain(name) == _plain(level)]
     if picked:
-        runs = _runs(blocks, "level")
-        kept = [block[rows] for name, block, rows in runs if name is None or name in picked]
+        runs = (run for block in blocks for run in block.runs(facts_of_frames(block, "level")))
+        kept = [part for name, part in runs if name is None or name in picked]
         used = {block.file for block in kept}
         unused = dict.fromkeys(block.file for block in blocks if block.file not in used)
         if unused:
@@ -184,10 +171,11 @@ def _plain(level: object) -> str:
     return "".join(str(level).lower().split())
 
 
-def _check_renaming(blocks: list[Block], places: Mapping[object, str], level: str | None) -> None:
+def _check_renaming(blocks: list[Block], places: dict[object, str], level: str | None) -> None:
     """Let several levels pass under a new name, unless one output of a program holds them."""
+    # Only a program's output is certain of its unit of energy.
     outputs = [block for block in blocks if block.certain.get(ENERGIES.dimension)]
-    stated = {(block.file, name) for name, block, _ in _runs(outputs, "level") if name}
+    stated = {(block.file, name) for block in outputs for name in block.values.get("level", [])}
     in_one_output = len(stated) > len({file for file, _ in stated})
     if level is None or in_one_output:
         choices = " or ".join(f"level={name!r}" for name in places)

@@ -8,7 +8,8 @@ the cause, and ``located`` puts the file, the frame or the line in front.
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any, Self, TypeVar
+from itertools import groupby
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from ase import Atoms
@@ -28,21 +29,20 @@ Values = NDArray[Any]
 Units = Mapping[Dimension, str | None]
 ASE_UNITS: Units = {ENERGY: "eV", LENGTH: "Å"}
 
-_Row = TypeVar("_Row")
 _Converted = TypeVar("_Converted")
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(NamedTuple):
     """What the caller of ``read`` says of a file.
 
     Attributes
     ----------
     names : the arguments that name keys and units, such as ``forces_key`` and ``energy_unit``
+    gradients, symbols, isolated : as ``read`` takes them
     labelled : whether the file's own energies are wanted
     """
 
-    names: Mapping[str, str | None]
+    names: dict[str, str | None]
     gradients: bool | None = None
     symbols: Elements | None = None
     isolated: bool = False
@@ -56,10 +56,6 @@ class Options:
         """Return the unit that the caller names for a dimension."""
         return self.names.get(f"{dimension.name}_unit")
 
-    def with_key(self, quantity: Quantity, key: str) -> Self:
-        """Return these options with another key for one quantity."""
-        return replace(self, names={**self.names, quantity.key_argument: key})
-
 
 @dataclass
 class Block:
@@ -70,7 +66,8 @@ class Block:
     numbers : (frames, atoms)
     positions : (frames, atoms, 3), in the file's unit and atom order
     values : all else that the file says, under its own keys; the first axis is the frame.
-        A periodic box is ``pbc`` (frames, 3) and ``Lattice``, with the cell vectors in its rows
+        A periodic box is ``pbc`` (frames, 3) and ``Lattice``, the nine numbers of the cell
+        vectors in turn, as an array or as text
     usual : the units that files of this format have, unless they or the caller say otherwise
     certain : the units that the values have whatever anyone says, as in a program's output
     gradients : whether the vectors are gradients, where the format leaves no doubt
@@ -89,14 +86,20 @@ class Block:
     def __len__(self) -> int:
         return len(self.positions)
 
-    def __getitem__(self, rows: slice) -> Self:
-        return replace(
-            self,
-            numbers=self.numbers[rows],
-            positions=self.positions[rows],
-            values={key: array[rows] for key, array in self.values.items()},
-            first=self.first + rows.start,
-        )
+    def runs(self, marks: Iterable[Any]) -> Iterator[tuple[Any, Self]]:
+        """Split the frames, which have one mark each, where it changes. Yield it with each part."""
+        start = 0
+        for mark, frames in groupby(marks):
+            rows = slice(start, start + len(list(frames)))
+            part = replace(
+                self,
+                numbers=self.numbers[rows],
+                positions=self.positions[rows],
+                values={key: array[rows] for key, array in self.values.items()},
+                first=self.first + start,
+            )
+            yield mark, part
+            start = rows.stop
 
     def place(self, row: int = 0) -> str:
         """Return how a message names one of the frames."""
@@ -126,6 +129,7 @@ def block_of_atoms(atoms: Atoms) -> Block:
 
 def identify(symbols: Values) -> tuple[Indices, dict[str, Values]]:
     """Return the atomic numbers of symbols (frames, atoms), and ``masses`` if any is an isotope."""
+    # Most files have one order of atoms, and then their first frame tells all.
     rows = symbols[:1] if (symbols == symbols[0]).all() else symbols
     names, which = np.unique(rows.astype(str), return_inverse=True)
     try:
@@ -153,7 +157,7 @@ def require(holds: Mask | np.bool_, problem: str) -> None:
         raise RowError(np.argwhere(~holds)[0, 0], problem)
 
 
-def row_by_row(convert: Callable[[_Row], _Converted], rows: Iterable[_Row]) -> list[_Converted]:
+def row_by_row(convert: Callable[[Any], _Converted], rows: Iterable[Any]) -> list[_Converted]:
     """Return each row converted, or raise for the first that cannot be."""
     converted = []
     for index, row in enumerate(rows):

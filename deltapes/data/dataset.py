@@ -26,8 +26,6 @@ from deltapes.settings import random_numbers, require
 
 #: One quantity's labels for all frames. A frame that lacks its label is None or all NaN.
 Labels = ArrayLike | Sequence[ArrayLike | None] | None
-#: Positions within this (Å) are the same: files round them to five decimals or more.
-_ROUNDING = 1e-5
 
 
 class Dataset:
@@ -173,14 +171,14 @@ class Dataset:
         A frame keeps a label only where both datasets have it.
         """
         is_alike = self.shape == other.shape and np.array_equal(self.numbers, other.numbers)
-        if not is_alike or not np.allclose(self.positions, other.positions, rtol=0, atol=_ROUNDING):
+        # Files round positions to five decimals or more.
+        if not is_alike or not np.allclose(self.positions, other.positions, rtol=0, atol=1e-5):
             raise DataError(
                 f"cannot subtract {other.source} from {self.source}: they must have the same "
                 "atoms at the same positions, frame by frame"
             )
-        subtracted = other.labels
         differences = {
-            name: labels - subtracted[name] if name in subtracted else None
+            name: labels - other.labels[name] if name in other.labels else None
             for name, labels in self.labels.items()
         }
         return self.replace(**differences)
@@ -199,9 +197,12 @@ class Dataset:
             quantity.name: quantity.reordered(labels, orders)
             for quantity, labels in self.quantities().items()
         }
-        masses = None if self.masses is None else common_masses(self.masses[orders])
-        positions = np.take_along_axis(self.positions, orders[..., None], axis=1)
-        return self.replace(symbols=numbers[0], positions=positions, masses=masses, **labels)
+        return self.replace(
+            symbols=numbers[0],
+            positions=np.take_along_axis(self.positions, orders[..., None], axis=1),
+            masses=None if self.masses is None else common_masses(self.masses[orders]),
+            **labels,
+        )
 
     def turned(self, rotations: Array) -> Self:
         """Return the frames at ``positions @ rotations``, with their labels turned likewise.
@@ -221,9 +222,8 @@ class Dataset:
 
     def __repr__(self) -> str:
         facts = [f"{len(self):,} frames of {formula(self.numbers)}"]
-        for name in dict.fromkeys(["forces", *self.labels]):
-            if name != "energies":
-                facts.append(f"{self.has(name).sum():,} with {name}")
+        extras = [quantity.name for quantity in self.quantities() if quantity.is_extra]
+        facts += [f"{self.has(name).sum():,} with {name}" for name in ["forces", *extras]]
         if self.charge:
             facts.append(f"charge {self.charge:+d}")
         if self.level:

@@ -7,7 +7,6 @@ written. ``datasets.toml`` lists each set's file, checksum, level of theory and 
 import hashlib
 import os
 import tomllib
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +19,7 @@ from deltapes.errors import DataError
 __all__ = ["load", "names", "split"]
 
 _FOLDER = Path(__file__).parent
+_CATALOGUE = tomllib.loads((_FOLDER / "datasets.toml").read_text(encoding="utf-8"))
 
 #: The number of training frames, the first test frame, and whether frames are shuffled first.
 _SPLITS = {
@@ -33,14 +33,14 @@ _PUBLISHED_SPLITS = ("rmd17-ethanol", "rmd17-aspirin")
 
 def names() -> list[str]:
     """Return the names that ``load`` takes."""
-    return list(_catalogue())
+    return list(_CATALOGUE)
 
 
 def load(name: str) -> Dataset:
     """Return a reference set, with its charge, multiplicity, level of theory and credit."""
     if name not in names():
         raise DataError(f"there is no dataset {name!r}: choose from {', '.join(names())}")
-    entry = _catalogue()[name]
+    entry = _CATALOGUE[name]
     path = _public_file(entry) if "url" in entry else _FOLDER / "bundled" / entry["file"]
     data = read(path, **{"charge": 0, "multiplicity": 1} | entry["read"])
     data.credit = entry["credit"]
@@ -69,12 +69,8 @@ def split(name: str) -> tuple[Dataset, Dataset]:
     return data[:train], data[test:]
 
 
-@cache
-def _catalogue() -> dict[str, dict[str, Any]]:
-    return tomllib.loads((_FOLDER / "datasets.toml").read_text(encoding="utf-8"))
-
-
 def _public_file(entry: dict[str, Any]) -> Path:
+    """Return the verified copy of a public file: the user's own, or else one that is fetched."""
     name, url, checksum = entry["file"], entry["url"], entry["sha256"]
     if folder := os.environ.get("DELTAPES_DATA"):
         path = Path(folder, name).expanduser()

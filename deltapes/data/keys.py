@@ -19,12 +19,6 @@ UNNAMED = "unnamed columns"
 #: More numbers after the energy on an xyz comment line. Three are a dipole if given their unit.
 AFTER_ENERGY = "numbers after the energy"
 
-#: Qualifiers that name the reference label, whatever else the file holds.
-_PLAIN = {"", "ref", "reference", "total", "tot", "potential", "pot"}
-#: Qualifiers that name it when no other key could.
-_SOLE = {"dft", "qm", "free"}
-_LENGTH_SPELLINGS = "r|lengths?|distances?|pos|positions?|coords?|coordinates?|geometry"
-
 
 def is_label(key: str, quantities: Iterable[Quantity] = (ENERGIES, FORCES)) -> bool:
     """Return whether a key names one of some quantities."""
@@ -39,13 +33,19 @@ def qualifiers(quantity: Quantity, keys: Iterable[str]) -> dict[str, str]:
 
 def usual(labels: dict[str, str]) -> list[str]:
     """Return those keys, given with their qualifiers, that are read unless the caller names one."""
-    if len(labels) == 1 and set(labels.values()) <= _SOLE:
-        return list(labels)
-    return [key for key, word in labels.items() if word in _PLAIN]
+    words = {"", "ref", "reference", "total", "tot", "potential", "pot"}
+    if len(labels) == 1:
+        # These name the reference label only when no other key could.
+        words |= {"dft", "qm", "free"}
+    return [key for key, word in labels.items() if word in words]
 
 
 def going_with(energy_key: str, energies: dict[str, str], labels: dict[str, str]) -> list[str]:
-    """Return the keys among ``labels`` that are of the level of theory of one of ``energies``."""
+    """Return the keys among ``labels`` that are of the level of theory of the chosen energy.
+
+    They have its qualifier. Failing that, they are the usual ones, unless those go with another
+    energy. Both ``energies`` and ``labels`` give each key's qualifier.
+    """
     found = [key for key, word in labels.items() if word == energies.get(energy_key)]
     has_rival = any(key != energy_key for key in usual(energies))
     return found if found or has_rival else usual(labels)
@@ -75,7 +75,8 @@ def stated_units(values: Mapping[str, Values]) -> Units:
         if not subject:
             listed = _listed_units(unit)
         spellings = [(quantity.dimension, quantity.spellings) for quantity in QUANTITIES]
-        for dimension, pattern in [(LENGTH, _LENGTH_SPELLINGS), *spellings]:
+        lengths = "r|lengths?|distances?|pos|positions?|coords?|coordinates?|geometry"
+        for dimension, pattern in [(LENGTH, lengths), *spellings]:
             if unit and re.fullmatch(pattern, subject, re.IGNORECASE):
                 named.setdefault(dimension, unit)
     return {**listed, **named}

@@ -12,7 +12,7 @@ import re
 import numpy as np
 from ase.data import atomic_masses
 
-from deltapes.arrays import Array, Mask
+from deltapes.arrays import Array
 from deltapes.data import keys, text
 from deltapes.data.block import Block, Options, Values, require, rows_located
 from deltapes.data.quantities import DIPOLES, ENERGIES, FORCES, Quantity, is_present
@@ -21,7 +21,7 @@ from deltapes.molecule.state import stated_by
 from deltapes.units import ENERGY, LENGTH, NAMED, Dimension
 
 #: The keys, in lower case, of the facts that are text.
-_TEXT_KEYS = {"level": ("level", "level_of_theory", "theory"), "credit": ("credit",)}
+TEXT_KEYS = {"level": ("level", "level_of_theory", "theory"), "credit": ("credit",)}
 
 
 class Unclear(DataError):
@@ -39,7 +39,7 @@ def positions_of(block: Block, options: Options) -> Array:
                 "it is periodic, and deltapes fits isolated molecules: "
                 "for one molecule in a large box, pass isolated=True",
             )
-            positions = _unwrapped(positions, block.values.get("Lattice"), block.values["pbc"])
+            positions = _unwrapped(block)
         return positions * _unit_size(block, options, LENGTH)
 
 
@@ -89,9 +89,9 @@ def facts_of_frames(block: Block, name: str, charge: int | None = None) -> list[
 
     A ``charge`` that the caller gives tells whether ``spin`` can mean the multiplicity.
     """
-    if name in _TEXT_KEYS:
+    if name in TEXT_KEYS:
         for key, array in block.values.items():
-            if key.lower() in _TEXT_KEYS[name] and array.size == len(block):
+            if key.lower() in TEXT_KEYS[name] and array.size == len(block):
                 return [keys.as_text(value) for value in array.ravel().tolist()]
         return [None] * len(block)
     with rows_located(block.place):
@@ -129,8 +129,10 @@ def _key(block: Block, quantity: Quantity, options: Options) -> str | None:
     named = keys.qualifiers(quantity, block.values)
     candidates = {key: word for key, word in named.items() if _may_hold(block, key, quantity)}
     if not candidates:
-        has_unit = options.unit(quantity.dimension)
-        return {FORCES: keys.UNNAMED, DIPOLES: has_unit and keys.AFTER_ENERGY}.get(quantity)
+        # Numbers without a name may be forces. They are a dipole only if the caller gives its unit.
+        if quantity is DIPOLES and options.unit(quantity.dimension):
+            return keys.AFTER_ENERGY
+        return keys.UNNAMED if quantity is FORCES else None
     found = keys.going_with(energy_key, energies, candidates)
     if len(found) != 1:
         argument = quantity.key_argument
@@ -163,6 +165,7 @@ def _shaped(values: Values, shape: tuple[int, ...]) -> Values | None:
 
 
 def _holds_gradients(block: Block, options: Options, key: str) -> bool:
+    """Return whether vectors are gradients: as the format says, or else the caller, or the key."""
     for answer in (block.gradients, options.gradients):
         if answer is not None:
             return answer
@@ -195,21 +198,18 @@ def _unit_size(block: Block, options: Options, dimension: Dimension, key: str = 
     raise Unclear(f"nothing says the unit of {dimension.name}: pass {argument}, one of {choices}")
 
 
-def _unwrapped(positions: Array, cells: Array | None, pbc: Mask) -> Array:
+def _unwrapped(block: Block) -> Array:
     """Return molecules in one piece, though a wall of their box may have cut them.
 
     Each atom in turn, the nearest first, moves by whole cell vectors to its image that lies
     closest to an atom already placed. This is Prim's (1957) minimum spanning tree.
-
-    Parameters
-    ----------
-    positions : (frames, atoms, 3)
-    cells : (frames, 3, 3), with the cell vectors in its rows
-    pbc : (frames, 3), which of those vectors repeat
     """
-    if cells is None or cells.size != 9 * len(positions):
+    lattice = _shaped(block.values["Lattice"], (3, 3)) if "Lattice" in block.values else None
+    if lattice is None:
         raise DataError("it is periodic, but has no Lattice of nine numbers")
-    cells = cells.reshape(-1, 3, 3) * pbc[:, :, None]
+    positions = block.positions
+    # A cell vector that does not repeat moves no atom.
+    cells = text.numbers(lattice) * block.values["pbc"][:, :, None]
     inverses = np.linalg.pinv(cells)
     frames = np.arange(len(positions))
     moved = positions.copy()

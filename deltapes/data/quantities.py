@@ -46,7 +46,8 @@ class Quantity:
     dimension : the kind of its unit. In a dataset the unit is made of eV, Å and e
     ase_key : its key in the results of an ASE calculator, and in extended xyz
     npz_key : its key in the ``.npz`` files that deltapes writes
-    spellings : a pattern, in any case, for the part of a file's key that names it
+    spellings : a pattern, in any case, for the part of a file's key that names it. What is left
+        of the key is its qualifier and unit, as ``keys.py`` explains
     is_extra : whether a reader may leave it out, with a warning, where a file is unclear about it.
         ``Dataset.replace`` also drops an extra when it is given new positions
     """
@@ -74,8 +75,7 @@ class Quantity:
         tensors, places = self._unfolded(labels, orders.shape[1], "atom")
         frames = np.arange(len(labels))[:, None]
         for place in places:
-            picked = tensors.swapaxes(1, place)[frames, orders]
-            tensors = picked.swapaxes(1, place)
+            tensors = tensors.swapaxes(1, place)[frames, orders].swapaxes(1, place)
         return tensors.reshape(labels.shape)
 
     def turned(self, labels: Array, rotations: Array, atoms: int) -> Array:
@@ -109,6 +109,7 @@ FORCES = Quantity(
     dimension=units.FORCE,
     ase_key="forces",
     npz_key="F",
+    # A key with "grad" in it holds −forces. Tell ``labels._holds_gradients`` of any other such.
     spellings=r"forces?|gradients?|grads?|^f$",
     is_extra=False,
 )

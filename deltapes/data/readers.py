@@ -104,7 +104,8 @@ def read(
     for quantity, file in {ENERGIES: energies, FORCES: forces}.items():
         if file is not None:
             _attach_labels(blocks, quantity, Path(file).expanduser(), options)
-            options = options.with_key(quantity, quantity.ase_key)
+            names = options.names | {quantity.key_argument: quantity.ase_key}
+            options = options._replace(names=names)
     first, *others = dict.fromkeys(block.file for block in blocks)
     source = Path(first).name + (f" and {len(others)} more" if others else "")
     arguments = assembly.assemble(blocks, options, charge, multiplicity, level)
@@ -239,12 +240,13 @@ def _attach_labels(blocks: list[Block], quantity: Quantity, path: Path, options:
         else:
             block.gradients = None
         block.values[quantity.ase_key] = part
+        # These labels have the caller's unit, also at the geometries of a program's output.
         block.certain = {**block.certain, quantity.dimension: None}
 
 
 def _drop_labels(block: Block) -> None:
     """Beside energies from another file, the labels of the geometries are of another level."""
-    others = (keys.UNNAMED, keys.AFTER_ENERGY, "level", "theory")
+    others = (keys.UNNAMED, keys.AFTER_ENERGY, *labels.TEXT_KEYS["level"])
     for key in list(block.values):
         if keys.is_label(key, QUANTITIES) or key.lower() in others:
             del block.values[key]

@@ -31,7 +31,7 @@ LARGEST = 2 * 10**9
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 # Typeset text has a minus sign or a dash where a keyboard has a hyphen.
 _NUMBER = re.compile(r"[-+−–]?((\d+\.?\d*|\.\d+)([ed][-+−–]?\d+)?|nan|inf)", re.IGNORECASE)
-_PLAIN = str.maketrans("dD−–", "ee--")
+_TO_PYTHON = str.maketrans("dD−–", "ee--")
 # A spreadsheet's #N/A or #REF! is a damaged cell, not a comment.
 _COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?]).*")
 # A comma that follows a number with a point, or a quoted cell, is no decimal comma.
@@ -51,6 +51,7 @@ def open_text(path: Path) -> Iterator[tuple[str, TextIO]]:
         # gzip and its like do not state their size. Seeking counts the bytes without keeping them.
         check_size(file.seek(LARGEST + 1) if size is None else size)
         file.seek(0)
+        # JSON's rule tells UTF-16 also where it has no byte order mark.
         encoding = json.detect_encoding(file.read(4))
         file.seek(0)
         yield name, io.TextIOWrapper(file, encoding, errors="replace")
@@ -101,7 +102,7 @@ def number(word: str) -> float:
     if not is_number(word):
         advice = " (write decimals with a point)" if re.search(r"\d,\d", word) else ""
         raise DataError(f"{word[:40]!r} is not a number{advice}")
-    return float(word.translate(_PLAIN))
+    return float(word.translate(_TO_PYTHON))
 
 
 def numbers(words: Values) -> Array:
@@ -206,6 +207,7 @@ def _delimiter(line: str) -> str:
 def _with_even_remarks(rows: dict[int, list[str]], is_delimited: bool) -> dict[int, list[str]]:
     """Return rows of one length, from rows that differ only in the words after their numbers."""
     is_numeric = [is_number(cell.replace(",", ".")) for cell in rows[min(rows)]]
+    # The first row shows where the numbers end: at the first word that follows one.
     start = [*is_numeric, True].index(True)
     width = [*is_numeric, False].index(False, start)
     for line, row in rows.items():

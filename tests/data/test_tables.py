@@ -244,3 +244,10 @@ def test_new_energies_drop_the_old_level_and_its_forces(water, labelled, tmp_pat
     data = read(tmp_path / "low.xyz", energies=labelled["energies"], energy_unit="hartree")
     assert_same(data, water.without_forces())
     assert data.level is None
+
+
+@pytest.mark.parametrize("key", ["theory", "Level_of_theory"])
+def test_new_energies_drop_the_old_level_under_any_of_its_keys(file, key):
+    path = file(f"2\nenergy=-1.5 {key}=B3LYP\nH 0 0 0\nF 0 0 1\n")
+    assert read(path).level == "B3LYP"
+    assert read(path, energies=file("-2.5\n", "e.dat"), energy_unit="eV").level is None

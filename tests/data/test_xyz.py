@@ -291,6 +291,18 @@ def test_no_atom_is_moved_along_a_cell_vector_that_does_not_repeat(file):
     assert read(path, isolated=True).positions[0, 1].tolist() == [-0.5, 0, 0.75]
 
 
+def test_a_lattice_may_be_written_as_a_matrix(file):
+    box = "Lattice=[[9, 0, 0], [0, 8, 0], [0, 0, 7]] pbc=[T, T, T]"
+    path = file(f"2\nenergy=-1.5 {box}\nH 0 0 0\nF 8.5 7.5 6.5\n")
+    assert read(path, isolated=True).positions[0, 1].tolist() == [-0.5, -0.5, -0.5]
+
+
+def test_a_lattice_of_three_numbers_is_not_guessed_at(file):
+    path = file('2\nenergy=-1.5 Lattice="9 9 9"\nH 0 0 0\nF 8.5 0 0.75\n')
+    with pytest.raises(DataError, match=r"frame 0: .* no Lattice of nine numbers"):
+        read(path, isolated=True)
+
+
 def test_the_lone_atoms_of_a_mace_file_are_skipped_on_request(water, file, assert_same):
     lone = "1\nconfig_type=IsolatedAtom REF_energy={}\n{} 0 0 0\n"
     path = file(lone.format(-13.6, "H") + lone.format(-2040.0, "O") + extended(water))

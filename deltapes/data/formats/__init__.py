@@ -29,10 +29,6 @@ _BY_START = {
     r"(\s*+#.*+)*\s*begin\b": others.read_runner,
     r"\s*\$orca_hessian_file": others.read_orca_hessian,
 }
-#: So many characters hold the longest comment line of an xyz file, and the atom after it.
-_START = 2**14
-_TABLES = (".dat", ".txt", ".csv", ".tsv")
-_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError)
 
 
 def read_blocks(path: Path, options: Options) -> list[Block]:
@@ -43,7 +39,7 @@ def read_blocks(path: Path, options: Options) -> list[Block]:
     with located(path):
         try:
             blocks = _read_folder(path) if path.is_dir() else _read_file(path, options)
-        except _DAMAGE as error:
+        except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError) as error:
             raise DataError(f"the file is damaged or cut off ({error})") from None
         if not blocks:
             raise DataError("there are no frames")
@@ -71,7 +67,8 @@ def _read_file(path: Path, options: Options) -> list[Block]:
     with text.open_text(path) as (name, file):
         if name.lower().endswith((".xyz", ".extxyz")):
             return xyz.read(file, options)
-        start = file.read(_START)
+        # This holds the longest comment line of an xyz file, and the atom after it.
+        start = file.read(2**14)
         file.seek(0)
         for pattern, read in _BY_START.items():
             if re.match(pattern, start):
@@ -80,7 +77,7 @@ def _read_file(path: Path, options: Options) -> list[Block]:
     results = outputs.read(content, options.key(ENERGIES) if options.labelled else outputs.ANY)
     if results is not None:
         return [_block_of(result, options) for result in results]
-    if options.symbols is not None or name.lower().endswith(_TABLES):
+    if options.symbols is not None or name.lower().endswith((".dat", ".txt", ".csv", ".tsv")):
         return [distances.read(text.table(content.split("\n")), options)]
     if suffix == ".zip":
         raise DataError(f"{name} cannot be read inside an archive: unpack it")
@@ -92,8 +89,10 @@ def _block_of(result: outputs.Result, options: Options) -> Block:
     values = result._asdict()
     values[options.key(ENERGIES) or "energy"] = values.pop("energy")
     del values["numbers"], values["positions"], values["variants"]
-    stated = {key: np.array([value]) for key, value in values.items() if value is not None}
-    units = {quantity.dimension: "au" for quantity in QUANTITIES} | {LENGTH: "Å"}
     return Block(
-        result.numbers[None], result.positions[None], stated, certain=units, gradients=False
+        result.numbers[None],
+        result.positions[None],
+        {key: np.array([value]) for key, value in values.items() if value is not None},
+        certain={quantity.dimension: "au" for quantity in QUANTITIES} | {LENGTH: "Å"},
+        gradients=False,
     )

@@ -6,7 +6,6 @@ under the names that sGDML, rMD17, PhysNet, ANI and deltapes itself use.
 
 import zipfile
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -40,10 +39,7 @@ _SPELLINGS = {
     "positions": ("r", "coords", "coordinates", "positions", "pos", "xyz"),
     "elements": ("z", "nuclear_charges", "numbers", "atomic_numbers", "symbols", "species"),
 }
-_RMD17 = {"nuclear_charges", "coords", "energies", "forces", "old_indices"}
 _ANI_ELEMENTS = ("species", "atomic_numbers")
-#: The files of a DeePMD system, under the keys that their arrays get.
-_DEEPMD_FILES = {"positions": "coord", "energy": "energy", "forces": "force", "cell": "box"}
 
 
 def read_npz(path: Path) -> list[Block]:
@@ -61,7 +57,8 @@ def read_npz(path: Path) -> list[Block]:
                         f"{key} is damaged or holds pickled objects, which are never loaded: "
                         "save it as an array of numbers or of text"
                     ) from None
-    return _blocks(arrays, {ENERGY: "kcal/mol" if arrays.keys() >= _RMD17 else None, LENGTH: "Å"})
+    is_rmd17 = arrays.keys() >= {"nuclear_charges", "coords", "energies", "forces", "old_indices"}
+    return _blocks(arrays, {ENERGY: "kcal/mol" if is_rmd17 else None, LENGTH: "Å"})
 
 
 def read_hdf5(path: Path, options: Options) -> list[Block]:
@@ -82,15 +79,19 @@ def read_deepmd(folder: Path) -> list[Block]:
     """
     symbols = _deepmd_symbols(folder)
     is_periodic = not (folder / "nopbc").exists()
+    stems = {"positions": "coord", "energy": "energy", "forces": "force"}
+    if is_periodic:
+        stems["cell"] = "box"
     sets = sorted(each for each in folder.glob("set.*") if each.is_dir())
     blocks = []
     for part in sets or [folder]:
         if (part / "real_atom_types.npy").exists():
             raise DataError("it is a DeePMD system of mixed types: save each molecule on its own")
         arrays = {"symbols": np.array(symbols), "pbc": np.array(is_periodic)}
-        for key, stem in _DEEPMD_FILES.items():
+        for key, stem in stems.items():
             path = part / f"{stem}{'.npy' if sets else '.raw'}"
-            if {"positions": True, "cell": is_periodic}.get(key, path.exists()):
+            # Only the labels may be absent.
+            if path.exists() or not is_label(key):
                 with located(path.relative_to(folder)):
                     values = text.load_array(path)
                     arrays[key] = values.reshape(-1, 3, 3) if key == "cell" else values
@@ -152,11 +153,13 @@ def _ani_numbers(group: "h5py.Group") -> Indices:
 
 
 def _formulas(numbers: Indices) -> Values:
+    """Return the formula of each row of atomic numbers."""
     kinds, which = np.unique(np.sort(numbers), axis=0, return_inverse=True)
     return np.array([formula(kind) for kind in kinds])[which.ravel()]
 
 
 def _ani_frames(group: "h5py.Group", chosen: Mask, energy_key: str | None) -> list[Block]:
+    """Return those of a group's chosen frames that have the energy."""
     # ANI-1 keeps frames of very high energy apart, under names that end in HE.
     stored = {
         key: node
@@ -191,11 +194,11 @@ def _blocks(arrays: dict[str, Values], units: Units) -> list[Block]:
         raise DataError(f"there are {count} geometries but {len(elements)} rows of elements")
     values = _of_each_frame(arrays, count, atoms)
     elements = np.broadcast_to(elements, (count, atoms))
+    # Its elements are still as the file spells them, and may be padded.
     whole = Block(elements, positions.reshape(count, atoms, 3), values, units)
     # PhysNet pads smaller molecules, and gives their size as N.
     sizes = values["N"].astype(int) if np.shape(arrays.get("N", 0)) == (count,) else [atoms] * count
-    ends = [0, *(np.flatnonzero(np.diff(sizes)) + 1), count]
-    return [_unpadded(whole[start:end], sizes[start]) for start, end in pairwise(ends)]
+    return [_unpadded(part, size) for size, part in whole.runs(sizes)]
 
 
 def _key_of(what: str, arrays: dict[str, Values]) -> str:

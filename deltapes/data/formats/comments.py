@@ -17,7 +17,8 @@ from deltapes.errors import DataError
 from deltapes.units import ENERGY, FORCE, LENGTH
 
 _MSA_UNITS: Units = {ENERGY: "hartree", LENGTH: "Å", FORCE: "hartree/bohr"}
-_QUOTED = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\{[^}]*\}|\[[^]]*\]"""
+#: A value within quotes, braces or brackets. A matrix has brackets within its brackets.
+_QUOTED = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\{[^}]*\}|\[(?:[^][]|\[[^]]*\])*\]"""
 #: A key, its value, and the word after them unless that is the next key.
 _PAIR = re.compile(
     rf"""(?<![^\s,;])("[^"]*"|[^\s=,;"]+)\s*=\s*({_QUOTED}|\S+)(?:\s+([^\s=]+)(?![^\s=]|\s*=))?"""
@@ -56,7 +57,7 @@ class Parser:
         self._options = options
         self._layout = Layout({}, [])
         self._stated: Stated = {}
-        self._pattern = re.compile("(?!)")
+        self._pattern = re.compile("(?!)")  # It matches no line.
         self._groups: dict[str, str] = {}
 
     def __call__(self, line: str) -> tuple[Layout, Stated]:
@@ -103,6 +104,7 @@ def _parse_msa(words: list[str], options: Options) -> tuple[Units, Stated]:
     MB-Fit, for one, writes a binding energy and then an interaction energy. The caller then names
     the column.
     """
+    # These may be a charge and a multiplicity. Only the whole file can tell.
     if len(words) == 2 and re.fullmatch(r"[-+]?\d [1-9]", " ".join(words)):
         return _MSA_UNITS, {"integers": " ".join(words)}
     numbers = list(takewhile(text.is_number, words))

@@ -22,10 +22,6 @@ from deltapes.errors import DataError
 from deltapes.molecule.elements import formula, nuclei
 from deltapes.units import ENERGY, FORCE, LENGTH
 
-#: How far (Å) distances that are rounded to three decimals may be from those of any geometry.
-_ROUNDING = 2e-3
-#: Two energies at one distance clash if they differ by more than this share of the whole range.
-_CLASH = 1e-3
 #: How the name of each kind of a diatomic's column begins. The first that fits counts.
 _KINDS = {
     "slope": r"[d∂]_?[evu].*[d∂][rx]|[evu]['′](?!['′])|deriv|grad|slope",
@@ -35,10 +31,6 @@ _KINDS = {
     "energy": r"e(?!rr|ig)|[vu]([^a-z]|$)|pot|tot|.*energy",
     "other": "",
 }
-_DIMENSIONS = {"slope": FORCE, "force": FORCE, "distance": LENGTH}
-#: A diatomic's positions for r = 1, and its gradient for dE/dr = 1.
-_BOND = np.array([[0.0, 0.0, 0.0], [0.0, 0.0, 1.0]])
-_ALONG_BOND = np.array([[0.0, 0.0, -1.0], [0.0, 0.0, 1.0]])
 
 
 class _Column(NamedTuple):
@@ -81,10 +73,10 @@ def _read_pes_learn(table: text.Table, names: list[str], options: Options) -> Bl
     pairs = [f"r{pair}" for pair in range(len(symbols) * (len(symbols) - 1) // 2)]
     found = [name for name in names if re.fullmatch(r"r\d+", name)]
     if sorted(found) != sorted(pairs):
-        molecule = formula(block.numbers[0])
-        raise DataError(f"it has {len(found)} distances, but {molecule} has {len(pairs)}")
-    distances = table.numbers([names.index(pair) for pair in pairs])
-    block.positions = _positions(distances, len(symbols))
+        raise DataError(
+            f"it has {len(found)} distances, but {formula(block.numbers[0])} has {len(pairs)}"
+        )
+    block.positions = _positions(table.numbers([names.index(pair) for pair in pairs]), len(symbols))
     columns = {name: table.words[:, place] for place, name in enumerate(names) if name not in pairs}
     block.values = columns | block.values
     return block
@@ -104,7 +96,8 @@ def _positions(distances: Array, atoms: int) -> Array:
     spreads, axes = np.linalg.eigh(-0.5 * centring @ squares @ centring)
     positions = axes[..., -3:] * np.sqrt(spreads[:, None, -3:].clip(min=0))
     found = np.linalg.norm(positions[:, later] - positions[:, earlier], axis=2)
-    require(abs(found - distances) <= _ROUNDING, "no geometry has these distances")
+    # This allows for distances that are rounded to three decimals of an Å.
+    require(abs(found - distances) <= 2e-3, "no geometry has these distances")
     return positions
 
 
@@ -126,7 +119,7 @@ def _read_diatomic(table: text.Table, options: Options) -> Block:
         raise RowError(
             row, f"its distance is {distances[row]:g}. Without a heading, the first column is r"
         )
-    block.positions = np.multiply.outer(distances, _BOND)
+    block.positions[:, 1, 2] = distances
     block.usual = {LENGTH: r.unit}
     if width == 1:
         return block
@@ -141,7 +134,8 @@ def _read_diatomic(table: text.Table, options: Options) -> Block:
     slope = _derivative(columns, energy, options)
     block.usual = {LENGTH: r.unit, ENERGY: energy.unit, FORCE: slope.unit if slope else None}
     if slope is not None:
-        vectors = np.multiply.outer(table.numbers(slope.place), _ALONG_BOND)
+        # The second atom lies above the first on the z axis.
+        vectors = np.multiply.outer(table.numbers(slope.place), [[0, 0, -1], [0, 0, 1]])
         block.values[options.key(FORCES) or UNNAMED] = vectors
         if options.gradients is None and slope.kind != "other":
             block.gradients = slope.kind == "slope"
@@ -151,7 +145,8 @@ def _read_diatomic(table: text.Table, options: Options) -> Block:
 def _check_curve(distances: Array, energies: Array) -> None:
     order = np.argsort(distances)
     is_repeated = np.diff(distances[order]) == 0
-    clashes = is_repeated & (abs(np.diff(energies[order])) > _CLASH * np.ptp(energies))
+    # A point that was computed twice may differ by a little, next to the curve's whole range.
+    clashes = is_repeated & (abs(np.diff(energies[order])) > 1e-3 * np.ptp(energies))
     if clashes.any():
         raise DataError(
             f"it has different energies at r = {distances[order][np.argmax(clashes)]:g}, so it is "
@@ -235,7 +230,8 @@ def _columns(above: list[str], width: int) -> list[_Column]:
 
 def _column(place: int, heading: str, kind: str, units: list[str]) -> _Column:
     """A unit in the row of units counts before one within the heading."""
-    name, unit = split_unit(heading, _DIMENSIONS.get(kind, ENERGY))
+    dimension = {"slope": FORCE, "force": FORCE, "distance": LENGTH}.get(kind, ENERGY)
+    name, unit = split_unit(heading, dimension)
     has_unit_below = units and re.search(r"\w", units[place])
     return _Column(place, name, kind, units[place] if has_unit_below else unit)
 

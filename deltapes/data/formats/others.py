@@ -17,8 +17,6 @@ from deltapes.errors import DataError
 from deltapes.molecule.elements import atomic_numbers
 from deltapes.units import LENGTH
 
-#: The formats from which ASE gives back the labels as they were stored.
-_CONTAINERS = ("traj", "db", "json")
 #: The columns of RuNNer's atom lines, unless their frame's ``begin`` names others.
 _RUNNER_COLUMNS = "position(3) element charges energies forces(3)"
 
@@ -45,7 +43,8 @@ def read_by_ase(path: Path) -> list[Block]:
     except Exception as error:  # ASE's readers fail with every kind of exception.
         problem = f"{ioformats[kind].description}; {type(error).__name__}: {error}"
         raise DataError(f"frame {len(images)}: it is damaged or cut off ({problem})") from error
-    if kind in _CONTAINERS:
+    # From these formats, ASE gives back the labels as they were stored.
+    if kind in ("traj", "db", "json"):
         return row_by_row(block_of_atoms, images)
     if any(atoms.calc is not None for atoms in images):
         raise DataError(

@@ -7,13 +7,14 @@ fastest of three ways that works: as fixed columns, by NumPy, or word by word.
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import chain, groupby, islice
 from operator import attrgetter
 from typing import NamedTuple, TextIO
 
 import numpy as np
 
-from deltapes.arrays import Array
+from deltapes.arrays import Array, Mask
 from deltapes.data import text
 from deltapes.data.block import Block, Options, Values, identify, row_by_row, rows_located
 from deltapes.data.formats import comments
@@ -21,10 +22,6 @@ from deltapes.data.keys import UNNAMED
 from deltapes.errors import DataError
 from deltapes.units import FORCE
 
-#: About so many atom lines are converted at once: enough to be fast, and little in memory.
-_LINES = 10_000
-#: For no more frames than this, reading fixed columns costs more than it saves.
-_FEW_FRAMES = 10
 _SPACE, _MINUS, _POINT, _ZERO = b" -.0"
 
 
@@ -42,7 +39,8 @@ def read(file: TextIO, options: Options) -> list[Block]:
     """Return the frames, in blocks that have one layout and shape."""
     blocks = []
     for (_, (atoms, _)), frames in groupby(_frames(file, options), attrgetter("layout", "shape")):
-        while alike := list(islice(frames, 1 + _LINES // atoms)):
+        # So many atom lines at once are enough to be fast, and take little memory.
+        while alike := list(islice(frames, 1 + 10_000 // atoms)):
             blocks.append(_block(alike))
     _interpret_integers(blocks)
     return blocks
@@ -82,20 +80,23 @@ def _block(frames: list[_Frame]) -> Block:
         for key in first.stated
         if key != "Properties"
     }
+    if "pbc" in stated or "Lattice" in stated:
+        # A lattice repeats unless ``pbc`` says otherwise.
+        stated["pbc"] = np.array([_flags(str(frame.stated.get("pbc", "T"))) for frame in frames])
     with rows_located(lambda row: f"frame {first.number + row}"):
         columns = _columns(first)
         table = _table(frames, columns).reshape(len(frames), first.shape[0])
         numbers, masses = identify(table["species"][..., 0])
-        box = _box(stated)
     vectors = {name: table[name].copy() for name in _names(columns, "f")}
     positions = vectors.pop("pos")
     # In this order, a column of atomic charges does not hide the molecule's charge.
-    return Block(numbers, positions, masses | vectors | stated | box, first.layout.units)
+    return Block(numbers, positions, masses | vectors | stated, first.layout.units)
 
 
 def _columns(frame: _Frame) -> np.dtype:
     """Return the structured type of an atom line, with ``species`` and ``pos`` among its fields."""
     width = frame.shape[1]
+    # No other dialect has a unit for forces.
     is_msa = FORCE in frame.layout.units
     if "Properties" in frame.stated:
         properties = str(frame.stated["Properties"])
@@ -134,7 +135,8 @@ def _names(columns: np.dtype, kinds: str) -> list[str]:
 def _table(frames: list[_Frame], columns: np.dtype) -> Values:
     """Return all atom lines as an array of the type ``columns``."""
     lines = list(chain.from_iterable(frame.lines for frame in frames))
-    table = read_aligned(lines, columns) if len(frames) > _FEW_FRAMES else None
+    # For a few frames, reading fixed columns costs more than it saves.
+    table = read_aligned(lines, columns) if len(frames) > 10 else None
     if table is not None:
         return table
     try:
@@ -204,20 +206,10 @@ def _decimals(before: Values, after: Values) -> Array | None:
     return np.where(minus.any(axis=0), -whole, whole) / 10.0 ** (len(after) - 1)
 
 
-def _box(stated: dict[str, Values]) -> dict[str, Values]:
-    """Return ``pbc`` and ``Lattice`` as arrays. A lattice repeats unless ``pbc`` says otherwise."""
-    box: dict[str, Values] = {}
-    if "Lattice" in stated:
-        cells = [np.resize(text.items(cell), 9) for cell in stated["Lattice"]]
-        box["Lattice"] = text.numbers(np.array(cells))
-        box["pbc"] = np.ones((len(cells), 3), dtype=bool)
-    if "pbc" in stated:
-        flags = {
-            words: np.resize([word[0] in "Tt1" for word in re.findall(r"\w+", words)], 3)
-            for words in set(stated["pbc"])
-        }
-        box["pbc"] = np.array([flags[words] for words in stated["pbc"]], dtype=bool)
-    return box
+@lru_cache(maxsize=8)
+def _flags(pbc: str) -> Mask:
+    """Return three flags from a text such as "T T F", or from one flag that stands for all."""
+    return np.resize(np.array([word[0] in "Tt1" for word in re.findall(r"\w+", pbc)], bool), 3)
 
 
 def _interpret_integers(blocks: list[Block]) -> None:

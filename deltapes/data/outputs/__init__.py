@@ -4,7 +4,10 @@ A job prints many energies on its way, and one that dies leaves the last of them
 must have ended normally, and each reader takes the energy of the method that the job names.
 
 To add a program, describe it as a ``Program`` in a module of its own, and move it from ``_OTHERS``
-to ``_PROGRAMS``. What all programs share is done here.
+to ``_PROGRAMS``. ``cfour.py`` is the shortest example, and what all programs share is done here.
+
+To read another label, such as a Hessian, give it a row in ``quantities.py`` and a field in
+``Result``, and fill that field in atomic units.
 """
 
 import re
@@ -48,11 +51,6 @@ _OTHERS = {
     "DFTB+": r"\| +DFTB\+ (?:release|development)",
     "DIRAC": r"DIRAC master +\(|Release DIRAC\d",
 }
-#: So many characters leave room for the log of a job script, or an echoed input, above a banner.
-_HEAD = 200_000
-#: A repeated result has the same energy (hartree) and positions (Å) to their printed decimals.
-_SAME_ENERGY = 1e-6
-_SAME_POSITION = 2e-6
 
 
 def read(content: str, energy_key: str | None = None) -> list[Result] | None:
@@ -90,7 +88,8 @@ def _writer(content: str) -> str | None:
     for program in _FILES:
         if re.match(program.banner, content):
             return program.name
-    head = re.sub(r"(?m)^[ \t]*[#!].*", "", content[:_HEAD])
+    # This leaves room for the log of a job script, or an echoed input, above the banner.
+    head = re.sub(r"(?m)^[ \t]*[#!].*", "", content[:200_000])
     banners = {program.name: program.banner for program in _PROGRAMS} | _OTHERS
     matches = {name: re.search(banner, head) for name, banner in banners.items()}
     starts = {name: found.start() for name, found in matches.items() if found}
@@ -99,11 +98,11 @@ def _writer(content: str) -> str | None:
 
 def _results(program: Program, content: str, energy_key: str | None) -> list[Result]:
     """Return a job's results without repeats, such as frequencies make after an optimisation."""
-    refuse(content, program.unfinished)
+    refuse(content, program.refused)
     ends = every(program.farewell, content)
+    # A banner after the last farewell is that of one more job, which has died.
     if not ends or _writer(content[ends[-1].end() :]):
         raise DataError(UNFINISHED)
-    refuse(content, program.refused)
     kept: list[Result] = []
     for result in program.read(content):
         if result.forces is not None and len(result.forces) != len(result.numbers):
@@ -135,9 +134,10 @@ def _chosen(result: Result, energy_key: str | None) -> Result:
 
 
 def _is_repeat(one: Result, other: Result) -> bool:
+    """A repeat has the same energy (hartree) and positions (Å) to their printed decimals."""
     return (
         (one.level, one.charge, one.multiplicity) == (other.level, other.charge, other.multiplicity)
         and np.array_equal(one.numbers, other.numbers)
-        and abs(one.energy - other.energy) < _SAME_ENERGY
-        and np.allclose(one.positions, other.positions, rtol=0, atol=_SAME_POSITION)
+        and abs(one.energy - other.energy) < 1e-6
+        and np.allclose(one.positions, other.positions, rtol=0, atol=2e-6)
     )

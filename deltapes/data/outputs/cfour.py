@@ -16,8 +16,6 @@ _ORDINARY = {
     **dict.fromkeys(["ANHARMONIC", "DBOC", "EXTERN_POT"], "OFF"),
     **dict.fromkeys(["XFIELD", "YFIELD", "ZFIELD", "FINITE_PERT"], "0"),
 }
-#: Two tables print an atom's position (bohr) alike to this.
-_SAME_PLACE = 1e-6
 
 
 def _read(content: str) -> list[program.Result]:
@@ -62,7 +60,8 @@ def _forces(content: str, positions: Array) -> Array | None:
     places = np.array(text.groups(r" [xyz] +(-?\d+\.\d+)", listed), dtype=float)
     if len(gradient) == len(positions) and places.size == positions.size:
         apart = np.linalg.norm(positions[:, None] - places.reshape(-1, 3), axis=2)
-        if apart.min(axis=1).max() < _SAME_PLACE:
+        # Both tables print an atom's position alike to six decimals of a bohr.
+        if apart.min(axis=1).max() < 1e-6:
             return -text.columns(gradient)[apart.argmin(axis=1)]
     raise DataError("printed a gradient that cannot be matched to its atoms")
 
@@ -72,6 +71,8 @@ PROGRAM = program.Program(
     banner=r"CFOUR Coupled-Cluster techniques|--invoking executable--",
     farewell=r"The final electronic energy is +\S+ a\.u\.",
     read=_read,
-    unfinished={program.UNFINISHED: r"finished with status +[1-9]"},
-    refused={program.UNCONVERGED: r"(?i)(?:failed to|did not) converge"},
+    refused={
+        program.UNFINISHED: r"finished with status +[1-9]",
+        program.UNCONVERGED: r"(?i)(?:failed to|did not) converge",
+    },
 )

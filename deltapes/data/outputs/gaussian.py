@@ -57,8 +57,6 @@ _CORRELATED = {
     "QCISD(T)": r"^ QCISD\(T\)= ",
 }
 _AFTER_SCF = r"EUMP2|MBPT\(2\)|E\(CORR\)|E\(CI\)|Excited State +\d|MCSCF"
-#: The archive entry rounds an energy (hartree) to seven decimals.
-_SAME_ENERGY = 1e-6
 
 
 class _Method(NamedTuple):
@@ -128,6 +126,7 @@ def _route(job: str) -> str:
 
 
 def _job(job: str, route: str) -> list[Result]:
+    """Return every step of one of the linked jobs."""
     check_route(route)
     method = _method(job, route)
     program.refuse(job, _REFUSED)
@@ -156,7 +155,8 @@ def _job(job: str, route: str) -> list[Result]:
     if not results:
         raise DataError(program.NO_ENERGY)
     stated = method.archived
-    if stated is not None and all(abs(each.energy - stated) > _SAME_ENERGY for each in results):
+    # The archive entry rounds an energy to seven decimals of a hartree.
+    if stated is not None and all(abs(each.energy - stated) > 1e-6 for each in results):
         raise DataError(f"states the energy {stated} in its archive entry, but at no geometry")
     return results
 
@@ -228,8 +228,9 @@ def _labels(step: str, method: _Method, route: str) -> tuple[float, Array | None
     if solutions < 1:
         raise DataError(program.UNCONVERGED)
     if solutions > 1 and not text.has(r"stable|counter|\bcp\b|qc\b", route):
-        kind = "several SCF runs at one printed geometry, as numerical derivatives do"
-        raise DataError(uses(kind))
+        raise DataError(
+            uses("several SCF runs at one printed geometry, as numerical derivatives do")
+        )
     energies = text.every(rf"{method.before_energy} *({text.NUMBER})", step)
     if not energies:
         raise DataError(f"printed no {method.level} energy at one of its geometries")
@@ -291,5 +292,5 @@ PROGRAM = program.Program(
     banner=r"Entering Gaussian System|Entering Link 1 = |Gaussian, Inc\.  All Rights",
     farewell=_FAREWELL,
     read=_read,
-    unfinished={program.UNFINISHED: "Error termination"},
+    refused={program.UNFINISHED: "Error termination"},
 )

@@ -10,7 +10,6 @@ from deltapes.errors import DataError
 from deltapes.units import BOHR
 
 _TITLE = "PROGRAM SYSTEM MOLPRO"
-_GEOMETRY = r"^ ATOMIC COORDINATES"
 _GRADIENT = r"GRADIENT FOR STATE"
 _ENERGY = rf"(?i)^ !(\S+)(?: state +\d+\.\d)?(?: total)? energy:? +({text.NUMBER})"
 _DIPOLE = r"(?i)^ ![RU](?:HF|KS) STATE +\d+\.\d Dipole moment ###"
@@ -32,8 +31,6 @@ _REFUSED_BELOW_INPUT = {
     program.NUMERICAL: r"Numerical gradient|Numerical hessian",
     program.SEVERAL: _TITLE,
 }
-#: The closing table rounds an energy (hartree) to eight decimals.
-_SAME_ENERGY = 1e-7
 
 
 def _read(content: str) -> Iterator[Result]:
@@ -46,17 +43,17 @@ def _read(content: str) -> Iterator[Result]:
     since_variant = r"(F12([abc]) correlation energy.*\n(?:(?! !|.*F12[abc] correlation).*\n)*"
     job = re.sub(since_variant + r" !\S+-F12)(?= )", r"\1\2", job)
     basis = ""
-    parts = re.split(f"(?m)(?={_GEOMETRY})", job)
-    for before, step in pairwise(parts):
+    for before, step in pairwise(re.split(r"(?m)(?=^ ATOMIC COORDINATES)", job)):
         basis = "+".join(sorted(set(text.groups(r"Library entry \S+ +S (\S+)", before)))) or basis
         if text.has(_ENERGY, step):
             yield _step(step, given, basis)
         elif _GRADIENT in step:
             raise DataError(uses("a gradient apart from its energy"))
-    # The closing table starts with the last command's energy, also if that one printed no "!".
+    # The closing table starts with the last command's energy, to eight decimals of a hartree,
+    # also if that command printed no "!".
     stated = text.last(r"^ +(-\d+\.\d{8})\b.*\n \*{20}", job)
     energies = [text.number(found[2]) for found in text.every(_ENERGY, job)[-2:]]
-    if stated and all(abs(energy - float(stated)) > _SAME_ENERGY for energy in energies):
+    if stated and all(abs(energy - float(stated)) > 1e-7 for energy in energies):
         raise DataError(uses(f"an unknown method for its last energy, {stated}"))
 
 

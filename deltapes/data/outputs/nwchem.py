@@ -18,7 +18,7 @@ _ENERGY = (
 )
 _DIPOLE = r"^ +1 +1 0 0 #.*\n +1 +0 1 0 #.*\n +1 +0 0 1 #"
 _BASIS = r'Summary of "ao basis" -> "ao basis".*\n(?:.*\n){3}((?:.*\S.*\n)+)'
-_METHODS = ("SCF", "DFT", "MP2", "CCSD", "CCSD(T)")
+#: The modules that leave the job an ordinary one for the ground state.
 _MODULES = (
     r"Input|SCF|DFT|CPHF|Property|(?:DFT |Numerical )?Gradients?|MP2 .*"
     r"|Extensible Many-Electron Theory|Electrostatic Potential Fit"
@@ -28,20 +28,6 @@ _FROZEN_CORE = (
     r"(?:Frozen core +=|number of core|Alpha frozen cores :) +[1-9]"
     r"|Active occupied range: +(?!1 )\d"
 )
-_REFUSED = {
-    uses("a counterpoise correction"): r"BSSE Module",
-    program.FIELD: r"Bq Structure Information",
-    program.SOLVENT: r"COSMO solvation",
-    program.EXCITED: r"Excited-state calculation",
-    uses("plane waves"): r"NWPW ",
-    uses("configuration interaction"): r"(?i)selected ci\b",
-    uses("several named geometries"): r'^ +Geometry "(?!geometry")[^"]*" -> ""',
-    program.SEVERAL: r"(?s)Total times +cpu.*NWChem Input Module",
-    uses("the {} module"): rf"^ +NWChem (?!(?:{_MODULES}) Module$)(.*) Module$",
-    program.UNCONVERGED: r"(?i)(?:calculation|scf) failed to converge|maximum iterations exceeded",
-}
-#: The table of a gradient repeats the positions (Å), rounded to six decimals of a bohr.
-_SAME_PLACE = 1e-5
 
 
 def _read(content: str) -> Iterator[Result]:
@@ -62,7 +48,7 @@ def _step(step: str, geometry: str, basis: str, masses: dict[str, str]) -> Resul
     """Return one result. ``masses`` are under the tags that the geometry gives its atoms."""
     printed = [(found[1] or found[2], found[3]) for found in text.every(_ENERGY, step)]
     method = printed[-1][0]
-    if method not in _METHODS:
+    if method not in ("SCF", "DFT", "MP2", "CCSD", "CCSD(T)"):
         raise DataError(uses(f"the method {method}"))
     if method != "DFT" and any(name == "DFT" for name, _ in printed):
         raise DataError(uses("a double hybrid, or correlation on Kohn-Sham orbitals"))
@@ -94,7 +80,8 @@ def _forces(step: str, positions: Array) -> Array | None:
     if not tables:
         return None
     places, gradient = np.hsplit(text.columns(text.rows(_ATOM, tables[0]), 6), 2)
-    if len(places) != len(positions) or np.abs(places * BOHR - positions).max() > _SAME_PLACE:
+    # The table repeats the positions, rounded to six decimals of a bohr.
+    if len(places) != len(positions) or np.abs(places * BOHR - positions).max() > 1e-5:
         raise DataError(uses("gradients at displaced geometries, as numerical frequencies do"))
     return -gradient
 
@@ -122,5 +109,18 @@ PROGRAM = program.Program(
     banner=r"Northwest Computational Chemistry Package",
     farewell=r"Total times +cpu:",
     read=_read,
-    refused=_REFUSED,
+    refused={
+        uses("a counterpoise correction"): r"BSSE Module",
+        program.FIELD: r"Bq Structure Information",
+        program.SOLVENT: r"COSMO solvation",
+        program.EXCITED: r"Excited-state calculation",
+        uses("plane waves"): r"NWPW ",
+        uses("configuration interaction"): r"(?i)selected ci\b",
+        uses("several named geometries"): r'^ +Geometry "(?!geometry")[^"]*" -> ""',
+        program.SEVERAL: r"(?s)Total times +cpu.*NWChem Input Module",
+        uses("the {} module"): rf"^ +NWChem (?!(?:{_MODULES}) Module$)(.*) Module$",
+        program.UNCONVERGED: (
+            r"(?i)(?:calculation|scf) failed to converge|maximum iterations exceeded"
+        ),
+    },
 )

@@ -23,12 +23,6 @@ _BLOCKS = (
     r"pal|maxcore|base|moinp|output|plots|scf|method|basis|rel|mp2|mdci|cpcm|xtb|coords|geom|paras"
     r"|freq|elprop|eprnmr|loc|nbo|chelpg|shark|sym\w*|id"
 )
-_REFUSED = {
-    "holds several ORCA jobs, whose labels would mix: run one job a file": r"JOB NUMBER +2",
-    program.UNCONVERGED: (
-        r"not fully converged|SCF NOT CONVERGED|iterations have (?:not|NOT) converged"
-    ),
-}
 _REFUSED_KEYWORDS = {
     uses("the keyword {}"): (
         r"(?<!\S)(\S*(?:NEB|EOM|CASSCF|NEVPT|CASPT|MRCI|QM/|QMMM|ADC2|EXTRAPOLATE)\S*|IRC|MD|MM"
@@ -148,8 +142,9 @@ def _read_engrad(content: str) -> list[Result]:
     lines = [line for line in re.sub("#.*", "", content).splitlines() if line.strip()]
     atoms = int(lines[0]) if lines and lines[0].strip().isdigit() else 0
     if not atoms or len(lines) != 2 + 4 * atoms:
-        problem = f"it has {len(lines)} lines of numbers for {atoms} atoms"
-        raise DataError(f"{program.UNFINISHED}: {problem}")
+        raise DataError(
+            f"{program.UNFINISHED}: it has {len(lines)} lines of numbers for {atoms} atoms"
+        )
     # Nothing marks the end of the file, but a number that was cut short has fewer decimals.
     decimals = [len(word.partition(".")[2]) for word in re.findall(text.NUMBER, lines[-1])]
     if len(decimals) != 3 or len(set(decimals)) != 1:
@@ -161,7 +156,17 @@ def _read_engrad(content: str) -> list[Result]:
 
 
 PROGRAM = program.Program(
-    "ORCA", _BANNER, _FAREWELL, _read, refused=_REFUSED, usual_masses=atomic_masses
+    "ORCA",
+    banner=_BANNER,
+    farewell=_FAREWELL,
+    read=_read,
+    refused={
+        "holds several ORCA jobs, whose labels would mix: run one job a file": r"JOB NUMBER +2",
+        program.UNCONVERGED: (
+            r"not fully converged|SCF NOT CONVERGED|iterations have (?:not|NOT) converged"
+        ),
+    },
+    usual_masses=atomic_masses,
 )
 ENGRAD = program.Program(
     "ORCA .engrad",

@@ -58,8 +58,7 @@ class Program(NamedTuple):
     banner : a pattern for how it starts. A name alone is not enough, since programs cite each other
     farewell : a pattern for what it prints when it ends normally
     read : gives the results in the text of a job that has ended and is not refused
-    unfinished : what shows that a job did not end normally, with or without a farewell
-    refused : what shows, anywhere in the output, a job that cannot be read with certainty
+    refused : what shows, anywhere in the output, a job that failed or cannot be read for certain
     usual_masses : the mass that it gives each atomic number unless the job names an isotope
     """
 
@@ -67,7 +66,6 @@ class Program(NamedTuple):
     banner: str
     farewell: str
     read: Callable[[str], Iterable[Result]]
-    unfinished: Refusals = _NONE
     refused: Refusals = _NONE
     usual_masses: Array = atomic_masses_common
 
@@ -92,8 +90,7 @@ ALL_ELECTRON = "all-electron"
 #: The size of a debye in e·bohr.
 DEBYE = units.DEBYE / units.BOHR
 
-#: Isotopes differ by about 1 u. Tables of one isotope, or of standard weights, differ by less.
-_OTHER_ISOTOPE = 0.3
+#: The parts of a level's name that chemists write in lower case.
 _LOWER_CASE = (
     r"\b(AUG|MA)-|CC-PW?|DEF2|(?<=F12)[AB]\b|(?<=G)\(.*?\)|COUNTERPOISE|FROZEN-CORE|ALL-ELECTRON"
 )
@@ -110,7 +107,8 @@ def isotopes(masses: Array | None, usual: Array) -> Array | None:
     """Return the masses if each atom has one, and any is of another isotope than the usual one."""
     if masses is None or len(masses) != len(usual):
         return None
-    return masses if np.abs(masses - usual).max() > _OTHER_ISOTOPE else None
+    # Isotopes differ by about 1 u. Tables of one isotope, or of standard weights, differ by less.
+    return masses if np.abs(masses - usual).max() > 0.3 else None
 
 
 def level_name(method: str, basis: str, *details: str) -> str | None:

@@ -34,18 +34,6 @@ _FROZEN_CORE = (
     r"CLASS +FOCC.*\n +\w+ +[1-9]|Frozen core energy += +-[1-9]|frozen core orbitals: +[1-9]"
     r"|IRREP +FC .*\n.*\n +\S+ +[1-9]|^ +FC +A?OCC .*\n.*\n +[1-9]"
 )
-_UNFINISHED = {
-    (
-        "was run as a Python module (import psi4), whose output shows neither the method "
-        "asked for nor whether the job ended: run it as an input of the psi4 command, "
-        "or let it write its labels to an extended xyz file"
-    ): rf"(?s)\A(?!.*?{_INPUT}).*?{_SCF_HEADING}"
-}
-_REFUSED = {
-    program.SEVERAL: rf"(?s){_INPUT}.*{_INPUT}",
-    # For frequencies from analytic gradients, each displaced geometry is a whole job.
-    program.NUMERICAL: r"Using finite-differences of(?! gradients)",
-}
 _REFUSED_INPUT = {
     uses("a counterpoise correction"): r"bsse_type",
     uses("a basis set extrapolation or a composite method"): r"\bcbs\b|/[\w-]*\[|\+ *d:",
@@ -137,6 +125,14 @@ PROGRAM = program.Program(
     banner=rf"Psi4: An Open-Source Ab Initio|{_SCF_HEADING}",
     farewell=r"Psi4 exiting successfully",
     read=_read,
-    unfinished=_UNFINISHED,
-    refused=_REFUSED,
+    refused={
+        (
+            "was run as a Python module (import psi4), whose output shows neither the method "
+            "asked for nor whether the job ended: run it as an input of the psi4 command, "
+            "or let it write its labels to an extended xyz file"
+        ): rf"(?s)\A(?!.*?{_INPUT}).*?{_SCF_HEADING}",
+        program.SEVERAL: rf"(?s){_INPUT}.*{_INPUT}",
+        # For frequencies from analytic gradients, each displaced geometry is a whole job.
+        program.NUMERICAL: r"Using finite-differences of(?! gradients)",
+    },
 )

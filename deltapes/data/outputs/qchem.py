@@ -17,12 +17,9 @@ _CORRELATED = {
     "ccsd": r"^ *CCSD total energy +=",
     "ccsd(t)": r"^ *CCSD\(T\) total energy +=",
 }
+#: The sections of the input that leave the job an ordinary one for the ground state.
 _SECTIONS = "molecule|rem|comment|basis|aux_basis|ecp|opt|geom_opt|scan"
 _WITH_FORCES = ("force", "opt", "optimization", "ts", "pes_scan")
-_REFUSED = {
-    program.SEVERAL: r"User input:(?s:.*)User input:|Running Job +\d+ of +(?!1\b)\d",
-    program.UNCONVERGED: r"SCF failed to converge|Q-Chem fatal error",
-}
 _REFUSED_INPUT = {
     uses("the section ${}"): rf"^\s*\$(?!end|(?:{_SECTIONS})\b)(\w+)",
     program.EXCITED: r"cis_n_roots|\b(ee|ip|ea|sf|eom)_\w+|mom_start",
@@ -105,5 +102,8 @@ PROGRAM = program.Program(
     banner=r"Welcome to Q-Chem",
     farewell=r"Thank you very much for using Q-Chem",
     read=_read,
-    refused=_REFUSED,
+    refused={
+        program.SEVERAL: r"User input:(?s:.*)User input:|Running Job +\d+ of +(?!1\b)\d",
+        program.UNCONVERGED: r"SCF failed to converge|Q-Chem fatal error",
+    },
 )
