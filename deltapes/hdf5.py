@@ -38,8 +38,18 @@ def reading(path: str | Path, format: str, version: int) -> Iterator["h5py.File"
     read the file within the block.
     """
     with opening(path, _noun(format)) as file:
-        _check_header(file, format, version)
-        require_memory(_unpacked_size(file), "reading it", "use a larger machine")
+        if (stated := _stated_format(file)) not in _USES:
+            raise DataError(f"it is HDF5, but deltapes did not write it as a {_noun(format)}")
+        if stated != format:
+            raise DataError(f"this is a {_noun(stated)}, not a {_noun(format)}: {_USES[stated]}")
+        if (found := file.attrs["version"]) > version:
+            raise DataError(
+                f"it has format version {found}, and this deltapes reads up to {version}: "
+                "upgrade it"
+            )
+        sizes: list[int] = []
+        file.visititems(lambda _, node: sizes.append(getattr(node, "nbytes", 0)))
+        require_memory(sum(sizes), "reading it", "use a larger machine")
         yield file
 
 
@@ -75,33 +85,14 @@ def writing(path: str | Path, format: str, version: int) -> Iterator["h5py.File"
 
 def format_of(path: str | Path) -> str | None:
     """Return the format that a file states: "" if it states none, and None if it is not HDF5."""
-    import h5py
-
     with Path(path).open("rb") as stream:
         if stream.read(8) != b"\x89HDF\r\n\x1a\n":
             return None
-        try:
-            with h5py.File(stream, "r") as file:
-                return _stated_format(file)
-        except _DAMAGE:
-            return ""
-
-
-def _check_header(file: "h5py.File", format: str, version: int) -> None:
-    if (stated := _stated_format(file)) not in _USES:
-        raise DataError(f"it is HDF5, but deltapes did not write it as a {_noun(format)}")
-    if stated != format:
-        raise DataError(f"this is a {_noun(stated)}, not a {_noun(format)}: {_USES[stated]}")
-    if (found := file.attrs["version"]) > version:
-        raise DataError(
-            f"it has format version {found}, and this deltapes reads up to {version}: upgrade it"
-        )
-
-
-def _unpacked_size(file: "h5py.File") -> int:
-    sizes: list[int] = []
-    file.visititems(lambda _, node: sizes.append(getattr(node, "nbytes", 0)))
-    return sum(sizes)
+    try:
+        with opening(path, "deltapes") as file:
+            return _stated_format(file)
+    except DataError:
+        return ""
 
 
 def _stated_format(file: "h5py.File") -> str:

@@ -31,7 +31,12 @@ def available_memory() -> int:
     """
     left = [psutil.virtual_memory().available]
     if sys.platform == "linux":
-        left += [*_left_by_cgroups(), *_left_by_ulimits()]
+        left += _left_by_cgroups()
+        process = psutil.Process()
+        used = process.memory_info()
+        for kind, taken in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
+            if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
+                left.append(limit - taken)
     return max(min(left), 0)
 
 
@@ -60,14 +65,6 @@ def _size(count: float) -> str:
     if count > 1e18:
         return "over a billion GB"
     return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:.0f} MB"
-
-
-def _left_by_ulimits() -> Iterator[int]:
-    process = psutil.Process()
-    used = process.memory_info()
-    for kind, taken in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
-        if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
-            yield limit - taken
 
 
 def _left_by_cgroups() -> Iterator[int]:

@@ -98,9 +98,7 @@ DIPOLE = Dimension("dipole", length=1, charge=1)
 NAMED = {ENERGY: ENERGIES, LENGTH: LENGTHS, DIPOLE: DIPOLES}
 
 energy_unit = ENERGY.size
-length_unit = LENGTH.size
 force_unit = FORCE.size
-dipole_unit = DIPOLE.size
 
 
 @lru_cache(maxsize=1024)

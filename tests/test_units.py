@@ -18,8 +18,8 @@ def test_energy_units(names, size):
 
 
 def test_length_and_force_units():
-    assert units.length_unit("Ang") == units.length_unit("Å") == 1
-    assert units.length_unit("Bohr") == pytest.approx(0.52917721)
+    assert units.LENGTH.size("Ang") == units.LENGTH.size("Å") == 1
+    assert units.LENGTH.size("Bohr") == pytest.approx(0.52917721)
     assert units.force_unit("hartree/bohr") == units.force_unit("a.u.") == pytest.approx(51.422067)
     assert units.force_unit("kJ/mol/nm") == pytest.approx(0.001036427)
 
@@ -28,7 +28,7 @@ def test_length_and_force_units():
     ("convert", "name", "message"),
     [
         (units.energy_unit, "joule", "hartree"),
-        (units.length_unit, "eV", "bohr"),
+        (units.LENGTH.size, "eV", "bohr"),
         (units.force_unit, "hartree", "energy/length"),
         (units.force_unit, "kcal/mol", "unknown length unit"),
     ],

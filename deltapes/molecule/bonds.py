@@ -3,6 +3,9 @@
 A *graph* is a mask over the pairs of ``geometry.atom_pairs``, which scipy's ``squareform`` turns
 into an adjacency matrix. A pair's *stretch* is its distance over the sum of its covalent radii
 (Cordero et al., 2008), so it is near 1 for any single bond. All thresholds here are stretches.
+
+Two atoms are bonded if their stretch is below ``BONDED``. The other thresholds say when that is
+beyond doubt, and must keep their order around it.
 """
 
 from collections.abc import Iterator

@@ -25,12 +25,8 @@ from deltapes.molecule.molecule import Molecule
 from deltapes.molecule.perception import Graph, bond_in_turn, frames_with, short_pairs
 from deltapes.storable import Storable
 
-#: A hot monomer's bonds may be long, so they are sought up to each of these stretches in turn.
-STRETCHES = BONDED, 1.6, 1.9
 #: Unless a known monomer holds them, these atoms stand alone: alkali and earth metals, noble gases.
 LONE = 2, 3, 10, 11, 12, 18, 19, 20, 36, 37, 38, 54, 55, 56
-#: So many frames vote on which pieces are typical, so that a few collisions are outvoted.
-VOTERS = 25
 
 #: For each monomer of a cluster, its kind and its atoms in that kind's order; sorted.
 Partition = tuple[tuple[int, tuple[int, ...]], ...]
@@ -48,6 +44,7 @@ class Monomer(Storable):
         """Return the kind that some frames show, the best first. It may be an atom."""
         if len(numbers) > 1:
             return cls(Molecule.from_frames(numbers, positions), charge)
+        # A lone atom has no pairs and no symmetry.
         atom = Molecule(numbers, np.zeros((1, 3)), np.zeros((1, 0), bool), np.zeros((0, 1), int))
         return cls(atom, charge)
 
@@ -165,7 +162,8 @@ def fragments(numbers: Indices, x: Array) -> list[list[int]]:
 
 def typical(numbers: Indices, positions: Array) -> Array:
     """Return a geometry that has the commonest pieces among some frames."""
-    frames = positions[:: len(positions) // VOTERS + 1]
+    # Up to 25 frames vote, which outvotes a few collisions.
+    frames = positions[:: len(positions) // 25 + 1]
     sizes = [sorted(map(len, fragments(numbers, x))) for x in frames]
     return frames[sizes.index(max(sizes, key=sizes.count))]
 
@@ -193,16 +191,21 @@ def partitions(
             raise _unknown_monomer(kinds, numbers, positions[frame], where)
         if partition not in frames:
             bonds = np.vstack([np.array(atoms)[kinds[k].molecule.bonds] for k, atoms in partition])
-            frames[partition] = frames_with(positions, left, bonds, covalent_radii[numbers], False)
+            radii = BONDED * covalent_radii[numbers]
+            frames[partition] = frames_with(positions, left, bonds, radii, False)
         frames[partition][frame] = True
         left &= ~frames[partition]
     return {partition: np.flatnonzero(chosen) for partition, chosen in frames.items()}
 
 
 def _partition(kinds: tuple[Monomer, ...], numbers: Indices, x: Array) -> Partition | None:
-    """Bond atoms only as the kinds do: a close contact is no bond, and a long bond is one."""
+    """Return a geometry's monomers, or None if one of its pieces is of none of the kinds.
+
+    Atoms bond only as they do in the kinds: a close contact is no bond, and a long bond is one.
+    """
     room, may_bond = _bonding_rules(kinds)
-    for longest in STRETCHES:
+    # A hot monomer's bonds may be long, so they are sought up to each of these stretches in turn.
+    for longest in (BONDED, 1.6, 1.9):
         pairs, _ = short_pairs(numbers, x, longest)
         pieces, bonds = _pieces(pairs[may_bond[*numbers[pairs].T]], room[numbers])
         partition = []

@@ -20,7 +20,6 @@ _NUMBERS = {
     for number, symbol in enumerate(chemical_symbols[1:], start=1)
     for spelling in (symbol.lower(), str(number), f"{number}.0")
 }
-_HEAVY_HYDROGENS = {"d": "2h", "t": "3h"}
 #: A formula of more atoms is a slip, and spelling it out could fill the memory.
 _MOST_ATOMS = 100_000
 
@@ -35,7 +34,7 @@ def nucleus(name: str) -> tuple[int, float]:
     if plain in _NUMBERS:
         return _NUMBERS[plain], float(atomic_masses[_NUMBERS[plain]])
     # C13, without the hyphen, is the usual label of a molecule's thirteenth atom.
-    plain = re.sub(r"([a-z]+)-(\d+)", r"\2\1", _HEAVY_HYDROGENS.get(plain, plain))
+    plain = re.sub(r"([a-z]+)-(\d+)", r"\2\1", {"d": "2h", "t": "3h"}.get(plain, plain))
     isotope = re.fullmatch(r"(\d+)([a-z]+)", plain)
     if isotope and isotope[2] in _NUMBERS:
         from periodictable import elements

@@ -17,9 +17,6 @@ from deltapes.molecule.elements import atom_name
 COINCIDENT = 1e-6
 #: A frame is linear if a rotation about its axis moves the atoms by less than this (Å).
 STRAIGHT = 1e-6
-#: An optimiser leaves a linear molecule slightly bent, so a stationary point counts as linear if
-#: its width is less than this fraction of its length.
-LINEAR = 0.01
 #: A unit vector that no usual plane of symmetry is normal to.
 _SKEW = np.sqrt([2.0, 3.0, 5.0]) / np.sqrt(10)
 
@@ -101,7 +98,8 @@ def internal_modes(hessian: Array, positions: Array, masses: Array) -> tuple[Arr
     roots = np.repeat(np.sqrt(masses), 3)
     length, width = np.linalg.svd(positions - positions.mean(axis=0), compute_uv=False)[:2]
     rigid = rigid_motions(positions).reshape(6, -1) * roots
-    rigid_count = 5 if width < LINEAR * length else 6
+    # An optimiser leaves a linear molecule slightly bent.
+    rigid_count = 5 if width < 0.01 * length else 6
     internal = np.linalg.svd(rigid)[2][rigid_count:] / roots
     curvatures, vectors = np.linalg.eigh(internal @ hessian @ internal.T)
     return curvatures, (vectors.T @ internal).reshape(len(curvatures), -1, 3)

@@ -50,6 +50,7 @@ def _changed(atoms: Atoms, changes: Mapping[str | int, float | str]) -> list[flo
 
 
 def _mass(number: int, mass: float | str) -> float:
+    """Return a mass that is given as a number, or as an isotope of this element."""
     with suppress(ValueError):
         return float(mass)
     element, value = nucleus(str(mass))

@@ -23,8 +23,6 @@ from deltapes.molecule.elements import formula
 from deltapes.molecule.geometry import pair_permutation
 from deltapes.molecule.molecule import Molecule
 
-#: The ways to complete a broken frame grow as a factorial, so at most so many are compared.
-MOST_EMBEDDINGS = 500
 #: So many frames show every common bond graph of a file, and are matched at once.
 MANY_FRAMES = 20_000
 
@@ -53,6 +51,7 @@ def match(
     stretch = bonds.stretches(molecule.numbers, reorder(positions, orders))
     graphs = stretch < bonds.BONDED
     in_order = np.any([(graphs <= known).all(axis=1) for known in molecule.graphs], axis=0)
+    # Many frames have the same graph, and one search serves them all.
     exact_matches: dict[bytes, Indices | None] = {}
     for frame in np.flatnonzero(~in_order):
         key = graphs[frame].tobytes()
@@ -107,7 +106,8 @@ def _candidates(molecule: Molecule, stretch: Array) -> Iterator[Indices]:
             orders = bonds.embeddings(molecule.numbers, known, graph)
         else:
             orders = map(np.argsort, bonds.embeddings(molecule.numbers, graph, known))
-        yield from islice(orders, MOST_EMBEDDINGS)
+        # The ways to complete a broken frame grow as a factorial, so only some are compared.
+        yield from islice(orders, 500)
 
 
 def align(numbers: Indices, positions: Array) -> tuple[Indices, Indices]:

@@ -18,8 +18,6 @@ from deltapes.storable import Storable
 #: Up to this many permutations of like atoms, the automatic symmetry takes them all. That includes
 #: A₄B₂, with 48, and so most small molecules whose atoms may change places.
 SMALL_GROUP = 50
-#: A bond that forms in fewer of the frames than this is an accident, not a reaction.
-REACTIVE_SHARE = 0.005
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +105,8 @@ def _graphs_in(numbers: Indices, stretch: Array) -> tuple[Mask, Mask]:
         packed, axis=0, return_index=True, return_inverse=True, return_counts=True
     )
     graphs = stretch[first_frames] < bonds.BONDED
-    is_common = counts >= max(3, REACTIVE_SHARE * len(stretch))
+    # A bond that forms in fewer of the frames is an accident, not a reaction.
+    is_common = counts >= max(3, 0.005 * len(stretch))
     is_clear = np.bincount(graph_of_frame, bonds.is_clear(stretch)) > 0
 
     def is_intact(index: int) -> bool:

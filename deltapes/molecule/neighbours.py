@@ -64,7 +64,10 @@ def close_pairs(x: Array, reach: float) -> Indices:
 
 @kernel
 def first_outside(positions: Array, squares: Array) -> int:
-    """Return the first frame with NaN or a square distance beyond its (pairs, 2) limits, or −1."""
+    """Return the first frame with NaN or a square distance beyond its (pairs, 2) limits, or −1.
+
+    This is also exported as C and Fortran, whose tracer allows no ``return`` within a loop.
+    """
     frame = 0
     inside = True
     while inside and frame < len(positions):

@@ -59,14 +59,15 @@ def bond_in_turn(pairs: Indices, room: Indices, may_close_rings: int) -> tuple[G
 def frames_with(positions: Array, among: Mask, bonds: Indices, radii: Array, only: bool) -> Mask:
     """Return which of some frames have all these bonds and, if ``only``, no others.
 
-    ``radii`` (atoms,) are the covalent ones.
+    Two atoms are bonded within the sum of their ``radii`` (atoms,). Those are an argument, since
+    numba's cache would not see a change to ``BONDED``.
     """
     found = among.copy()
     for frame in np.flatnonzero(among):
         x = positions[frame]
         found[frame] = _count_bonded(x, bonds, radii) == len(bonds)
         if only and found[frame]:
-            near = close_pairs(x, 2 * BONDED * radii.max())
+            near = close_pairs(x, 2 * radii.max())
             found[frame] = _count_bonded(x, near, radii) == len(bonds)
     return found
 
@@ -76,7 +77,7 @@ def _count_bonded(x: Array, pairs: Indices, radii: Array) -> int:
     count = 0
     for p in range(len(pairs)):
         i, j = pairs[p, 0], pairs[p, 1]
-        count += squared_distance(x, i, j) < (BONDED * (radii[i] + radii[j])) ** 2
+        count += squared_distance(x, i, j) < (radii[i] + radii[j]) ** 2
     return count
 
 
@@ -101,7 +102,8 @@ def graphs_of(numbers: Indices, positions: Array, valences: Indices) -> dict[Gra
             damaged[frame] = graph
             continue
         if graph not in frames:
-            alike = frames_with(positions, left, bonds_of(graph), covalent_radii[numbers], True)
+            radii = BONDED * covalent_radii[numbers]
+            alike = frames_with(positions, left, bonds_of(graph), radii, True)
             frames[graph] = np.flatnonzero(alike).tolist()
             left[alike] = False
         frames[graph].append(frame)

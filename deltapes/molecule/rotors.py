@@ -18,11 +18,6 @@ from deltapes.errors import DataError
 from deltapes.molecule.bonds import stretches
 from deltapes.molecule.molecule import Molecule
 
-#: Two unsaturated atoms share a multiple bond below this stretch: C=C has 0.88, and C–C 1.01.
-MULTIPLE = 0.9
-#: An atom within about ten degrees of a bond's axis does not define a dihedral.
-SMALLEST_SINE = 0.17
-
 
 @dataclass(frozen=True, eq=False)
 class Rotor:
@@ -54,7 +49,8 @@ class Rotor:
             axis = _unit(molecule.positions[end] - molecule.positions[other])
             near = np.flatnonzero(graph[end])
             arms = _unit(molecule.positions[near] - molecule.positions[end])
-            near = near[np.linalg.norm(np.cross(arms, axis), axis=1) > SMALLEST_SINE]
+            # An atom within about ten degrees of the axis does not define a dihedral.
+            near = near[np.linalg.norm(np.cross(arms, axis), axis=1) > 0.17]
             if len(near) == 0:
                 raise DataError(f"{name} have no dihedral: atom {end} has no bond off their axis")
             outer.append(int(near[np.argmax(molecule.numbers[near])]))
@@ -91,7 +87,8 @@ def find_rotors(molecule: Molecule) -> list[Rotor]:
     """Return the rotors of all single bonds that have one."""
     neighbours = squareform(molecule.graphs[0]).sum(axis=1)[molecule.bonds]
     stretch = stretches(molecule.numbers, molecule.positions)[molecule.graphs[0]]
-    is_multiple = (stretch < MULTIPLE) & (neighbours.max(axis=1) < 4)
+    # A multiple bond joins unsaturated atoms closely: C=C has a stretch of 0.88, and C–C of 1.01.
+    is_multiple = (stretch < 0.9) & (neighbours.max(axis=1) < 4)
     rotors = []
     for bond in molecule.bonds[~is_multiple & (neighbours.min(axis=1) > 1)]:
         with suppress(DataError):

@@ -65,6 +65,15 @@ def test_a_frame_with_one_more_bond_has_its_own_graph():
     assert {len(graph): sorted(frames) for graph, frames in graphs.items()} == {2: [0, 2], 3: [1]}
 
 
+def test_the_compiled_search_follows_a_new_threshold(monkeypatch):
+    # The ends of these chains have the stretches 1.66 and 1.40.
+    bent = [[[0, 0, 0], [1.5, 0, 0], [1.5 * np.cos(a), 1.5 * np.sin(a), 0]] for a in (2, 1.58)]
+    chains = np.full(3, 6), np.array(bent), np.tile([1, 2], (3, 1))
+    assert list(map(len, graphs_of(*chains))) == [2]
+    monkeypatch.setattr("deltapes.molecule.perception.BONDED", 1.44)
+    assert list(map(len, graphs_of(*chains))) == [2, 3]
+
+
 def water_dimer(shared):
     """Return two waters, whose atom 2 lies between the oxygens, so far (Å) from its own."""
     first = [[0, 0, 0], [-0.25, 0.93, 0], [shared, 0, 0]]
