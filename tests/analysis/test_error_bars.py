@@ -97,3 +97,19 @@ def test_the_error_of_a_splitting_and_of_its_barrier(monkeypatch):
     assert result.barrier_error == pytest.approx(truth.barrier - result.barrier, rel=0.01)
     change = np.log(result.splitting / truth.splitting)
     assert result.error / result.splitting == pytest.approx(change, rel=0.05)
+
+
+@pytest.mark.filterwarnings("ignore:the splitting is doubtful")
+def test_the_error_of_a_variational_splitting_over_a_low_barrier(monkeypatch):
+    """The error is V itself, and ``(1 + ε) V`` has 1 + ε times the levels of such heavier atoms.
+
+    The action is below 3, where its change alone would give an error that is many times too small.
+    """
+    monkeypatch.setattr("deltapes.analysis.tunnel.splitting.BUDGETS", (13, 13))
+    surface = dp.PIP(4, check_labels=False).fit(dp.datasets.load("h3o-b3lyp")[:100])._surface
+    unsure = replace(surface, term=Unsure(surface.term, surface.term))
+    masses = np.array([16.0 if number == 8 else 1.0 for number in surface.molecule.numbers])
+    result = tunnelling(unsure, masses=masses, method="variational")
+    moved = 1.01 * tunnelling(surface, masses=1.01 * masses, method="variational").splitting
+    # Cuts through three modes leave out the rest of the error.
+    assert result.error == pytest.approx((result.splitting - moved) / 0.01, rel=0.1)

@@ -10,6 +10,7 @@ import math
 from itertools import combinations, product
 
 import numpy as np
+from scipy.linalg import khatri_rao
 
 from deltapes.analysis.anharmonic.oscillators import Basis
 from deltapes.arrays import Array, Indices
@@ -76,20 +77,34 @@ class Cut:
         for places in self.blocks:
             size = len(places)
             block = matrix[:size, :size] @ vectors[places].reshape(size, -1)
-            _add_rows(places.ravel(), block.reshape(places.size, -1), total)
+            total[places] += block.reshape(*places.shape, -1)
 
     def add_diagonal(self, matrix: Array, total: Array) -> None:
         """Add to a total (basis,) the diagonal of the cut's matrix in the whole basis."""
         for places in self.blocks:
             total[places] += matrix.diagonal()[: len(places), None]
 
+    def expectations(self, values: Array, vectors: Array) -> Array:
+        """Return this cut's share of ``⟨ψ|f|ψ⟩`` (levels, functions), from ψ² on the grid.
+
+        The values of f are (points, functions), and the vectors (basis, levels). For many functions
+        and few levels, that is far quicker than a matrix for each function.
+        """
+        products = np.ones((1, len(self.states)))
+        for waves, quanta in zip(self.waves, self.states.quanta.T, strict=True):
+            products = khatri_rao(products, waves[quanta].T)
+        parts = (np.tensordot(products[:, : len(rows)], vectors[rows], 1) for rows in self.blocks)
+        density = sum(np.square(part).sum(axis=1) for part in parts)
+        share = self._share(values.reshape(self.shape + values.shape[1:]))
+        return np.transpose(density) @ share.reshape(values.shape)
+
     def _share(self, values: Array) -> Array:
         """Add the smaller cuts, each shared evenly among all the largest ones that hold it."""
-        spectators = self.all_modes - values.ndim
+        spectators = self.all_modes - len(self.shape)
         if spectators == 0:
             return values
-        share = np.zeros(self.shape)
-        for at_zero in product((False, True), repeat=values.ndim):
+        share = np.zeros(values.shape)
+        for at_zero in product((False, True), repeat=len(self.shape)):
             fixed = sum(at_zero)
             holders = math.comb(spectators + fixed, fixed)
             weight = (-1) ** fixed * math.comb(spectators + fixed - 1, fixed) / holders
@@ -127,10 +142,3 @@ def _integrate(part: Array, parents: Indices, waves: Array) -> Array:
                     total += part[parents[a], parents[b], rest, point] * weights[point]
                 out[a, b, rest] = out[b, a, rest] = total
     return out
-
-
-@kernel
-def _add_rows(places: Indices, rows: Array, total: Array) -> None:
-    for row in range(len(places)):
-        for column in range(rows.shape[1]):
-            total[places[row], column] += rows[row, column]

@@ -1,8 +1,9 @@
 """``tunnelling``: the splitting of the ground state among a surface's equivalent wells.
 
-The instanton always runs, and gives the path, the pattern of levels and the error bar. Where it
-runs too high, over the low barrier of a small molecule, VCI in the normal coordinates of the saddle
-gives the splitting instead.
+The instanton always runs, and gives the path and the pattern of levels. Where it runs too high,
+over the low barrier of a small molecule, VCI in the normal coordinates of the saddle gives the
+splitting, its marks and its error bar instead. A mark is a key of ``CAUSES``, under which a method
+gives the shift that it causes.
 """
 
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ import numpy as np
 from ase import Atoms
 
 from deltapes.analysis.anharmonic.coordinates import Coordinates
+from deltapes.analysis.anharmonic.cuts import all_cuts
 from deltapes.analysis.anharmonic.motions import torsions
 from deltapes.analysis.anharmonic.oscillators import Basis
 from deltapes.analysis.anharmonic.vci import require_room_for_vci, vci
@@ -25,14 +27,6 @@ from deltapes.plots import Figure, finish, new_figure
 from deltapes.report import number
 from deltapes.units import WAVENUMBER
 
-#: Up to so many atoms, a variational splitting takes seconds, and so is tried first.
-FEW_ATOMS = 4
-#: Above this action it is not tried, since the splitting is then below the basis's own error.
-HIGHEST_ACTION = 8.0
-#: Below this action, the instanton's own error of about 1 / action is marked.
-LOW_ACTION = 10.0
-#: Any other cause is marked if it moves the splitting by more than this share.
-MOVED = 0.02
 #: The budgets of the two variational bases, whose difference estimates the error of the larger.
 BUDGETS = 21, 27
 #: What each mark means.
@@ -137,14 +131,15 @@ def tunnelling(
     gap = pattern[pattern > 1e-6][0]
     splitting = instanton = float(coupling * gap)
     shifts = {"guard": instanton * chain.guard_action(), "beads": instanton * doubt}
-    if chain.action < LOW_ACTION:
+    if chain.action < 10:
         shifts["low barrier"] = instanton / chain.action
 
-    is_cheap = len(saddle) <= FEW_ATOMS and chain.action <= HIGHEST_ACTION and not term.noisy
-    if method == "variational" or (method == "auto" and is_cheap):
+    # VCI takes seconds for up to four atoms. Past an action of 8, its error exceeds the splitting.
+    is_suited = len(saddle) <= 4 and chain.action <= 8 and not term.noisy
+    if method == "variational" or (method == "auto" and is_suited):
         coordinates = Coordinates(potential, saddle)
         if paths.sum() == 2 and not torsions(coordinates).any():
-            exact, exact_shifts = _variational(coordinates, barrier)
+            exact, exact_shifts, draws = _variational(coordinates, barrier)
             if method == "variational" or exact_shifts["basis"] < exact / chain.action:
                 method = "variational"
                 splitting = exact
@@ -154,7 +149,7 @@ def tunnelling(
                 "a variational splitting needs two wells, joined by one path that is no torsion: "
                 "take method='instanton'"
             )
-    marks = {cause: float(size) for cause, size in shifts.items() if size > MOVED * splitting}
+    marks = {cause: float(size) for cause, size in shifts.items() if size > 0.02 * splitting}
     if doubts := [cause for cause in marks if cause != "low barrier"]:
         warn(f"the splitting is doubtful ({', '.join(doubts)}). The result says why.")
 
@@ -163,10 +158,12 @@ def tunnelling(
         return [Atoms(minimum.numbers, x, masses=masses, info=minimum.info) for x in geometries]
 
     in_well, at_saddle = term.draws(minimum.numbers, np.array([images[0], saddle.positions]))
+    if in_well.size and method != "variational":
+        draws = splitting * chain.action_draws()
     shown = np.unique(np.searchsorted(chain.lengths, np.linspace(0, chain.lengths[-1], 100)))
     return Tunnelling(
         splitting=splitting,
-        error=float(splitting * np.linalg.norm(chain.action_draws())) if in_well.size else None,
+        error=float(np.linalg.norm(draws)) if in_well.size else None,
         method="instanton" if method == "auto" else method,
         marks=marks,
         instanton=instanton,
@@ -181,8 +178,8 @@ def tunnelling(
     )
 
 
-def _variational(saddle: Coordinates, barrier: float) -> tuple[float, dict[str, float]]:
-    """Return the gap of VCI's two lowest levels, and how far each cause may have moved it, in eV.
+def _variational(saddle: Coordinates, barrier: float) -> tuple[float, dict[str, float], Array]:
+    """Return the gap of VCI's two lowest levels, and how far each cause and each draw moves it, eV.
 
     A quantum costs 1 in the mode that leads over the barrier, 2 in the modes that it drags along,
     and 3 in the others.
@@ -193,13 +190,20 @@ def _variational(saddle: Coordinates, barrier: float) -> tuple[float, dict[str, 
     costs[0] = 1
     coupling = min(4, len(costs))
     require_room_for_vci(costs, BUDGETS[-1], coupling, 2, "take method='instanton'")
+    bases = [Basis(costs, budget) for budget in BUDGETS]
     smaller, larger = (
-        vci(saddle, Basis(costs, budget), coupling, count=2, floor=-barrier / WAVENUMBER)
-        for budget in BUDGETS
+        vci(saddle, basis, coupling, count=2, floor=-barrier / WAVENUMBER) for basis in bases
     )
     moved = larger.shifts | {"basis": larger.energies - smaller.energies}
     shifts = {k: float(np.ptp(moved[k]) * WAVENUMBER) for k in ("guard", "hole", "basis")}
-    return float(larger.wavenumbers[1] * WAVENUMBER), shifts
+    # A random error δV moves each level by ⟨δV⟩. Cuts through three modes give the change of
+    # hydronium's gap within 30%. Two miss even its sign, and four take over ten times as long.
+    shares = []
+    for cut in all_cuts(bases[0], min(3, coupling)):
+        draws = saddle.term.draws(saddle.numbers, saddle.geometries(cut.points()))
+        shares.append(cut.expectations(draws, smaller.vectors))
+    lower, upper = np.sum(shares, axis=0)
+    return float(larger.wavenumbers[1] * WAVENUMBER), shifts, upper - lower
 
 
 def _in_wavenumbers(energy: float, error: float | None = None) -> str:

@@ -85,6 +85,12 @@ def test_cuts_hold_exactly_the_terms_that_couple_so_many_modes(order):
     )
     assert len(all_cuts(states, order)) == comb(4, order)
     np.testing.assert_allclose(operator(states, order, function), expected, atol=1e-10)
+    vectors = np.random.default_rng(1).normal(size=(len(states), 3))
+    means = sum(
+        cut.expectations(np.outer(function(cut.points()), [1, -2]), vectors)
+        for cut in all_cuts(states, order)
+    )
+    np.testing.assert_allclose(means, np.outer(np.diag(vectors.T @ expected @ vectors), [1, -2]))
 
 
 @pytest.mark.parametrize(
