@@ -102,9 +102,15 @@ def test_a_hole_stops_the_run():
         diffusion_monte_carlo(Leaky(HF), walkers=500, steps=200)
 
 
-def test_a_version_1_checkpoint_goes_on(tmp_path):
-    path = shutil.copy(Path(__file__).with_name("checkpoint-version-1.h5"), tmp_path)
+@pytest.mark.parametrize(
+    ("version", "saved", "whole"),
+    [(1, 0.2639404166942011, 0.24521125398165364), (2, 0.2639755508859528, 0.2452482165770708)],
+)
+def test_a_checkpoint_of_each_version_goes_on(version, saved, whole, tmp_path):
+    """The files hold 50 steps and are never written again. The first has standard weights."""
+    path = shutil.copy(Path(__file__).with_name(f"checkpoint-version-{version}.h5"), tmp_path)
     options = {"walkers": 20, "snapshot_interval": 25, "equilibration": 10, "checkpoint": path}
     state = diffusion_monte_carlo(Bond(True), steps=75, **options)
-    assert state.energies[10:50].mean() == pytest.approx(0.2639404166942011, abs=1e-12)
+    assert state.energies[10:50].mean() == pytest.approx(saved, abs=1e-12)
+    assert state.zero_point_energy == pytest.approx(whole, abs=1e-9)
     assert len(state.snapshots) == 3
