@@ -15,12 +15,14 @@ class Report:
 
 
 def table(
-    header: Sequence[object], rows: Iterable[Sequence[object]], left: Sequence[int] = (0,)
+    header: Sequence[object], rows: Iterable[Sequence[object]], left: Sequence[str] = ()
 ) -> str:
-    """Return aligned columns: some to the left, and the others to the right."""
+    """Return columns aligned to the right, but for the first and those named in ``left``."""
     cells = [[number(cell) for cell in row] for row in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    forms = [f"{'<' if place in left else '>'}{width}" for place, width in enumerate(widths)]
+    forms = [
+        f"{'<' if place == 0 or column[0] in left else '>'}{max(map(len, column))}"
+        for place, column in enumerate(zip(*cells, strict=True))
+    ]
     return "\n".join("  ".join(map(format, row, forms)).rstrip() for row in cells)
 
 

@@ -19,13 +19,6 @@ from deltapes.molecule.geometry import best_turn, internal_modes
 from deltapes.molecule.molecule import Molecule
 from deltapes.units import HBAR, WAVENUMBER
 
-#: A larger group is too slow to list, and its far elements lead to no well that matters.
-MOST_PERMUTATIONS = 2000
-#: An operation leaves every atom within this of an atom's place (Å), as a search's end does.
-SAME_PLACE = 2e-3
-#: Modes within so many cm⁻¹ of each other are degenerate, if an operation mixes them.
-DEGENERATE = 1.0
-
 
 class Harmonic:
     """A term to second order about a geometry (atoms, 3), without translations and rotations.
@@ -69,9 +62,10 @@ def principal_axes(masses: Array, centred: Array) -> Array:
 def like_atoms(molecule: Molecule, masses: Array) -> Indices:
     """Return the permutations (permutations, atoms) of a molecule's symmetry that keep the masses.
 
-    Of a very large group, they are only those that its generators reach in two steps.
+    A very large group is too slow to list, and its far elements lead to no well that matters. Of
+    such a group, they are only those that its generators reach in two steps.
     """
-    if groups.order(molecule.symmetry) <= MOST_PERMUTATIONS:
+    if groups.order(molecule.symmetry) <= 2000:
         group = groups.elements(molecule.symmetry)
     else:
         steps = np.vstack([np.arange(len(masses)), molecule.symmetry, molecule.symmetry.argsort()])
@@ -103,9 +97,9 @@ class Species:
         self, centred: Array, masses: Array, permutations: Indices, frequencies: Array, modes: Array
     ) -> None:
         orders, turns = point_group(centred, permutations, len(modes) == centred.size - 5)
-        moved = modes[:, orders] @ turns
-        self.matrices = np.einsum("a,iak,joak->oij", masses, modes, moved)
-        are_near = np.abs(frequencies[:, None] - frequencies) < DEGENERATE
+        self.matrices = np.einsum("a,iak,joak->oij", masses, modes, modes[:, orders] @ turns)
+        # Modes are degenerate if they lie within 1 cm⁻¹ of each other, and operations mix them.
+        are_near = np.abs(frequencies[:, None] - frequencies) < 1
         are_mixed = np.mean(self.matrices**2, axis=0) > 0.05
         self.partners = np.argmax(are_near & are_mixed, axis=1)
         self.numbers = self._herzberg_numbers(frequencies, orders, turns)
@@ -168,7 +162,8 @@ def point_group(centred: Array, permutations: Indices, is_linear: bool) -> tuple
         else:
             turns = [s * best_turn(s * centred[order], centred, proper=True) for s in (1, -1)]
         for turn in turns:
-            if np.abs(centred[order] @ turn - centred).max() < SAME_PLACE:
+            # The end of a search is symmetric to within this distance (Å).
+            if np.abs(centred[order] @ turn - centred).max() < 2e-3:
                 found.append((order, turn))
     found.sort(key=lambda operation: np.linalg.det(operation[1]) < 0)
     return np.array([order for order, _ in found]), np.array([turn for _, turn in found])

@@ -74,8 +74,10 @@ class Holes(Report):
         lines.append(
             "The nearest holes of the bare surface:" if self.geometries else "No hole was found."
         )
-        for info in (atoms.info for atoms in self.geometries[:5]):
-            lines.append(f"  {info['distorted']}: {info['depth'] / WAVENUMBER:.3g} cm⁻¹ deep")
+        lines += [
+            f"  {hole.info['distorted']}: {hole.info['depth'] / WAVENUMBER:.3g} cm⁻¹ deep"
+            for hole in self.geometries[:5]
+        ]
         return "\n".join(lines)
 
 
@@ -119,6 +121,7 @@ def find_holes(
         for spread in spreads
     }
     moved = np.concatenate(list(tried.values()))
+    # A fifth of the descents start from the lowest of those, and the others from any.
     lowest = np.argsort(term.energies(numbers, moved))[: minimisations // 5]
     starts = moved[[*lowest, *rng.integers(len(moved), size=minimisations - len(lowest))]]
     tried["pair scans"] = _pair_scans(home)
@@ -143,12 +146,11 @@ def find_holes(
 
 def _pair_scans(positions: Array) -> Array:
     """Return the geometries in which one atom is moved along its line to another."""
-    scans = []
-    for fixed, moved in permutations(range(len(positions)), 2):
+    pairs = list(permutations(range(len(positions)), 2))
+    scans = np.tile(positions, (len(pairs), len(SCAN), 1, 1))
+    for scan, (fixed, moved) in zip(scans, pairs, strict=True):
         line = positions[moved] - positions[fixed]
-        scan = np.repeat(positions[None], len(SCAN), axis=0)
         scan[:, moved] = positions[fixed] + SCAN[:, None] * line / np.linalg.norm(line)
-        scans.append(scan)
     return np.concatenate(scans)
 
 

@@ -107,13 +107,12 @@ def torsion_scan(
 
 def _rotor(molecule: Molecule, bond: tuple[int, int] | str | None) -> Rotor:
     """Return the rotor of two atoms, or the only one that has the named elements, if any."""
-    if bond is not None and not isinstance(bond, str):
+    if isinstance(bond, tuple | list | np.ndarray) and len(bond) == 2:
         return Rotor.about(molecule, *bond)
-    rotors = find_rotors(molecule)
-    symbols = Atoms(molecule.numbers).symbols
-    fitting = rotors
+    fitting = rotors = find_rotors(molecule)
     if bond is not None:
-        elements = sorted(bond.split("-"))
+        symbols = Atoms(molecule.numbers).symbols
+        elements = sorted(str(bond).split("-"))
         fitting = [rotor for rotor in rotors if sorted(symbols[list(rotor.bond)]) == elements]
     if len(fitting) != 1:
         choices = ", ".join(f"{r.bond} for {path_name(molecule.numbers, r.bond)}" for r in rotors)

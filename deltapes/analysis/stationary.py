@@ -153,7 +153,10 @@ def _search(
     fmax: float,
     steps: int,
 ) -> Atoms:
-    """Move the atoms on a surface ``for_search``: to a minimum or, with a climb, to a saddle."""
+    """Move the atoms to a minimum or, with a climb, to a saddle, and return them.
+
+    The search runs on the ``surface``, which is the potential ``for_search``.
+    """
     sought = "saddle" if climb else "minimum"
     wanted = 1 if climb else 0
     constraints = atoms.constraints
@@ -175,6 +178,7 @@ def _search(
         imaginary = int(np.count_nonzero(here.curvatures < -FLAT))
         if imaginary == wanted:
             break
+        # The step aside is along the first mode whose curvature has the wrong sign.
         atoms.positions += STEP * here.modes[min(imaginary, wanted)]
         if climb:
             climb.mode = here.modes[0]

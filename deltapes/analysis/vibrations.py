@@ -35,10 +35,6 @@ from deltapes.units import HBAR, WAVENUMBER
 
 #: A level counts if it moves by less than its last printed digit when the grid is cut by a tenth.
 SETTLED = 0.01 * WAVENUMBER
-#: The grid ends where the curve is this high (eV): outside, above the depth of any bond.
-OUTER_WALL = 15.0
-#: Inside, the highest level must also have room to decay in the steep wall.
-INNER_WALL = 60.0
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -174,8 +170,10 @@ def vibrational_levels(
         return surface.term.energies(atoms.numbers, positions) - minimum.get_potential_energy()
 
     outward, inward = np.geomspace(length, [longest, shortest], 100).T
-    end, depth = _rim(outward, curve(outward), OUTER_WALL)
-    start, _ = _rim(inward, curve(inward), INNER_WALL)
+    # The grid ends where the curve is higher (eV) than any bond is deep. Inside, the highest level
+    # must also have room to decay in the steep wall.
+    end, depth = _rim(outward, curve(outward), wall=15.0)
+    start, _ = _rim(inward, curve(inward), wall=60.0)
     shortest_wavelength = 2 * np.pi * HBAR / np.sqrt(2 * reduced_mass * max(depth, SETTLED))
     step = min(shortest_wavelength / 5, length / 40)
     points = (end - start) / step
@@ -197,7 +195,10 @@ def vibrational_levels(
 
 
 def _rim(r: Array, heights: Array, wall: float) -> tuple[float, float]:
-    """Return the last distance and height before a curve passes a wall or falls over a barrier."""
+    """Return the last distance and height before a curve passes a wall or falls over a barrier.
+
+    It has fallen once it is a tenth below its highest point so far.
+    """
     highest = np.maximum.accumulate(heights)
     inside = np.logical_and.accumulate((heights < wall) & (heights > 0.9 * highest - SETTLED))
     has_barrier = (heights[~inside][:1] < wall).any()

@@ -33,10 +33,6 @@ from deltapes.units import BOHR, HARTREE, WAVENUMBER
 
 #: In u.
 ELECTRON_MASS = units._me / units._amu
-#: A guarded walker below this height (eV) lies on the floor with which a guard covers a hole.
-FLOOR = 50 * WAVENUMBER
-#: A run stops past this share of walkers on that floor, since they spoil its energy.
-MOST_ON_FLOOR = 0.02
 
 
 class Walk(stepper.Rule):
@@ -64,15 +60,15 @@ class Walk(stepper.Rule):
         snapshot_interval: int,
     ) -> None:
         super().__init__(surface, np.repeat(minimum[None], walkers, axis=0), rng, zero)
-        self.masses = masses
+        # NumPy multiplies by (atoms, 3) faster than it broadcasts along a short axis.
+        self.masses = masses[:, None].repeat(3, axis=1)
         self.timestep_au = timestep_au
-        self.widths = diffusion_widths(masses, timestep_au)
         self.snapshot_interval = snapshot_interval
         self.deepest = np.inf
 
     def move(self) -> Array:
         moved = self.rng.standard_normal(self.positions.shape)
-        moved *= self.widths
+        moved *= BOHR * np.sqrt(self.timestep_au * ELECTRON_MASS / self.masses)
         moved += self.positions
         return moved
 
@@ -80,8 +76,9 @@ class Walk(stepper.Rule):
         heights = result.energies - self.zero
         self.branch(moved, heights, (heights + self.heights) / 2)
         self.deepest = min(self.deepest, heights.min())
-        on_floor = np.count_nonzero(heights[result.activity == GUARDED] < FLOOR)
-        if not self.energy > 0 or on_floor > MOST_ON_FLOOR * len(heights):
+        # A guard covers a hole with a floor, and over 2% of the walkers there spoil the energy.
+        on_floor = np.count_nonzero(heights[result.activity == GUARDED] < 50 * WAVENUMBER)
+        if not self.energy > 0 or on_floor > 0.02 * len(heights):
             raise DataError(
                 f"the walkers fell below the minimum at step {self.step}. The surface has a "
                 "hole, or a far deeper well than the one they started in: fit it to hotter frames, "
@@ -142,7 +139,6 @@ class ConfinedWalk(Walk):
         self.branch(np.where(stands[:, None, None], moved, self.positions), heights, heights)
         factor = 1.1 if stands.mean() > 0.5 else 0.7
         self.timestep_au = min(self.longest_timestep, factor * self.timestep_au)
-        self.widths = diffusion_widths(self.masses, self.timestep_au)
 
 
 def _where_intact(term: Term, minimum: Atoms, positions: Array) -> Result:
@@ -152,11 +148,6 @@ def _where_intact(term: Term, minimum: Atoms, positions: Array) -> Result:
     with suppress(DataError):
         energies[intact] = term.energies(minimum.numbers, positions[intact])
     return Result(energies, None, np.zeros(len(positions), np.int8))
-
-
-def diffusion_widths(masses: Array, timestep_au: float) -> Array:
-    """Return the standard deviations ``√(ħ dτ / m)`` (atoms, 3) of one step's moves, Å."""
-    return BOHR * np.sqrt(timestep_au * ELECTRON_MASS / masses[:, None]).repeat(3, axis=1)
 
 
 def resample(weights: Array, rng: np.random.Generator) -> Indices:
@@ -239,7 +230,7 @@ def diffusion_monte_carlo(
     walk.settings = {
         "walkers": walkers,
         "timestep_au": timestep_au,
-        "masses": walk.masses.tolist(),
+        "masses": minimum.get_masses()[order].tolist(),
         "snapshot_interval": snapshot_interval,
         "seed": seed,
     }

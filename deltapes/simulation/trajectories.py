@@ -2,7 +2,8 @@
 
 ``Langevin`` is the rule for one step, ``dynamics`` sets it up from a user's arguments, and
 ``Trajectories`` is the result. The rule works in the surface's atom order, and the result is in
-that of each trajectory's start.
+that of each trajectory's start. Another thermostat is a subclass of ``Langevin`` with its own
+``move``, which ``dynamics`` then picks. It names any variables of its bath in ``state``.
 """
 
 from collections.abc import Sequence
@@ -28,11 +29,6 @@ from deltapes.molecule.matching import reorder
 from deltapes.report import table
 from deltapes.settings import MOST_RUNS, MOST_STEPS, random_numbers, require
 from deltapes.simulation.stepper import Records, Rule, run
-
-#: A bond that is stretched to this many times its covalent length has broken.
-BROKEN = 1.8
-#: Two atoms within this share of their covalent length have collapsed.
-COLLAPSED = 0.5
 
 
 class Langevin(Rule):
@@ -71,18 +67,18 @@ class Langevin(Rule):
         self.saved_steps = saved_steps
         self.timestep = timestep_fs * units.fs
         self.kick = self.timestep / 2 / self.masses
-        self.memory = np.exp(-timestep_fs / damping_fs)
-        self.noise = np.sqrt((1 - self.memory**2) * units.kB * temperature_K / self.masses)
+        self.kept = np.exp(-timestep_fs / damping_fs)  # This is c.
+        self.noise = np.sqrt((1 - self.kept**2) * units.kB * temperature_K / self.masses)
         start = evaluator.run()
         self.heights = start.energies
         self.forces = start.forces
 
     def move(self) -> Array:
         self.velocities += self.kick * self.forces
-        if self.memory == 1:
+        if self.kept == 1:
             return self.positions + self.timestep * self.velocities
         halfway = self.positions + self.timestep / 2 * self.velocities
-        self.velocities *= self.memory
+        self.velocities *= self.kept
         self.velocities += self.noise * self.rng.standard_normal(halfway.shape)
         return halfway + self.timestep / 2 * self.velocities
 
@@ -213,7 +209,7 @@ def dynamics(
         require("temperature_K", temperature_K, 0)
     rng = random_numbers(seed)
     potential, starts = _starts(model, atoms, trajectories, masses)
-    _require_room(len(starts), len(starts[0]), -(-steps // interval) + 1)
+    _require_room(len(starts), len(starts[0]), saved=len(range(0, steps, interval)) + 1)
 
     evaluator = Evaluator(potential._surface, starts)
     batch = evaluator.batch
@@ -233,6 +229,7 @@ def dynamics(
         damping_fs=damping_fs or np.inf,
         saved_steps=frozenset(saved_steps),
     )
+    # The history begins with the start, as step 0.
     rule.history.update({name: [value] for name, value in rule.record().items()})
     history = run(rule, steps)
 
@@ -251,11 +248,13 @@ def dynamics(
 
 
 def are_intact(start: Atoms, positions: Array) -> Mask:
-    """Return which frames (frames, atoms, 3) keep the bonds of a start, with no atoms collapsed."""
+    """Return which frames (frames, atoms, 3) keep the bonds of a start, with no atoms collapsed.
+
+    A bond breaks at 1.8 times its covalent length, and two atoms collapse within half of theirs.
+    """
     bonded = stretches(start.numbers, start.positions) < BONDED
     stretch = stretches(start.numbers, positions)
-    is_sound = (stretch > COLLAPSED) & (~bonded | (stretch < BROKEN))
-    return np.asarray(is_sound.all(axis=1))
+    return np.all((stretch > 0.5) & (~bonded | (stretch < 1.8)), axis=1)
 
 
 def trajectory_paths(path: Path, count: int) -> list[Path]:

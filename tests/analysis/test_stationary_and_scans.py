@@ -109,5 +109,8 @@ def test_a_scan_finds_the_group_in_the_callers_order():
     assert np.flatnonzero(moved).tolist() == [5]
     with pytest.raises(dp.DataError, match=r"pick one rotor.*\(1, 2\) for C1-O2"):
         analysis.torsion_scan(model, atoms)
+    for wrong in 1, (0, 1, 2):
+        with pytest.raises(dp.DataError, match="pick one rotor"):
+            analysis.torsion_scan(model, atoms, wrong)
     with pytest.raises(dp.DataError, match="ascending"):
         analysis.torsion_scan(model, atoms, (0, 1), [30, 0])

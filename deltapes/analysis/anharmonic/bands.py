@@ -25,12 +25,8 @@ from deltapes.units import WAVENUMBER
 INTENSITY: float = (
     np.pi * units._Nav * (units._e * 1e-10) ** 2 / (3 * units._eps0 * units._hbar * units._c) / 10
 )
-#: Levels of one assignment within so many cm⁻¹ are one band. VCI's cuts split them by less.
-SAME_BAND = 0.5
 #: An assignment names the configurations that make up at least this share of a level.
 NAMED = 0.15
-#: A quartic Taylor polynomial passes through the values at these shares of a displacement.
-SHARES = 0.05 * np.arange(-2, 3)
 
 #: Each cause that makes a wavenumber doubtful, with how many cm⁻¹ it moves it, if that is known.
 Marks = dict[str, float | None]
@@ -69,6 +65,7 @@ class Assignment:
 
     Attributes
     ----------
+    labels : each level's name, such as "2ν2"
     quanta : (levels, modes), of the level's configuration, under the first of any partners
     fundamentals : (modes,), the level of each mode's fundamental
     holders : for each mode, the levels among which its fundamental is shared
@@ -77,12 +74,13 @@ class Assignment:
     def __init__(self, levels: Eigenstates, species: Species) -> None:
         self._numbers = species.numbers
         to_first = np.eye(len(species.partners), dtype=np.int8)[species.partners]
+        # ``of_state`` has each state's configuration, and ``_shares`` is (configurations, levels).
         configurations, of_state = np.unique(levels.quanta @ to_first, axis=0, return_inverse=True)
         self._configurations = configurations
-        of_state = of_state.ravel()
         summing = coo_array((np.ones(len(of_state)), (of_state, np.arange(len(of_state)))))
         self._shares = summing @ levels.vectors**2
 
+        # ``singles`` are the configurations of one quantum, and ``_leading`` has each level's.
         singles = [np.flatnonzero((configurations == row).all(axis=1))[0] for row in to_first]
         self.fundamentals = 1 + linear_sum_assignment(self._shares[singles, 1:], maximize=True)[1]
         self.holders = [
@@ -96,10 +94,7 @@ class Assignment:
         shares = self._shares.T[np.ix_(others, multiples)]
         self._leading[others] = multiples[linear_sum_assignment(shares, maximize=True)[1]]
         self.quanta = configurations[self._leading]
-
-    def label(self, level: int) -> str:
-        """Return a level's name, such as "2ν2"."""
-        return self._name(self._leading[level])
+        self.labels = [self._name(configuration) for configuration in self._leading.tolist()]
 
     def shares(self, level: int) -> dict[str, float]:
         """Return the shares of a level's main configurations by name, the largest first."""
@@ -132,7 +127,7 @@ def bands_of(
             intensity_errors = (scales * np.hypot(linear, quadratic)).tolist()
     return [
         Band(
-            assignment.label(level),
+            assignment.labels[level],
             wavenumber,
             errors[level],
             intensities[level],
@@ -148,11 +143,12 @@ def merged(bands: list[Band], fundamentals: Collection[str]) -> list[Band]:
     """Return the bands in ascending order, each with a name of its own and degenerate ones as one.
 
     The partners of a fundamental are degenerate by symmetry, however a method may split them.
+    Other levels of one name are one band within 0.5 cm⁻¹, since VCI's cuts split them by less.
     """
     by_label: dict[str, list[list[Band]]] = defaultdict(list)
     for band in sorted(bands, key=lambda band: band.wavenumber):
         groups = by_label[band.label]
-        width = np.inf if band.label in fundamentals else SAME_BAND
+        width = np.inf if band.label in fundamentals else 0.5
         if not groups or band.wavenumber - fmean(b.wavenumber for b in groups[-1]) > width:
             groups.append([])
         groups[-1].append(band)
@@ -186,14 +182,15 @@ def _energy_draws(coordinates: Coordinates, levels: Eigenstates) -> Array:
     """
     count = len(coordinates.modes)
     moves = np.vstack([np.zeros(count), np.eye(count), -np.eye(count)])
-    # VPT2 sees only the Taylor polynomial of δV, so that is extrapolated to each point.
-    shares = SHARES if levels.is_quartic else np.ones(1)
-    extrapolation = np.linalg.solve(np.vander(shares).T, np.ones(len(shares)))
+    # VPT2 sees only the quartic Taylor polynomial of δV. Its value at a point q is extrapolated
+    # from those at five small multiples of q.
+    multiples = 0.05 * np.arange(-2, 3) if levels.is_quartic else np.ones(1)
+    extrapolation = np.linalg.solve(np.vander(multiples).T, np.ones(len(multiples)))
     centres, weights = _cubature(count, is_cubic=levels.is_quartic)
-    q = np.multiply.outer(shares, centres[:, None] + moves).reshape(-1, count)
+    q = np.multiply.outer(multiples, centres[:, None] + moves).reshape(-1, count)
     distinct, places = np.unique(q, axis=0, return_inverse=True)
     draws = coordinates.term.draws(coordinates.numbers, coordinates.geometries(distinct))
-    draws = draws[places.reshape(len(shares), len(centres), len(moves))] / WAVENUMBER
+    draws = draws[places.reshape(len(multiples), len(centres), len(moves))] / WAVENUMBER
     means = np.einsum("s,c,scmd->md", extrapolation, weights, draws)
     ahead, behind = np.split(means[1:] - means[0], 2)
     per_quantum = (ahead + behind + coordinates.displacements @ (ahead - behind)) / 2

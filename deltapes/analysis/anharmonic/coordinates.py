@@ -21,13 +21,6 @@ from deltapes.molecule.molecule import Molecule
 from deltapes.progress import progress
 from deltapes.units import HBAR, WAVENUMBER
 
-#: The step in q of finite differences. On a smooth surface it is small, for a small truncation.
-STEP = 0.02
-#: With a calculator it is large, so that the differences stand above the noise.
-NOISY_STEP = 0.15
-#: Modes closer than so many cm⁻¹ are in Coriolis resonance, whose term is left out of their α.
-CORIOLIS_RESONANCE = 20.0
-
 
 class Coordinates(Harmonic):
     """``x = positions + Σ qₖ·stepₖ``, in which a mode's harmonic energy is ``½|ω|(p² + q²)``.
@@ -38,6 +31,7 @@ class Coordinates(Harmonic):
     Attributes
     ----------
     dipoles : the parts of the dipole surface
+    is_linear : whether the atoms lie on one line, which is then the first axis
     permutations : (permutations, atoms), the symmetry of the model that keeps the masses
     species : the modes' degenerate partners and their numbers
     steps : (modes, atoms, 3), what q = 1 moves, Å
@@ -58,7 +52,9 @@ class Coordinates(Harmonic):
         self.frequencies = np.array([self.frequencies[partners == k].mean() for k in partners])
         self.modes = np.tensordot(self.species.orientation(), self.modes, 1)
         self.steps = self.modes * HBAR / np.sqrt(abs(self.frequencies) * WAVENUMBER)[:, None, None]
-        self._step = NOISY_STEP if self.term.noisy else STEP
+        # The step in q of finite differences is small, for a small truncation. With a calculator it
+        # is large, so that the differences stand above the noise.
+        self._step = 0.15 if self.term.noisy else 0.02
 
     def geometries(self, q: Array) -> Array:
         """Return the geometries (points, atoms, 3) at (points, modes)."""
@@ -132,14 +128,16 @@ class Coordinates(Harmonic):
     def vibration_rotation(self) -> tuple[Array, Array]:
         """Return A, B and C at equilibrium, and the α (modes, 3) of ``Bᵥ = Bₑ − Σ α (v + ½)``.
 
-        Both are in cm⁻¹. The α have a harmonic, an anharmonic and a Coriolis part (Mills, 1972).
+        Both are in cm⁻¹, and the modes are in the order of ``frequencies``. The α have a harmonic,
+        an anharmonic and a Coriolis part (Mills, 1972).
         """
         constants = self.inertia_roots**2 / 2
         harmonic = 3 * np.sum(self.inertia_slopes**2, axis=2)
         anharmonic = -2 * self.displacements @ self.inertia_slopes.diagonal(axis1=1, axis2=2)
         sums = np.add.outer(self.frequencies, self.frequencies)
         gaps = np.subtract.outer(self.frequencies, self.frequencies)
-        factors = sums**2 / np.where(abs(gaps) < CORIOLIS_RESONANCE, np.inf, gaps) - gaps**2 / sums
+        # Modes within 20 cm⁻¹ are in Coriolis resonance, whose term is left out.
+        factors = sums**2 / np.where(abs(gaps) < 20, np.inf, gaps) - gaps**2 / sums
         factors /= np.outer(self.frequencies, self.frequencies)
         zeta_squared = -self.coriolis * self.coriolis.mT
         coriolis = constants * np.sum(zeta_squared * factors, axis=2).T

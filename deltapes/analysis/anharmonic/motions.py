@@ -20,11 +20,6 @@ from deltapes.units import HBAR, WAVENUMBER
 
 #: A mode is a torsion, or a stretch, if most of it lies in such motions.
 MOSTLY = 0.5
-#: A barrier matters if it is lower than so many quanta of the mode that leads over it.
-LOW_BARRIER = 6
-#: An equivalent well matters if the straight way there has less than this action, ħ. The true path
-#: cuts the corner, and has much less.
-LOW_ACTION = 20.0
 #: Each mode is scanned both ways at these q, up to the turning point of about 30 quanta.
 SCAN = np.arange(0.25, 8, 0.25)
 
@@ -47,7 +42,8 @@ class Motions:
         energies, guarded = (values.reshape(2, -1, count) for values in coordinates.energies(q))
         self.guarded_from = np.where(guarded, SCAN[:, None], np.inf).min(axis=(0, 1))
         highest = np.maximum.accumulate(energies, axis=1)
-        is_low = (highest < LOW_BARRIER * coordinates.frequencies) & (guarded.cumsum(axis=1) == 0)
+        # A barrier matters if it is lower than six quanta of its mode, and the guard is not in it.
+        is_low = (highest < 6 * coordinates.frequencies) & (guarded.cumsum(axis=1) == 0)
         self.sinks = (is_low & (energies < -1)).any(axis=(0, 1))
         # Past a second well, the energy rises again while it is still below the barrier.
         rises_again = (np.diff(energies, axis=1, prepend=0) > 0) & (energies < highest - 1)
@@ -95,7 +91,8 @@ def _lead_to_images(coordinates: Coordinates) -> Mask:
     for length, q in zip(lengths[1:4], amplitudes[firsts[1:4]] / widths, strict=True):
         heights, _ = coordinates.energies(np.outer(np.linspace(0, 1, 16), q))
         action = length * np.sqrt(2 * heights.clip(0) * WAVENUMBER).mean() / HBAR
-        leads[abs(q).argmax()] |= action < LOW_ACTION
+        # That is the action (ħ) of the straight way. The true path cuts the corner, for much less.
+        leads[abs(q).argmax()] |= action < 20
     return leads
 
 

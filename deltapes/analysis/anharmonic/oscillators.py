@@ -116,8 +116,7 @@ class Basis:
 
     def find(self, keys: Indices) -> Indices:
         """Return the index of the state that has each key; −1 where there is none."""
-        places = np.searchsorted(self.keys[self._by_key], keys).clip(max=len(self) - 1)
-        found = self._by_key[places]
+        found = self._by_key.take(np.searchsorted(self.keys[self._by_key], keys), mode="clip")
         return np.where(self.keys[found] == keys, found, -1)
 
     def matrix(self, ladders: Iterable[Ladder], bras: int, kets: int) -> csr_array:

@@ -1,6 +1,10 @@
 """``spectrum``: the choice of a method, the marks of doubtful levels, and the report.
 
 VPT2 always runs. Where VCI is the method, VPT2 says how many levels it must find, and checks it.
+
+A mark of doubt has its text in ``CAUSES``, and a row in docs/spectra.md. If a method can estimate
+how far the cause moves each level, it returns that among its ``Eigenstates.shifts``. Otherwise
+``_marks`` says which levels it affects. A column of the table is an entry of ``Spectrum._row``.
 """
 
 from dataclasses import dataclass
@@ -26,8 +30,6 @@ from deltapes.report import number, table
 from deltapes.settings import require
 from deltapes.units import WAVENUMBER
 
-#: The table shows every fundamental, and so many of the other bands: the strongest or the lowest.
-OTHER_BANDS = 12
 #: What each mark means, and what to do about it.
 CAUSES = {
     "guard": "the level reaches where the data end and the guard acts. Label hotter frames",
@@ -41,16 +43,7 @@ CAUSES = {
 }
 #: Up to the modes of four atoms, VCI takes seconds. It is then the default, to two quanta.
 FEW_MODES = 7
-#: A mode below so many cm⁻¹ is a free motion, and no vibration.
-SOFTEST = 5.0
-#: A cause is marked if it moves a level by more than so many cm⁻¹, the error of the best theory.
-MOVED = 2.0
-#: A fundamental that moves by more than this, or by an unknown amount, is also a warning.
-ALARMING = 5.0
-#: VPT2 is strained where it moves a fundamental by more than this share. Stretches move by 5%.
-STRAINED = 0.15
-#: The two methods disagree if a fundamental differs by more than so many cm⁻¹.
-DISAGREEMENT = 25.0
+#: The advice where VCI does not fit in the memory.
 SMALLER = "lower quanta=, coupling= or up_to=, or take method='vpt2'"
 
 
@@ -115,14 +108,15 @@ class Spectrum(Prediction):
         return finish(figure, path, self.missed_target)
 
     def _text(self) -> str:
+        # The table shows every fundamental, and the twelve strongest or lowest of the other bands.
         others = [band for band in self.bands if band.label not in self.labels]
         others.sort(key=lambda band: -(band.intensity or 0))
-        hidden = {band.label for band in others[OTHER_BANDS:]}
+        hidden = {band.label for band in others[12:]}
         shown = [band for band in self.bands if band.label not in hidden]
-        header = ["band", "cm⁻¹", "km/mol", "harmonic", "character", "marks"]
+        rows = [self._row(band) for band in shown]
         lines = [
             f"{isotopic_formula(self.atoms)} by {self.method}",
-            table(header, map(self._row, shown), left=(0, 4, 5)),
+            table(list(rows[0]), [list(row.values()) for row in rows], left=("character", "marks")),
         ]
         if hidden:
             lines.append(f"{len(hidden):,} more bands are not shown: see Spectrum.bands")
@@ -139,19 +133,20 @@ class Spectrum(Prediction):
         lines += [f"{cause}: {text}." for cause, text in CAUSES.items() if cause in marked]
         return "\n".join(lines)
 
-    def _row(self, band: Band) -> list[str]:
+    def _row(self, band: Band) -> dict[str, str]:
+        """Return a band's cells by their headings."""
         harmonic = dict(zip(self.labels, self.harmonic, strict=True))
         character = [self.motions.get(band.label)]
         if len(band.shares) > 1:
             character.append(", ".join(f"{s:.0%} {label}" for label, s in band.shares.items()))
-        return [
-            f"{band.label} (×{band.degeneracy})" if band.degeneracy > 1 else band.label,
-            _with_error(band.wavenumber, band.error),
-            _with_error(band.intensity, band.intensity_error, 2),
-            f"{harmonic[band.label]:.1f}" if band.label in harmonic else "",
-            "; ".join(filter(None, character)),
-            _listed(band.marks),
-        ]
+        return {
+            "band": f"{band.label} (×{band.degeneracy})" if band.degeneracy > 1 else band.label,
+            "cm⁻¹": _with_error(band.wavenumber, band.error),
+            "km/mol": _with_error(band.intensity, band.intensity_error, 2),
+            "harmonic": f"{harmonic[band.label]:.1f}" if band.label in harmonic else "",
+            "character": "; ".join(filter(None, character)),
+            "marks": _listed(band.marks),
+        }
 
 
 def _with_error(value: float | None, error: float | None, digits: int = 1) -> str:
@@ -203,7 +198,7 @@ def spectrum(
     potential, atoms = well_of(model, atoms, masses, "a spectrum")
     coordinates = Coordinates(potential, atoms)
     omega = coordinates.frequencies
-    if omega[0] < SOFTEST:
+    if omega[0] < 5:
         raise DataError(
             f"the lowest mode has {omega[0]:.1f} cm⁻¹, so a part of the molecule moves freely: "
             "it has no spectrum in normal modes"
@@ -213,11 +208,11 @@ def spectrum(
     costs = np.ones(len(omega), np.int64)
     quanta = quanta or {2: 12, 3: 12, 4: 8, 5: 8}.get(len(atoms), 6)
     coupling = min(coupling, len(omega))
-    if is_vci:
+    if is_vci:  # What is far too large is refused before VPT2 takes its time.
         require_room_for_vci(costs, quanta, coupling, len(omega), SMALLER)
 
-    moments = bool(coordinates.dipoles)
-    levels = vpt2(coordinates, motions.is_torsion, moments and not is_vci, resonances)
+    has_dipoles = bool(coordinates.dipoles)
+    levels = vpt2(coordinates, motions.is_torsion, has_dipoles and not is_vci, resonances)
     assignment = Assignment(levels, coordinates.species)
     shown = assignment.quanta.sum(axis=1) <= 2
     perturbed = None
@@ -226,7 +221,7 @@ def spectrum(
         highest, count = _reach(omega, perturbed, up_to)
         count = min(count, basis_size(costs.tolist(), quanta))
         require_room_for_vci(costs, quanta, coupling, count, SMALLER)
-        levels = vci(coordinates, Basis(costs, quanta), coupling, count, moments)
+        levels = vci(coordinates, Basis(costs, quanta), coupling, count, has_dipoles)
         assignment = Assignment(levels, coordinates.species)
         shown = levels.wavenumbers <= 1.01 * highest
     shown &= levels.wavenumbers <= (up_to or np.inf)
@@ -292,7 +287,7 @@ def _marks(
     assignment: Assignment,
     perturbed: list[Array] | None,
 ) -> list[Marks]:
-    """Return each level's marks.
+    """Return each level's marks. The bounds in cm⁻¹ are those that docs/spectra.md states.
 
     For VCI's levels, ``perturbed`` has the wavenumbers among which VPT2 shares each fundamental.
     """
@@ -300,29 +295,30 @@ def _marks(
     for cause, shifts in levels.shifts.items():
         # The ground state's shift is that of the zero-point energy, and the others' that of a band.
         sizes = abs(np.append(shifts[0], shifts[1:] - shifts[0]))
-        for level in np.flatnonzero(sizes > MOVED):
+        for level in np.flatnonzero(sizes > 2):  # The best theory errs by so many cm⁻¹.
             marks[level][cause] = float(sizes[level])
 
     def excited_in(modes: Mask) -> Mask:
         return assignment.quanta[:, coordinates.species.partners[modes]].sum(axis=1) > 0
 
+    # These causes move their levels by an unknown amount.
     unknown = {
         "torsion": excited_in(motions.is_torsion),
         "second well": excited_in(motions.crosses & ~motions.is_torsion),
         "hole": excited_in(motions.sinks),
     }
-    fundamentals = levels.wavenumbers[assignment.fundamentals]
     if perturbed is None:
         # VPT2 sees only the minimum, so the guard is sought within the classical turning points.
         is_guarded = np.sqrt(2 * assignment.quanta + 1) > motions.guarded_from
         unknown = {"guard": is_guarded[:, ~motions.is_torsion].sum(axis=1) > 0} | unknown
-        is_strained = abs(fundamentals / coordinates.frequencies - 1) > STRAINED
+        fundamentals = levels.wavenumbers[assignment.fundamentals]
+        # VPT2 is strained where it moves a fundamental three times as far as it moves a stretch.
+        is_strained = abs(fundamentals / coordinates.frequencies - 1) > 0.15
         unknown["anharmonicity"] = excited_in(is_strained & ~(motions.is_torsion | motions.crosses))
     else:
-        for level, ours, theirs in zip(
-            assignment.fundamentals, fundamentals, perturbed, strict=True
-        ):
-            if (gap := float(abs(theirs - ours).min())) > DISAGREEMENT:
+        for level, by_vpt2 in zip(assignment.fundamentals, perturbed, strict=True):
+            gap = float(abs(by_vpt2 - levels.wavenumbers[level]).min())
+            if gap > 25:
                 marks[level]["methods"] = gap
     for cause, is_marked in unknown.items():
         for level in np.flatnonzero(is_marked):
@@ -331,11 +327,11 @@ def _marks(
 
 
 def _warn_of(fundamentals: list[Band]) -> None:
-    """Warn of the fundamentals that may be far off, with degenerate partners as one."""
+    """Warn of the fundamentals that may be over 5 cm⁻¹ off, with degenerate partners as one."""
     doubtful = dict.fromkeys(
         f"{band.label} ({', '.join(band.marks)})"
         for band in fundamentals
-        if any(size is None or size > ALARMING for size in band.marks.values())
+        if any(size is None or size > 5 for size in band.marks.values())
     )
     if doubtful:
         warn(f"these fundamentals are doubtful: {', '.join(doubtful)}. The spectrum says why.")

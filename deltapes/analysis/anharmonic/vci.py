@@ -24,14 +24,6 @@ from deltapes.arrays import Array, Indices
 from deltapes.memory import require_memory
 from deltapes.progress import progress
 
-#: The norm of a converged level's residual, as a share of the lowest frequency. The level's own
-#: error goes as its square.
-TOLERANCE = 1e-3
-#: A matrix up to this size is quicker to diagonalise whole.
-SMALL = 600
-#: Davidson's method stops after so many steps, and what it leaves counts in the mark "basis".
-MOST_STEPS = 100
-
 
 def require_room_for_vci(
     costs: Indices, budget: int, coupling: int, levels: int, advice: str
@@ -42,8 +34,9 @@ def require_room_for_vci(
     grid = math.prod(grid_size(budget // cost) for cost in cheapest)
     per_cut = 8 * (basis_size(cheapest, budget) ** 2 + size + 2 * grid)
     needed = math.comb(len(costs), coupling) * per_cut + 200 * size * (levels + len(costs) ** 2)
-    what = f"VCI with {size:,} states and cuts through {coupling} modes"
-    require_memory(min(needed, 10**30), what, advice)
+    require_memory(
+        min(needed, 10**30), f"VCI with {size:,} states and cuts through {coupling} modes", advice
+    )
 
 
 def vci(
@@ -62,29 +55,29 @@ def vci(
     """
     omega = abs(coordinates.frequencies)
     cuts = all_cuts(basis, coupling)
-    sampled = {
-        cut: _sampled(coordinates, cut, floor) for cut in progress(cuts, "grids", unit="cut")
-    }
+    sampled = (_sampled(coordinates, cut, floor) for cut in progress(cuts, "grids", unit="cut"))
+    matrices, by_guard, by_holes = zip(*sampled, strict=True)
     harmonic = (basis.quanta + 0.5) @ omega
     coriolis = _coriolis_energy(coordinates, basis)
     diagonal = harmonic.copy()
-    for cut, (matrix, _) in sampled.items():
+    for cut, matrix in zip(cuts, matrices, strict=True):
         cut.add_diagonal(matrix, diagonal)
 
     def hamiltonian(vectors: Array) -> Array:
         total = harmonic[:, None] * vectors + coriolis(vectors)
-        for cut, (matrix, _) in sampled.items():
+        for cut, matrix in zip(cuts, matrices, strict=True):
             cut.add_product(matrix, vectors, total)
         return total
 
-    energies, vectors, residuals = davidson(hamiltonian, diagonal, count, TOLERANCE * omega.min())
+    # A level errs by about its residual squared, over the gap to the next.
+    energies, vectors, residuals = davidson(hamiltonian, diagonal, count, 1e-3 * omega.min())
     unconverged = residuals**2 / omega.min()
     shifts = {"basis": _basis_errors(basis, diagonal, energies, vectors) + unconverged}
-    for cause in "guard", "hole":
+    for cause, changes in ("guard", by_guard), ("hole", by_holes):
         total = np.zeros(vectors.shape)
-        for cut, (_, changes) in sampled.items():
-            if changes[cause].any():
-                cut.add_product(cut.matrix(changes[cause]), vectors, total)
+        for cut, change in zip(cuts, changes, strict=True):
+            if change.any():
+                cut.add_product(cut.matrix(change), vectors, total)
         shifts[cause] = np.einsum("sl,sl->l", vectors, total)
     dipoles = None
     if moments:
@@ -93,7 +86,7 @@ def vci(
     return Eigenstates(energies, basis.quanta, vectors, dipoles, shifts)
 
 
-def _sampled(coordinates: Coordinates, cut: Cut, floor: float) -> tuple[Array, dict[str, Array]]:
+def _sampled(coordinates: Coordinates, cut: Cut, floor: float) -> tuple[Array, Array, Array]:
     """Return a cut's anharmonic matrix, and on its grid what the guard and the holes changed."""
     q = cut.points()
     harmonic = q**2 @ abs(coordinates.frequencies) / 2
@@ -105,7 +98,7 @@ def _sampled(coordinates: Coordinates, cut: Cut, floor: float) -> tuple[Array, d
     changes = np.clip(energies - bare, floor - energies, energies - floor)
     is_hole = bare < floor - 1
     matrix = cut.matrix(energies - harmonic + coordinates.watson_term(q))
-    return matrix, {"guard": changes * ~is_hole, "hole": changes * is_hole}
+    return matrix, changes * ~is_hole, changes * is_hole
 
 
 def _coriolis_energy(coordinates: Coordinates, basis: Basis) -> Callable[[Array], Array]:
@@ -145,16 +138,18 @@ def davidson(
     """Return a matrix's lowest eigenvalues, their vectors (size, count) and their residuals' norms.
 
     This is the block form of Davidson, J. Comput. Phys. 17, 87 (1975). A subspace grows by the
-    residuals, divided by their distance from the diagonal, and is cut back when it gets large.
+    residuals, divided by their distance from the diagonal, and is cut back when it gets large. If
+    it has not converged in a hundred steps, the residuals say so.
     """
     size = len(diagonal)
     kept = count + count // 4 + 4
-    start = size if size <= max(SMALL, 4 * kept) else kept
+    # A small matrix is quicker to diagonalise whole.
+    start = size if size <= max(600, 4 * kept) else kept
     space = np.zeros((size, start))
     space[np.argsort(diagonal)[:start], np.arange(start)] = 1
     images = product(space)
     projected = space.T @ images
-    for _ in progress(range(MOST_STEPS), "levels", unit="step"):
+    for _ in progress(range(100), "levels", unit="step"):
         values, ritz = np.linalg.eigh(projected)
         vectors = space @ ritz[:, :count]
         residuals = images @ ritz[:, :count] - vectors * values[:count]

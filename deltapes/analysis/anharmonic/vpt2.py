@@ -29,8 +29,6 @@ from deltapes.memory import require_memory
 
 #: States are mixed only within so many cm⁻¹. The usual 200 misses formaldehyde's ν₃ + ν₆.
 WINDOW = 500.0
-#: Up to so many modes, states of three quanta are mixed too. With more, they are too many.
-FEW_MODES = 12
 
 
 def vpt2(
@@ -42,7 +40,8 @@ def vpt2(
     two, three, five = (basis_size([1] * modes, quanta) for quanta in (2, 3, 5))
     needed = 150.0 * two * three + (40.0 + 3 * modes) * five + 40.0 * modes**4
     require_memory(needed, f"VPT2 for {modes} modes", "take the harmonic frequencies")
-    mixed = 3 if modes <= FEW_MODES else 2
+    # States of up to so many quanta are mixed. With many modes, those of three are too many.
+    mixed = 3 if modes <= 12 else 2
     # The cubic terms couple the mixed states to those of three quanta more.
     basis = Basis(np.ones(modes, np.int64), mixed + 3)
     hamiltonian, dressed, unmixed = _van_vleck(coordinates, basis, np.ones(modes, bool), resonances)
@@ -53,15 +52,15 @@ def vpt2(
     shifts: dict[str, Array] = {"resonance": unmixed @ vectors**2}
     if is_torsion.any():
         without_torsions, _, _ = _van_vleck(coordinates, basis, ~is_torsion, resonances)
-        change = hamiltonian - without_torsions
-        shifts["torsion"] = np.einsum("sl,sl->l", vectors, change @ vectors)
+        shifts["torsion"] = np.vecdot(vectors.T, vectors.T @ (hamiltonian - without_torsions))
     dipoles = None
     if moments:
         ground = dressed[:, [0]].toarray().ravel()
         reached = basis.apply_dipole(coordinates.dipole_derivatives, ground, kets=3)
         dipoles = vectors.T @ (dressed.T @ reached)
-    quanta = basis.quanta[: len(vectors)]
-    return Eigenstates(energies, quanta, vectors, dipoles, shifts, is_quartic=True)
+    return Eigenstates(
+        energies, basis.quanta[: len(vectors)], vectors, dipoles, shifts, is_quartic=True
+    )
 
 
 def _van_vleck(

@@ -30,13 +30,10 @@ from deltapes.units import HBAR
 DURATION = 16.0
 #: So many beads are enough to rank paths, and to integrate an error bar.
 FEW_BEADS = 128
-#: A splitting takes Δτ·ω of the stiffest mode down to this, where its error goes as Δτ².
-FINE = 0.35
 #: A bound on the cost. What it leaves unconverged gets the mark "beads".
 MOST_BEADS = 2048
-#: The largest preconditioned gradient of the action in a chain that is only ranked.
-ROUGH = 1e-3
-#: The same in a chain whose determinant is taken, which needs its zero mode to be exact.
+#: The largest preconditioned gradient of the action in a chain whose determinant is taken. That
+#: needs an exact zero mode, and a chain that is only ranked needs far less.
 CONVERGED = 2e-5
 
 
@@ -61,7 +58,7 @@ class Chain:
         # A straight line may have a symmetry that the best path has not.
         aside = 0.1 * along * (1 - along) * np.random.default_rng(0).normal(size=move.shape)
         beads = well.positions + along * move + aside / np.sqrt(well.masses)[:, None]
-        return cls(well, beads, DURATION / softest / FEW_BEADS).relaxed(ROUGH)
+        return cls(well, beads, DURATION / softest / FEW_BEADS).relaxed(50 * CONVERGED)
 
     @cached_property
     def result(self) -> Result:
@@ -106,7 +103,8 @@ class Chain:
 
         That is the integral of δV along the path, less its value in the well. It is averaged over
         the zero-point motion about each bead, which stands roughly for the change of the
-        determinants. So the estimate is exact only to leading order in the action.
+        determinants. So the estimate is exact only to leading order in the action. The true change
+        of det′ H would need the diagonal blocks of H⁻¹, and third derivatives for the path's shift.
         """
         well = self.well
         every = max(len(self.beads) // FEW_BEADS, 1)
@@ -145,7 +143,8 @@ class Chain:
         """Return the converged chain, with the beads that a splitting needs times a factor."""
         before = len(self.beads)
         duration = self.step * before
-        after = 2 * factor * int(min(duration * self.well.quanta[-1] / FINE, MOST_BEADS) / 2 + 1)
+        # Δτ·ω of the stiffest mode comes down to 0.35, where the error goes as Δτ².
+        after = 2 * factor * int(min(duration * self.well.quanta[-1] / 0.35, MOST_BEADS) / 2 + 1)
         spline = CubicSpline((np.arange(before) + 0.5) / before, self.beads)
         beads = spline((np.arange(after) + 0.5) / after)
         return replace(self, beads=beads, step=duration / after).relaxed(CONVERGED)

@@ -15,13 +15,6 @@ from deltapes.errors import DataError
 from deltapes.molecule.masses import isotopic_formula
 from deltapes.progress import progress
 
-#: Closer geometries are the same well. A search ends far nearer to a minimum than this.
-SAME_WELL = 0.02
-#: Paths are sought to so many of the nearest kinds of image. Farther ones take several such steps.
-MOST_PATHS = 12
-#: A path is not known if the guard changes its action by more than this, and so θ by two thirds.
-UNKNOWN = 0.5
-
 
 class Wells:
     """A minimum and its images under permutations and inversion, in the caller's atom order.
@@ -51,12 +44,14 @@ class Wells:
         self._isotopes_matter = len(self._permutations) < len(without_isotopes)
         images = images_of(centred, self._permutations)
         images = images[np.argsort(self._distances(images, centred), kind="stable")]
-        self.images = aligned(images[self._distinct(images, SAME_WELL)], centred, masses)
+        # A search ends far nearer to a minimum than this distance, within which wells are one.
+        self.images = aligned(images[self._distinct(images, within=0.02)], centred, masses)
 
     def chains(self) -> list[Chain]:
         """Return rough chains to the nearest images, by rising action and not by distance."""
         lengths = self._distances(self.images, self.images[0]).round(3)
-        targets = self.images[np.unique(lengths, return_index=True)[1][1 : 1 + MOST_PATHS]]
+        # The twelve nearest kinds of image are tried. Farther ones take several such steps.
+        targets = self.images[np.unique(lengths, return_index=True)[1][1:13]]
         chains = (Chain.towards(self.first, image) for image in progress(targets, "paths"))
         return sorted(chains, key=lambda chain: chain.action)
 
@@ -98,8 +93,9 @@ class Wells:
         return self.images[joined], (counts + counts.T)[np.ix_(joined, joined)]
 
     def _is_known(self, chain: Chain) -> bool:
+        """Return whether a chain is within the data, where the guard barely changes its action."""
         is_inside = self._limits is None or self._limits.first_outside(chain.beads) < 0
-        return is_inside and chain.guard_action() < UNKNOWN
+        return is_inside and chain.guard_action() < 0.5  # That would change θ by two thirds.
 
     def _joins(self, chain: Chain) -> bool:
         """Return whether a chain stays above the wells, and still ends in two different ones."""
