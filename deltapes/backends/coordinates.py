@@ -4,8 +4,9 @@ Within a kernel, a geometry is a flat array of 3N numbers, and a vector is a tup
 numbers are floats for one geometry, or lanes for a *block* of eight.
 
 A term that runs in lanes writes ``block(tables, x, forces, work, wants_forces)``, which returns a
-block's energy and adds its forces. ``in_lanes`` runs that over a batch, and export traces it on
-floats. Positions are (frames, atoms, 3), and forces that are not wanted are an empty array.
+block's energy and adds its forces. ``in_lanes`` runs that over a batch, and exported code runs it
+on the floats of one geometry. Positions are (frames, atoms, 3), and forces that are not wanted are
+an empty array.
 """
 
 from collections.abc import Callable
@@ -112,6 +113,12 @@ def scatter(forces: Array, members: Indices, first: int, rows: Array, weights: A
 @kernel
 def _next(frame: int, subset: int, subsets: int) -> tuple[int, int]:
     return (frame, subset + 1) if subset + 1 < subsets else (frame + 1, 0)
+
+
+@kernel
+def new_work(arrays: int, size: int) -> Array:
+    """Return a block's ``work``: arrays of a size, which it views with ``as_lanes(work[n])``."""
+    return aligned_zeros(arrays * size).reshape(arrays, size, LANES)
 
 
 @inlined

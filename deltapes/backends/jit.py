@@ -63,8 +63,14 @@ def kernel(function: Callable[..., Any], *, counts_references: bool = True) -> A
 
     Sums may be reordered and fused. Full ``fastmath`` would also delete the checks for NaN.
     """
-    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": counts_references}
-    compiled: Any = numba.njit(function, fastmath={"contract", "reassoc", "nsz"}, **options)
+    compiled: Any = numba.njit(  # type: ignore[call-overload]
+        function,
+        nogil=True,
+        error_model="numpy",
+        fastmath={"contract", "reassoc", "nsz"},
+        no_cfunc_wrapper=True,  # Nothing calls a kernel from C, and this compiles less.
+        _nrt=counts_references,
+    )
     with suppress(RuntimeError):
         compiled._cache = _Cache(function)
     return compiled
@@ -75,12 +81,9 @@ def kernel(function: Callable[..., Any], *, counts_references: bool = True) -> A
 borrowing = partial(kernel, counts_references=False)
 
 
-def inlined(function: Callable[..., Any]) -> Any:
-    """Copy a function into each kernel that calls it, so that it can take another kernel.
-
-    A kernel that is compiled for such an argument could not be cached.
-    """
-    return numba.njit(function, inline="always")
+#: A function that is copied into each kernel that calls it, so that it can take another kernel.
+#: A kernel that is compiled for such an argument could not be cached.
+inlined: Any = partial(numba.njit, inline="always")
 
 
 @structref.register
@@ -89,7 +92,7 @@ class _BoxType(numba.types.StructRef):
 
 
 class _Box(structref.StructRefProxy):
-    pass
+    """What Python holds of a box."""
 
 
 structref.define_proxy(_Box, _BoxType, ["tables"])

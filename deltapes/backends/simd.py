@@ -4,7 +4,8 @@ Inside a kernel, lanes add, multiply and divide like floats and mix with them, s
 serves a single geometry and eight. LLVM splits the vectors where registers are narrower.
 
 Lanes have no comparisons, powers or integer operands. A new function of them is an emitter of LLVM
-code, wrapped by ``_unary``. Exported code needs its name in ``source/tracing.py`` too.
+code, which ``_define`` gives to one of Python's functions, or ``_unary`` makes a function of its
+own. Exported code needs its name in ``source/tracing.py`` too.
 """
 
 import math
@@ -17,7 +18,7 @@ import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
-from numba.extending import models, overload, register_model
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 from deltapes.arrays import Array
 from deltapes.backends.jit import kernel
@@ -32,17 +33,11 @@ _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 
 
 class LanesType(types.Type):
-    def __init__(self) -> None:
-        super().__init__("lanes")
+    """numba's type for lanes, which LLVM holds as a vector."""
 
 
-_lanes = LanesType()
-
-
-@register_model(LanesType)
-class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: LanesType) -> None:
-        super().__init__(manager, kind, _VECTOR)
+_lanes = LanesType("lanes")
+register_model(LanesType)(partial(models.PrimitiveModel, be_type=_VECTOR))
 
 
 @kernel
@@ -64,18 +59,6 @@ def as_lanes(_: Any, array: Any) -> Any:
     return types.CPointer(_lanes)(array), generate
 
 
-@intrinsic
-def load(_: Any, array: Any, start: Any) -> Any:
-    """Return ``LANES`` numbers of a contiguous array, from a flat index on."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = context.make_array(array)(context, builder, arguments[0]).data
-        address = builder.bitcast(builder.gep(data, [arguments[1]]), _VECTOR.as_pointer())
-        return builder.load(address, align=8)
-
-    return _lanes(array, types.intp), generate
-
-
 def _spread(builder: Any, value: Any) -> Any:
     """Return a float in every lane; lanes stay as they are."""
     if value.type == _VECTOR:
@@ -93,10 +76,6 @@ def _llvm(name: str, builder: Any, *arguments: Any) -> Any:
     return builder.call(function, arguments)
 
 
-def _arithmetic(instruction: str, builder: Any, x: Any, y: Any) -> Any:
-    return getattr(builder, instruction)(x, y, flags=["contract"])
-
-
 def _unary(emit: Callable[..., Any], result: Any = None) -> Any:
     """Return a function of a float or of lanes. By default, its result has the same type."""
 
@@ -107,31 +86,20 @@ def _unary(emit: Callable[..., Any], result: Any = None) -> Any:
     return compiled
 
 
-def _define_function(function: Any, compiled: Any) -> None:
-    """Let one of Python's functions take lanes."""
+def _define(emit: Callable[..., Any], *functions: Any) -> None:
+    """Let some of Python's functions or operators take lanes, alone or beside lanes or a float."""
+    operands = [(_lanes,), (_lanes, _lanes), (_lanes, types.float64), (types.float64, _lanes)]
 
-    @overload(function)
-    def implement(x):  # type: ignore[no-untyped-def]
-        if x == _lanes:
-            return lambda x: compiled(x)
+    def result_type(x: Any, y: Any = None) -> Any:
+        return _lanes if ((x,) if y is None else (x, y)) in operands else None
 
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return emit(builder, *(_spread(builder, argument) for argument in arguments))
 
-def _define_operator(emit: Callable[..., Any], *operators: Any) -> None:
-    """Let some of Python's operators take lanes on either side, and a float on the other."""
-
-    @intrinsic
-    def compiled(_: Any, x: Any, y: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return emit(builder, *(_spread(builder, argument) for argument in arguments))
-
-        return _lanes(x, y), generate
-
-    def implement(x, y):  # type: ignore[no-untyped-def]
-        if _lanes in (x, y) and {x, y} <= {_lanes, types.float64}:
-            return lambda x, y: compiled(x, y)
-
-    for each in operators:
-        overload(each)(implement)
+    for function in functions:
+        type_callable(function)(lambda context: result_type)
+        for kinds in operands:
+            lower_builtin(function, *kinds)(generate)
 
 
 def _clip(builder: Any, x: Any, size: float) -> Any:
@@ -179,12 +147,11 @@ def _emit_tanh(builder: Any, x: Any) -> Any:
 
 
 def _emit_total(builder: Any, x: Any) -> Any:
-    while x.type.count > 1:
-        half = x.type.count // 2
-        masks = ir.VectorType(ir.IntType(32), half)
-        low, high = masks(list(range(half))), masks(list(range(half, 2 * half)))
-        x = builder.fadd(builder.shuffle_vector(x, x, low), builder.shuffle_vector(x, x, high))
-    return builder.extract_element(x, ir.IntType(32)(0))
+    real = ir.DoubleType()
+    signature = ir.FunctionType(real, [real, _VECTOR])
+    name = f"llvm.vector.reduce.fadd.v{LANES}f64"
+    function = cgutils.get_or_insert_function(builder.module, signature, name)
+    return builder.call(function, [real(-0.0), x], fastmath=["reassoc"])
 
 
 def _emit_any_negative(builder: Any, x: Any) -> Any:
@@ -202,10 +169,10 @@ tanh = _unary(_emit_tanh)
 zero_like = _unary(lambda builder, x: x.type(0.0))
 any_negative = _unary(_emit_any_negative, types.boolean)
 
-_define_operator(partial(_arithmetic, "fadd"), operator.add, operator.iadd)
-_define_operator(partial(_arithmetic, "fsub"), operator.sub, operator.isub)
-_define_operator(partial(_arithmetic, "fmul"), operator.mul, operator.imul)
-_define_operator(partial(_arithmetic, "fdiv"), operator.truediv)
-_define_operator(partial(_llvm, "maxnum"), max)
-_define_function(np.sqrt, _unary(partial(_llvm, "sqrt")))
-_define_function(np.exp, exp)
+_define(partial(ir.IRBuilder.fadd, flags=["contract"]), operator.add, operator.iadd)
+_define(partial(ir.IRBuilder.fsub, flags=["contract"]), operator.sub, operator.isub)
+_define(partial(ir.IRBuilder.fmul, flags=["contract"]), operator.mul, operator.imul)
+_define(partial(ir.IRBuilder.fdiv, flags=["contract"]), operator.truediv)
+_define(partial(_llvm, "maxnum"), max)
+_define(partial(_llvm, "sqrt"), np.sqrt)
+_define(_emit_exp, np.exp)

@@ -30,11 +30,9 @@ def design_matrix(basis: Basis, variables: Variables, positions: Array, directio
     x = np.ascontiguousarray(positions, np.float64).reshape(frames, 3 * atoms)
     steps = np.ascontiguousarray(directions, np.float64).reshape(frames, count, 3 * atoms)
     design = np.zeros((len(basis), frames, 1 + count))
-
-    def fill(part: slice) -> None:
-        _fill(program, products, x[part], steps[part], design, part.start)
-
-    in_parallel(fill, frames, grain=8)
+    in_parallel(
+        lambda part: _fill(program, products, x[part], steps[part], design, part.start), frames, 8
+    )
     return design
 
 
@@ -124,7 +122,10 @@ def _along(
     of_adjoints: Array,
     of_forces: Array,
 ) -> None:
-    """Differentiate the sweeps by the coordinates from ``first`` on, with each ∇z held fixed."""
+    """Differentiate the sweeps by the coordinates from ``first`` on, with each ∇z held fixed.
+
+    The last three arrays get the derivatives of the nodes, the adjoints and the forces.
+    """
     tangents, sums, axes = as_lanes(of_nodes), as_lanes(of_adjoints), as_lanes(of_forces)
     for n in range(program.size):
         tangents[n] = sums[n] = spread(0.0)

@@ -12,15 +12,14 @@ from typing import Any
 import numpy as np
 
 from deltapes.arrays import Array, Indices
-from deltapes.backends.coordinates import in_lanes
-from deltapes.backends.jit import borrowing, kernel
+from deltapes.backends.coordinates import in_lanes, new_work
+from deltapes.backends.jit import borrowing, inlined, kernel
 from deltapes.backends.simd import (
     LANES,
     Number,
     Numbers,
     aligned_zeros,
     as_lanes,
-    load,
     spread,
     total,
     zero_like,
@@ -68,7 +67,7 @@ def backward(
     add_forces(variables, x, slopes, adjoints, forces)
 
 
-@borrowing
+@inlined
 def bilinear(form: Form, nodes: Numbers, adjoints: Numbers) -> Number:
     """Return the form's value for lanes of nodes, and add to the adjoints unless they are None."""
     return _dense_batch(form, nodes, adjoints) + _sparse(form, nodes, adjoints) + form.offset
@@ -125,15 +124,15 @@ def _dense_batch(form: Form, nodes: Numbers, adjoints: Numbers) -> Number:
 @kernel
 def _dense_single(form: Form, nodes: Array, adjoints: Array) -> float:
     """The tiles for one geometry, with a tile's terms in the lanes."""
-    panels, lefts, tiles = form.panels, form.lefts, form.tiles
+    panels, lefts, tiles = form.panels, form.lefts, as_lanes(form.tiles)
     energy = zero = spread(0.0)
     t = np.uintp(0)
     for panel in range(len(panels)):
         b, end = panels[panel, 0], np.uintp(panels[panel, 1])
-        right = load(nodes, b)
+        right = as_lanes(nodes)[b // LANES]
         this = that = zero
         while t < end:
-            tile = load(tiles, LANES * np.intp(t))
+            tile = tiles[t]
             this, that = that, this + tile * nodes[lefts[t]]
             adjoints[lefts[t]] += total(tile * right)
             t += np.uintp(1)
@@ -144,7 +143,10 @@ def _dense_single(form: Form, nodes: Array, adjoints: Array) -> float:
 
 @kernel
 def _dense_plain(form: Form, nodes: Array, adjoints: Array) -> float:
-    """The tiles in exported code. They are four wide, and so fit any processor's registers."""
+    """The tiles in exported code. They are four wide, and so fit any processor's registers.
+
+    The loop for batches would give the same, but exported code is then up to 15% slower.
+    """
     panels, lefts, c = form.panels, form.lefts, form.tiles
     energy = 0.0
     start = 0
@@ -202,13 +204,7 @@ def add_batch(
 ) -> None:
     """The same for eight frames at a time, where the forces may also be empty."""
     tables = box.tables
-    in_lanes(polynomial_block, tables, new_work(tables[0].size), positions, energies, forces)
-
-
-@kernel
-def new_work(size: int) -> Array:
-    """Return room for the nodes, the adjoints and the slopes of a program of up to this size."""
-    return aligned_zeros(3 * size).reshape(3, size, LANES)
+    in_lanes(polynomial_block, tables, new_work(3, tables[0].size), positions, energies, forces)
 
 
 @borrowing

@@ -91,11 +91,17 @@ def all_orbits(symmetry: Indices, degree: int) -> Basis:
         f"a basis of {count:,} monomials",
         "lower the degree, or set max_terms=",
     )
+    generators = symmetry.astype(np.min_scalar_type(variables))  # Short integers sort quickly.
     members, sizes = [], []
     monomials: Indices = np.empty((1, 0), dtype=np.int64)
     for missing in reversed(range(degree)):
-        monomials = _next_degree(monomials, variables)
-        images = [_rank(np.sort(image[monomials]), variables) for image in symmetry]
+        # Each monomial gains, in turn, every variable from its last one on.
+        lasts = monomials.max(axis=1, initial=0, keepdims=True)
+        parents, added = np.nonzero(np.arange(variables) >= lasts)
+        monomials = np.column_stack([monomials[parents], added])
+        # A generator permutes the monomials. Sorting their images gives its inverse, with the same
+        # orbits.
+        images = [np.lexsort(np.sort(image[monomials]).T[::-1]) for image in generators]
         labels = orbits(np.array(images, dtype=np.int64).reshape(-1, len(monomials)))
         by_orbit = monomials[np.argsort(labels, kind="stable")]
         members.append(np.pad(by_orbit, [(0, 0), (0, missing)], constant_values=-1))
@@ -132,8 +138,8 @@ def orbit_basis(leaders: Indices, group: Indices) -> Basis:
 
     ``group`` is (elements, variables): what every element does to the variables.
     """
-    sums = [orbit_of(each, group) for each in rows_of(leaders[1:])]
-    monomials = table([each for orbit in sums for each in orbit], leaders.shape[1])
+    sums = [orbit_of(leader, group) for leader in rows_of(leaders[1:])]
+    monomials = table([monomial for orbit in sums for monomial in orbit], leaders.shape[1])
     return _sums(monomials, np.array(list(map(len, sums))))
 
 
@@ -159,24 +165,3 @@ def rows_of(filled: Indices) -> list[Product]:
     """Undo ``table``."""
     lengths = (filled >= 0).sum(axis=1).tolist()
     return [tuple(row[:length]) for row, length in zip(filled.tolist(), lengths, strict=True)]
-
-
-def _next_degree(monomials: Indices, variables: int) -> Indices:
-    """Return all monomials of one degree more, in lexicographic order."""
-    lowest = monomials.max(axis=1, initial=0)
-    parent = np.repeat(np.arange(len(monomials)), variables - lowest)
-    ends = np.cumsum(variables - lowest)
-    last = np.arange(len(parent)) - ends[parent] + variables
-    return np.column_stack([monomials[parent], last])
-
-
-def _rank(monomials: Indices, variables: int) -> Indices:
-    """Return each monomial's place in the lexicographic order of its degree."""
-    degree = monomials.shape[1]
-    # later[k][v] counts the monomials that agree before place k and exceed v there.
-    later = [
-        np.array([math.comb(variables - v + left - 2, left) for v in range(variables)])
-        for left in range(degree, 0, -1)
-    ]
-    after = np.sum([counts[v] for counts, v in zip(later, monomials.T, strict=True)], axis=0)
-    return math.comb(variables + degree - 1, degree) - 1 - after

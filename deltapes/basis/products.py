@@ -26,9 +26,6 @@ from deltapes.basis.monomials import (
     table,
 )
 
-#: Sums of so few monomials are cheap, and hold the high powers of single bonds, which matter most.
-SHORT = 3
-
 
 def full_basis(symmetry: Indices, degree: int) -> Basis:
     """Return all invariant polynomials up to a degree, the constant first, by rising degree.
@@ -70,7 +67,9 @@ def leading_products(sums: Basis, group: Indices) -> Basis:
     def term(leader: Product) -> list[Product]:
         size = len(orbit(leader))
         multiplied = math.prod(len(orbit(factor)) for factor in factors(leader))
-        return [leader] if size <= SHORT and size < multiplied else factors(leader)
+        # Sums of up to three monomials are cheap, and hold the high powers of single bonds, which
+        # matter most.
+        return [leader] if size <= 3 and size < multiplied else factors(leader)
 
     terms = [term(leader) for leader in rows_of(sums.leaders[1:])]
     degree = sums.leaders.shape[1]
@@ -89,20 +88,20 @@ def in_products(sums: Basis, coefficients: Array) -> Array:
     order = np.argsort(keys)
     ranked, term_of = keys[order], 1 + sums.orbit[order]
     members = np.split(np.append(0, keys), sums.sizes.cumsum()[:-1])
-    leading = np.array([each[0] for each in members])
+    leading = np.array([monomials[0] for monomials in members])
     # For each product, the orbit sums in it, and how often each appears.
     columns = [(np.array([term]), np.ones(1)) for term in range(len(sums))]
     for term, pair in enumerate(_factors(sums), start=1):
         if pair:
             (low, low_counts), (high, high_counts) = columns[pair[0]], columns[pair[1]]
             # By symmetry, one monomial of each orbit of the higher factor stands for them all.
-            met = np.add.outer(leading[high], np.concatenate([members[each] for each in low]))
+            met = np.add.outer(leading[high], np.concatenate([members[orbit] for orbit in low]))
             counts = np.outer(high_counts * sums.sizes[high], low_counts.repeat(sums.sizes[low]))
             totals = np.bincount(term_of[np.searchsorted(ranked, met.ravel())], counts.ravel())
             found = np.flatnonzero(totals)
             columns[term] = found, totals[found] / sums.sizes[found]
     rows, values = map(np.concatenate, zip(*columns, strict=True))
-    starts = np.cumsum([0, *(len(each) for each, _ in columns)])
+    starts = np.cumsum([0, *(len(orbits) for orbits, _ in columns)])
     matrix = csc_array((values, rows.astype(np.int32), starts.astype(np.int32))).tocsr()
     return spsolve_triangular(matrix, coefficients.T, lower=True).T
 
@@ -115,6 +114,7 @@ def _factors(sums: Basis) -> list[tuple[int, int] | None]:
 
 
 def _split(leader: Product, is_leader: Callable[[Product], bool]) -> tuple[Product, Product] | None:
+    """Return two leaders whose product is this one, if there are any."""
     for size in range(1, len(leader) // 2 + 1):
         for part in filter(is_leader, dict.fromkeys(combinations(leader, size))):
             rest = list(leader)

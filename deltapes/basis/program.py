@@ -109,21 +109,20 @@ def _steps(basis: Basis, variables: int) -> tuple[Indices, Indices, int, Indices
 
     terms = [product(sums) for sums in rows_of(basis.terms)]
     expansions = {}
+    # The highest terms go first, so that a lower one which they need as a node is simply that node.
     for term in sorted(terms, key=lambda node: -node[1]):
         expansions[term] = [(ONE, term)] if term in recipes else halves(term)
         require(expansions[term])
 
     index = {node: place for place, node in enumerate(sorted(recipes))}
-    steps = _unsigned(
-        [(index[t], index[a], index[b], t[1]) for t, recipe in recipes.items() for a, b in recipe],
-        4,
-    )
-    order, lefts, rights, runs = _in_runs(steps[:, 1], steps[:, 2], steps[:, 3])
-    steps = _unsigned(np.column_stack([steps[order, 0], lefts, rights]))
+    rows = [(index[t], index[a], index[b], t[1]) for t, pairs in recipes.items() for a, b in pairs]
+    targets, lefts, rights, levels = _unsigned(rows).reshape(-1, 4).T
+    order, lefts, rights, runs = _in_runs(lefts, rights, levels)
+    steps = _unsigned(np.column_stack([targets[order], lefts, rights]))
     products = [
         (t, index[a], index[b]) for t, term in enumerate(terms) for a, b in expansions[term]
     ]
-    return steps, runs, LANES * -(-len(index) // LANES), _unsigned(products, 3)
+    return steps, runs, LANES * -(-len(index) // LANES), _unsigned(products)
 
 
 def bilinear_form(
@@ -143,12 +142,17 @@ def bilinear_form(
     tiles = aligned_zeros(len(keys)).reshape(-1, width)[: len(keys)]
     np.add.at(tiles, (tile, right[dense] % width), values[dense])
     firsts, lengths = np.unique(keys // nodes * width, return_counts=True)
-    panels = _unsigned(np.column_stack([firsts, np.cumsum(lengths)]))
 
     order, _, rights, rows = _in_runs(left[~dense], right[~dense], np.zeros_like(left[~dense]))
-    entries = values[~dense][order]
-    lefts = _unsigned(keys % nodes)
-    return Form(panels, lefts, tiles, rows, _unsigned(rights), entries, float(offset))
+    return Form(
+        panels=_unsigned(np.column_stack([firsts, np.cumsum(lengths)])),
+        lefts=_unsigned(keys % nodes),
+        tiles=tiles,
+        rows=rows,
+        rights=_unsigned(rights),
+        entries=values[~dense][order],
+        offset=float(offset),
+    )
 
 
 def _in_runs(a: Indices, b: Indices, levels: Indices) -> tuple[Indices, Indices, Indices, Indices]:
@@ -166,7 +170,6 @@ def _in_runs(a: Indices, b: Indices, levels: Indices) -> tuple[Indices, Indices,
     return order, shared[order], other[order], runs
 
 
-def _unsigned(indices: object, width: int | None = None) -> Indices:
+def _unsigned(indices: object) -> Indices:
     """With unsigned indices, numba leaves out its test for negative ones."""
-    array = np.array(indices, dtype=np.uint32, order="C")
-    return array if width is None else array.reshape(-1, width)
+    return np.array(indices, dtype=np.uint32, order="C")

@@ -2,7 +2,12 @@
 
 Every kernel takes them as a ``VariableTable``, and knows them only through the four functions
 at the end: their values, their derivatives along directions, their forces and their curvatures.
-A new kind of variable adds its arrays to the table, and a loop over them to each of the four.
+
+A new kind of variable, such as an angle, adds its fields to ``Variables``, with defaults for older
+files. It adds its arrays to the table, and a loop over them to each of the four functions. Those
+run on floats, on lanes and in exported code, so they must not branch on the geometry. The kernels
+keep one slope for each variable, and take it that a translation changes none. A basis needs only to
+know how the symmetry permutes the variables, as ``Molecule.pair_symmetry`` tells it for pairs.
 """
 
 from dataclasses import dataclass, replace
@@ -106,14 +111,15 @@ class Variables(Storable):
 
 def class_moments(values: Array, classes: Indices, weights: Array) -> tuple[Array, Array]:
     """Return for each column of (frames, columns) the mean and the deviation of its class."""
-
-    def average(array: Array) -> Array:
-        sums = np.bincount(classes, np.average(array, axis=0, weights=weights))
-        return (sums / np.bincount(classes))[classes]
-
-    mean = average(values)
+    mean = class_means(np.average(values, axis=0, weights=weights), classes)
+    variance = class_means(np.average((values - mean) ** 2, axis=0, weights=weights), classes)
     # A distance that the data hold fixed must not be magnified without bound.
-    return mean, np.maximum(np.sqrt(average((values - mean) ** 2)), 1e-3 * np.abs(mean) + 1e-12)
+    return mean, np.maximum(np.sqrt(variance), 1e-3 * np.abs(mean) + 1e-12)
+
+
+def class_means(values: Array, classes: Indices) -> Array:
+    """Return for each value the mean of those in its class."""
+    return (np.bincount(classes, values) / np.bincount(classes))[classes]
 
 
 @kernel

@@ -22,7 +22,7 @@ class Additive(Term):
         first.fill(numbers, positions, result)
         # Making the arrays for one frame would take longer than a small polynomial does.
         reused = len(positions) == 1 and result.forces is not None
-        try:
+        try:  # Another thread could take the last spare between a test and the pop.
             part = spares[len(numbers)].pop() if reused else result.blank()
         except IndexError:
             part = result.blank()
@@ -130,8 +130,15 @@ class Reordered(Term):
     def draws(self, numbers: Indices, positions: Array) -> Array:
         return self.term.draws(*self._moved(numbers, positions))
 
+    def of_order(self, order: int) -> Term:
+        return self.map(lambda child: child.of_order(order))
+
     def extended(self, numbers: Indices, positions: Array) -> Term:
         return replace(self, term=self.term.extended(*self._moved(numbers, positions)))
+
+    @property
+    def lowest_energy(self) -> float | None:
+        return self.term.lowest_energy
 
     @property
     def known_minima(self) -> Array | None:
@@ -148,16 +155,13 @@ class Reordered(Term):
 @borrowing
 def _move(energies: Array, forces: Any, total_energies: Array, total_forces: Any) -> None:
     """Add to the totals, and leave zeros."""
-    _move_all(energies, total_energies)
-    if forces is not None and total_forces is not None:
-        _move_all(forces.flat, total_forces.flat)
-
-
-@borrowing
-def _move_all(parts: Array, totals: Array) -> None:
-    for place in range(len(parts)):
-        totals[place] += parts[place]
-        parts[place] = 0.0
+    for frame in range(len(energies)):
+        total_energies[frame] += energies[frame]
+        energies[frame] = 0.0
+    if forces is not None:
+        for place in range(forces.size):
+            total_forces.flat[place] += forces.flat[place]
+            forces.flat[place] = 0.0
 
 
 def export_on(

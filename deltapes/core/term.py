@@ -1,7 +1,7 @@
 """A term: one part of a surface. It is pure and immutable, so threads and models can share it.
 
-``Term`` is the whole contract. Code that needs to know something of a term asks a method here,
-whose default passes the question on to the children, and never tests the term's class.
+``Term`` is the whole contract. Code that needs to know something of a term asks a method here, and
+never tests the term's class. A term that is one kernel starts from ``Compiled``.
 """
 
 import operator
@@ -14,7 +14,7 @@ from typing import Any, Self
 import numpy as np
 
 from deltapes.arrays import Array, Indices
-from deltapes.backends.jit import in_parallel
+from deltapes.backends.jit import bind, in_parallel
 from deltapes.backends.source.tracing import Code
 from deltapes.core.batch import Batch
 from deltapes.errors import DataError
@@ -32,6 +32,8 @@ GRAIN = 256
 Covered = Sequence[tuple[Molecule, Array]]
 #: Sets of monomers, each as their names in alphabetical order.
 Bodies = frozenset[tuple[str, ...]]
+#: A kernel ``(box, positions, energies, forces, activity)``, and a tuple of its tables.
+Kernel = tuple[Any, tuple[Any, ...]]
 
 
 @dataclass(slots=True)
@@ -80,12 +82,9 @@ class Result:
 class Term(Storable, ABC):
     """One part of a surface. A subclass is a frozen dataclass that writes ``fill``.
 
-    Its fields are what a model file stores, and those that hold terms are its children. The other
-    methods pass on to the children, so a term overrides only those that concern it.
+    Its fields are what a model file stores, and those that hold terms are its children. Every other
+    method has a default, which mostly asks the children, so a term writes only what concerns it.
     """
-
-    #: Whether the term is a crude baseline, which stands for no level of theory.
-    crude = False
 
     # Energies and their derivatives.
 
@@ -116,6 +115,7 @@ class Term(Storable, ABC):
     def hessians(self, numbers: Indices, positions: Array) -> Array:
         """Return the Hessians (frames, 3N, 3N), by default from differences of the forces."""
         axes = np.eye(3 * len(numbers))
+        # This is the five-point formula, whose error falls as the fourth power of its step.
         return np.array([self.differences(numbers, x, axes, 0.003, (-1, 8)) for x in positions])
 
     def differences(
@@ -149,6 +149,11 @@ class Term(Storable, ABC):
     def noisy(self) -> bool:
         """Whether it holds an ASE calculator, whose energies are only as smooth as it converges."""
         return any(child.noisy for child in self.children)
+
+    @property
+    def crude(self) -> bool:
+        """Whether the term is a crude baseline, which stands for no level of theory."""
+        return bool(self.children) and all(child.crude for child in self.children)
 
     @property
     def morse_range(self) -> float:
@@ -269,6 +274,25 @@ class Term(Storable, ABC):
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the compiled tables: another process builds its own."""
         return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
+class Compiled(Term):
+    """A term that one kernel evaluates, in Python and in exported code alike."""
+
+    @abstractmethod
+    def _kernel(self) -> Kernel:
+        """Return the kernel, and the tables that it finds in ``box.tables``."""
+
+    def fill(self, numbers: Indices, positions: Array, result: Result) -> None:
+        self._bound(positions, *result.arrays)
+
+    def export(self, code: Code, numbers: Indices, positions: Any, result: Result) -> None:
+        kernel, tables = self._kernel()
+        code.call(kernel, code.box(tables), positions, *result.arrays)
+
+    @cached_property
+    def _bound(self) -> Callable[[Array, Array, Array, Indices], None]:
+        return bind(*self._kernel())
 
 
 def total_variance(estimates: Iterable[Array | None]) -> Array | None:

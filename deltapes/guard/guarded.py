@@ -3,7 +3,6 @@
 ``policy.py`` chooses which of them a fit gets, and its numbers.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -13,10 +12,10 @@ from scipy.special import expit
 
 from deltapes.arrays import Array, Indices, Mask
 from deltapes.backends.coordinates import flattened
-from deltapes.backends.jit import bind, borrowing, kernel
+from deltapes.backends.jit import kernel
 from deltapes.backends.source.tracing import Code
 from deltapes.core.sums import Corrected
-from deltapes.core.term import GUARDED, Result, Term
+from deltapes.core.term import GUARDED, Compiled, Kernel, Result, Term
 from deltapes.guard.reference import Reference, reference_energies, reference_energy
 from deltapes.molecule.bonds import BONDED, COLLIDING, bond_lengths, stretches
 from deltapes.molecule.geometry import atom_pairs
@@ -40,6 +39,7 @@ class Guard(Term):
     bounded = True
 
     def hessians(self, numbers: Indices, positions: Array) -> Array:
+        """Those of ``inner`` hold wherever the guard does not act, and may be analytic."""
         hessians = self.inner.hessians(numbers, positions)
         acts = self.run(numbers, positions, forces=False).activity == GUARDED
         if acts.any():
@@ -58,7 +58,7 @@ class Guard(Term):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Guarded(Guard):
+class Guarded(Guard, Compiled):
     """A surface T that cannot fall into a hole: ``V = zero + U + s(U) · clamp(T − zero − U)``.
 
     The clamp is the identity on the range that ``T − zero − U`` has on the data, and has tanh
@@ -87,14 +87,11 @@ class Guarded(Guard):
         # For one frame within a plain clamp, a call of the kernel would cost more than the test.
         low, high = self._untouched
         if len(positions) != 1 or not low < result.energies.item() < high:
-            self._apply(positions, *result.arrays)
+            self._bound(positions, *result.arrays)
 
     def export(self, code: Code, numbers: Indices, positions: Any, result: Result) -> None:
         self.inner.export(code, numbers, positions, result)
-        x, forces = code.call(flattened, positions), code.call(flattened, result.forces)
-        references = code.zeros(1)
-        references[0] = code.call(reference_energy, self.reference.tables, x[0], None, 0.0)
-        code.call(_guard, *self._tables, x, references, result.energies, forces, result.activity)
+        super().export(code, numbers, positions, result)
 
     def extended(self, numbers: Indices, positions: Array) -> Term:
         if not len(positions):
@@ -125,37 +122,17 @@ class Guarded(Guard):
             return 0.0, 0.0
         return float(self.zero + self.low), float(self.zero + self.high)
 
-    @property
-    def _tables(self) -> tuple[Any, ...]:
+    def _kernel(self) -> Kernel:
         window = self.zero, self.low, self.high, self.low_tail, self.start
-        return self.reference.tables, tuple(map(float, window))
-
-    @cached_property
-    def _apply(self) -> Callable[..., None]:
-        return bind(_guard_boxed, self._tables)
+        return _guard, (self.reference.tables, *map(float, window))
 
 
 @kernel
-def _guard_boxed(
-    box: Any, positions: Array, energies: Array, forces: Array, activity: Indices
-) -> None:
-    tables, window = box.tables
-    references = reference_energies(tables, positions, forces[:0])
-    _guard(tables, window, flattened(positions), references, energies, flattened(forces), activity)
-
-
-@borrowing
-def _guard(
-    tables: tuple,
-    window: tuple[float, ...],
-    x: Array,
-    references: Array,
-    energies: Array,
-    forces: Array,
-    activity: Indices,
-) -> None:
-    """Turn the energies and any forces of T into those of V. Each frame's vectors are flat."""
-    zero, low, high, low_tail, start = window
+def _guard(box: Any, positions: Array, energies: Array, forces: Array, activity: Indices) -> None:
+    """Turn the energies and any forces of T into those of V."""
+    tables, zero, low, high, low_tail, start = box.tables
+    references = reference_energies(tables, positions)
+    x, pulls = flattened(positions), flattened(forces)
     for frame in range(len(x)):
         u = references[frame]
         residual = energies[frame] - zero - u
@@ -166,9 +143,9 @@ def _guard(
             energies[frame] = zero + u + switch * clamped
             if len(forces):
                 for k in range(x.shape[1]):
-                    forces[frame, k] *= switch * slope
+                    pulls[frame, k] *= switch * slope
                 share = 1 - switch * slope + switch_slope * clamped
-                reference_energy(tables, x[frame], forces[frame], share)
+                reference_energy(tables, x[frame], pulls[frame], share)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -246,18 +223,14 @@ def _soundness(numbers: Indices, x: Array, attached: Mask) -> tuple[float, Array
     It falls to 0 as a smooth count of the collisions and the loose atoms rises to 1.
     """
     steps = np.vectorize(smooth_step)
-    pairs = atom_pairs(len(numbers))
+    # (pairs, atoms), with 1 for the first atom of each pair and −1 for the second
+    incidence = np.subtract(*np.eye(len(numbers))[atom_pairs(len(numbers)).T])
     stretch = stretches(numbers, x)
     collisions, collision_slopes = steps(stretch, COLLIDING, COLLAPSED)
     bonds, bond_slopes = steps(stretch, PARTED, BONDED)
-    coordinations = np.bincount(pairs.ravel(), np.repeat(bonds, 2))
-    loose, loose_slopes = steps(coordinations, 1.0, 0.0)
+    loose, loose_slopes = steps(bonds @ abs(incidence), 1.0, 0.0)
     switch, slope = smooth_step(collisions.sum() + loose @ attached, 1.0, 0.0)
 
-    by_stretch = collision_slopes + (loose_slopes * attached)[pairs].sum(axis=1) * bond_slopes
-    directions = (x[pairs[:, 0]] - x[pairs[:, 1]]) / (stretch * bond_lengths(numbers) ** 2)[:, None]
-    pulls = slope * by_stretch[:, None] * directions
-    gradient = np.zeros(x.shape)
-    np.add.at(gradient, pairs[:, 0], pulls)
-    np.add.at(gradient, pairs[:, 1], -pulls)
-    return switch, gradient
+    by_stretch = collision_slopes + abs(incidence) @ (loose_slopes * attached) * bond_slopes
+    pulls = slope * by_stretch / (stretch * bond_lengths(numbers) ** 2)
+    return switch, (incidence.T * pulls) @ (incidence @ x)

@@ -7,6 +7,11 @@ A correction                   levels off beyond its data
 A Δ-model on a sound baseline  keeps both parts' guards, and gets a floor at its minimum
 Any other surface              turns into a crude reference far from its data
 =============================  ==============================================================
+
+A clamp leaves alone a *window*: the range of the data, widened by the slack below and by
+``formulas.window``. Past it, the clamp reaches ``formulas.TAIL`` further. A floor is a clamp whose
+window starts at ``guarded.FLOOR``. A model file keeps its window, but not ``TAIL``, so a change to
+that would change the numbers of saved models.
 """
 
 from dataclasses import replace
@@ -97,6 +102,7 @@ def _with_reference(bare: Term, molecule: Molecule, frames: Array) -> Guarded:
         # The room below U is what a hole could fall into, so the frames and minima alone set it.
         low, _ = window(residuals[: len(frames) + len(found)], SURFACE_SLACK)
         _, high = window(residuals, SURFACE_SLACK)
+        # The switch starts well above the data, and higher still if they are few.
         start = max(references.max(), MARGIN) * (1.5 + 20 / len(positions))
     else:
         zero = float(energies.min())
@@ -127,6 +133,7 @@ def _minima_of_data(
 
 
 def _keeps_its_bonds(molecule: Molecule) -> bool:
+    """Return whether it is a diatomic, or one whole molecule whose bonds its symmetry keeps."""
     graph = molecule.graphs[0]
     invariant = (graph[molecule.pair_symmetry] == graph).all()
     return len(graph) == 1 or (len(molecule.graphs) == 1 and invariant and is_connected(graph))
@@ -143,8 +150,9 @@ def _floored(term: Corrected, molecule: Molecule, frames: Array, limits: Limits 
     energies = term.energies(numbers, frames)
     ranked = frames[np.argsort(energies)]
     starts = [molecule.positions]
-    if term.built_in:
+    if term.built_in:  # Descents are quick, so they also start from frames of all energies.
         starts += [*ranked[1:3], *ranked[3 :: len(ranked) // 8 + 1]]
+    # The minimum under the lowest frame, and the lowest that any of those starts leads to.
     home = minima(term, numbers, ranked[:1], limits)
     ends = np.concatenate([home, minima(term, numbers, np.array(starts), limits)])
     if not len(ends):

@@ -7,10 +7,10 @@ Both have the Coulomb repulsion of the nuclei as a core, inside the shortest tra
 """
 
 import math
+from collections import namedtuple
 from collections.abc import Callable
-from dataclasses import astuple, dataclass, field
-from functools import cached_property, partial
-from typing import Any
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -18,7 +18,6 @@ from deltapes.arrays import Array, Indices
 from deltapes.backends.coordinates import dot, flattened, in_lanes, pull, vector
 from deltapes.backends.jit import borrowing, kernel
 from deltapes.backends.simd import LANES, Number, Numbers
-from deltapes.core.term import NO_FORCES
 from deltapes.molecule.geometry import atom_pairs
 from deltapes.storable import Storable
 from deltapes.terms.formulas import core_energy, morse_bond
@@ -27,8 +26,12 @@ from deltapes.terms.formulas import core_energy, morse_bond
 SOFTNESS = 0.02
 
 
+#: What the kernels take: the atoms of all pairs, and the fields of a ``Reference``.
+Tables = namedtuple("Tables", "pairs bonds morse angles bends metric wells height cores rate")
+
+
 def _no_rows(width: int, dtype: type = float) -> Callable[[], Array]:
-    return partial(np.empty, (0, width), dtype)
+    return lambda: np.empty((0, width), dtype)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,25 +59,24 @@ class Reference(Storable):
     rate: float = 0.0
 
     @cached_property
-    def tables(self) -> tuple[Any, ...]:
-        """What the kernels take: the atoms of all pairs, and then the fields."""
+    def tables(self) -> Tables:
+        """What the kernels take. Each pair of atoms has a core, which gives their number."""
         atoms = math.isqrt(2 * len(self.cores)) + 1
-        return atom_pairs(atoms).astype(np.uint32), *astuple(self)
+        return Tables(atom_pairs(atoms).astype(np.uint32), **asdict(self))
 
     def energies(self, positions: Array) -> Array:
         """Return U for frames (frames, atoms, 3)."""
-        return reference_energies(self.tables, np.ascontiguousarray(positions), NO_FORCES)
+        return reference_energies(self.tables, np.ascontiguousarray(positions))
 
 
 @kernel
-def reference_energies(tables: tuple, positions: Array, no_forces: Array) -> Array:
+def reference_energies(tables: Tables, positions: Array) -> Array:
     """Return U for all frames. Unless it has wells, which branch, they go eight at a time."""
-    pairs, _, _, _, _, metric, _, _, _, _ = tables
     energies = np.zeros(len(positions))
-    if len(pairs) == 0:
+    if len(tables.pairs) == 0:
         return energies
-    if len(positions) >= LANES and len(metric) == 0:
-        in_lanes(_block, tables, None, positions, energies, no_forces)
+    if len(positions) >= LANES and len(tables.metric) == 0:
+        in_lanes(_block, tables, None, positions, energies, np.empty((0, 0, 3)))
     else:
         x = flattened(positions)
         for frame in range(len(x)):
@@ -83,24 +85,23 @@ def reference_energies(tables: tuple, positions: Array, no_forces: Array) -> Arr
 
 
 @borrowing
-def _block(tables: tuple, x: Numbers, forces: Numbers, work: None, wants_forces: bool) -> Number:
+def _block(tables: Tables, x: Numbers, forces: Numbers, work: None, wants_forces: bool) -> Number:
     return _bonds_angles_and_cores(tables, x, None, 0.0)
 
 
 @borrowing
-def reference_energy(tables: tuple, x: Array, forces: Array | None, share: float) -> float:
+def reference_energy(tables: Tables, x: Array, forces: Array | None, share: float) -> float:
     """Return U of one flat geometry, and add a share of its forces unless they are None."""
-    pairs, _, _, _, _, metric, wells, height, _, rate = tables
     energy = _bonds_angles_and_cores(tables, x, forces, share)
-    if len(metric):
-        energy += height * _wells(pairs, metric, wells, rate, x, forces, share * height)
+    if len(tables.metric):
+        energy += tables.height * _wells(tables, x, forces, share * tables.height)
     return energy
 
 
 @borrowing
-def _bonds_angles_and_cores(tables: tuple, x: Numbers, forces: Numbers, share: float) -> Number:
-    pairs, bonds, morse, angles, bends, _, _, _, cores, _ = tables
-    energy = core_energy(pairs, cores, x, forces, share)
+def _bonds_angles_and_cores(tables: Tables, x: Numbers, forces: Numbers, share: float) -> Number:
+    bonds, morse, angles, bends = tables.bonds, tables.morse, tables.angles, tables.bends
+    energy = core_energy(tables.pairs, tables.cores, x, forces, share)
     for b in range(len(bonds)):
         arm = vector(x, bonds[b, 0], bonds[b, 1])
         r = np.sqrt(dot(arm, arm))
@@ -138,22 +139,15 @@ def well_variable(r: Number, rate: float) -> tuple[Number, Number]:
 
 
 @kernel
-def _wells(
-    pairs: Indices,
-    metric: Array,
-    wells: Array,
-    rate: float,
-    x: Array,
-    forces: Array | None,
-    share: float,
-) -> float:
+def _wells(tables: Tables, x: Array, forces: Array | None, share: float) -> float:
     """Return ``q³ / (1 + q³)``, and add a share of its forces unless they are None."""
+    pairs, metric, wells = tables.pairs, tables.metric, tables.wells
     size, count = len(pairs), wells.shape[1]
     z, slopes = np.zeros(size), np.zeros(size)
     for p in range(size):
         arm = vector(x, pairs[p, 0], pairs[p, 1])
         r = math.sqrt(dot(arm, arm))
-        value, slope = well_variable(r, rate)
+        value, slope = well_variable(r, tables.rate)
         slopes[p] = slope / r
         for c in range(size):
             z[c] += metric[p, c] * value

@@ -8,6 +8,7 @@ from scipy.optimize import least_squares
 from scipy.spatial.distance import cdist
 
 from deltapes.arrays import Array, Indices
+from deltapes.basis.variables import class_means
 from deltapes.guard.reference import Reference, well_variable
 from deltapes.molecule.bonds import bonded_angles
 from deltapes.molecule.geometry import angle_cosines, atom_pairs, distances
@@ -16,14 +17,8 @@ from deltapes.molecule.symmetry import angle_classes, images, orbits, order
 from deltapes.terms.formulas import morse_bond
 from deltapes.units import WAVENUMBER
 
-#: About so many frames settle the few parameters of the bonds and the angles.
-SAMPLE = 1500
-#: The miss that counts as 1 in their fit. U needs to be no closer than a clamp's tail.
+#: The miss that counts as 1 in the fit of bonds and angles. U need be no closer than a tail.
 MISS = 1000 * WAVENUMBER
-#: There are at most so many wells with their symmetric images, since each costs time in every call,
-MOST_WELLS = 256
-#: and one for so many frames, which show its extent.
-FRAMES_PER_WELL = 40
 #: How far q rises from a well's centre to its farthest frame. U is then under 1% of its plateau.
 RISE = 0.2
 
@@ -38,7 +33,8 @@ def bonded_reference(
     bond_types = np.unique(molecule.pair_classes[graph], return_inverse=True)[1]
     angle_types = angle_classes(triples, molecule.symmetry)
 
-    sample = np.argsort(energies)[:: len(energies) // SAMPLE + 1]
+    # Some 1,500 frames settle these few parameters.
+    sample = np.argsort(energies)[:: len(energies) // 1500 + 1]
     r = distances(positions[sample])[:, graph]
     cosines = angle_cosines(positions[sample], triples)
     heights = energies[sample] - energies.min()
@@ -109,7 +105,8 @@ def reactive_reference(
     values, _ = well_variable.py_func(distances(positions), rate)
     symmetry = molecule.pair_symmetry
     mean, metric = _whitening(values, symmetry)
-    count = min(MOST_WELLS // order(molecule.symmetry), len(values) // FRAMES_PER_WELL)
+    # Each well and each of its images costs time in every call, and 40 frames show a well's extent.
+    count = min(256 // order(molecule.symmetry), len(values) // 40)
     centres = mean[None]
     if count > 1:
         from sklearn.cluster import KMeans
@@ -130,22 +127,23 @@ def reactive_reference(
         rows.append([*centres[well], steepness, level - RISE / 4 - 10 / len(values)])
     pairs = values.shape[1]
     wells = images(np.array(rows), np.array([[*row, pairs, pairs + 1] for row in symmetry]))
-    table = np.array(np.vstack([(wells[:, :-2] @ metric).T, wells[:, -2:].T]), order="C")
-    metric = np.array(metric, order="C")
-    return Reference(metric=metric, wells=table, height=plateau, cores=cores, rate=rate)
+    return Reference(
+        metric=np.array(metric, order="C"),
+        wells=np.array(np.vstack([(wells[:, :-2] @ metric).T, wells[:, -2:].T]), order="C"),
+        height=plateau,
+        cores=cores,
+        rate=rate,
+    )
 
 
 def _whitening(values: Array, symmetry: Indices) -> tuple[Array, Array]:
     """Return the mean, and a matrix that gives unit covariance, of the frames and their images."""
 
-    def symmetrised(array: Array, labels: Indices) -> Array:
-        return (np.bincount(labels, array.ravel()) / np.bincount(labels))[labels]
-
     pairs = values.shape[1]
-    mean = symmetrised(values.mean(axis=0), orbits(symmetry))
+    mean = class_means(values.mean(axis=0), orbits(symmetry))
     on_entries = symmetry[:, :, None] * pairs + symmetry[:, None]
     entries = orbits(on_entries.reshape(len(symmetry), pairs**2))
-    covariance = symmetrised((values - mean).T @ (values - mean) / len(values), entries)
+    covariance = class_means(((values - mean).T @ (values - mean)).ravel() / len(values), entries)
     variances, axes = np.linalg.eigh(covariance.reshape(pairs, pairs))
     # A direction in which the frames do not move must not be magnified without bound.
     return mean, axes / np.sqrt(variances + 0.01**2)

@@ -18,22 +18,6 @@ from deltapes.units import HBAR, WAVENUMBER
 
 #: Minima whose energies lie within this (eV) are taken for one, as a descent ends no closer.
 SAME_MINIMUM = WAVENUMBER
-#: A frame is the bottom of a well if it is lower than so many of its nearest neighbours.
-NEIGHBOURS = 5
-#: So many of the nearest frames must surround a minimum.
-SURROUNDING = 15
-#: Wells are sought among at most so many frames, since that compares each two of them.
-MOST_FRAMES = 2000
-#: What the data determine is sought about so many of their lowest minima.
-MOST_MINIMA = 4
-#: So many geometries are tried, with up to this many times the amplitude of zero-point motion.
-TRIALS, FARTHEST = 600, 5.0
-#: They may lie so many quanta of the stiffest mode above the zero-point energy.
-HIGHEST = 4
-#: A geometry is determined if its σ is below this share of its energy above the minimum.
-CERTAINTY = 0.02
-#: Modes below this frequency (eV) move no farther than it does.
-SOFTEST = 300 * WAVENUMBER
 
 
 def distinct(term: Term, numbers: Indices, ends: Array) -> Array:
@@ -52,7 +36,8 @@ def other_minima(
     frame may also end in a hole. So a minimum counts only if frames surround it, and if it lies
     above the tangent plane at its start, as that of any convex well does.
     """
-    positions = positions[np.argsort(energies)[:: len(energies) // MOST_FRAMES + 1]]
+    # The search compares each two frames, so it takes at most 2,000.
+    positions = positions[np.argsort(energies)[:: len(energies) // 2000 + 1]]
     shapes = np.log(distances(positions))
     # A descent on a calculator is slow.
     bottoms = _well_bottoms(shapes, molecule.pair_classes)[: 8 if term.built_in else 2]
@@ -67,14 +52,14 @@ def other_minima(
 
 
 def _is_surrounded(x: Array, shapes: Array) -> bool:
-    """Return whether a geometry is closer to the mean of its nearest frames than they are."""
+    """Return whether a geometry is closer to the mean of its 15 nearest frames than they are."""
     offsets = shapes - np.log(distances(x))
-    nearest = offsets[np.argsort(np.square(offsets).sum(axis=1))[:SURROUNDING]]
+    nearest = offsets[np.argsort(np.square(offsets).sum(axis=1))[:15]]
     return bool(np.square(nearest.mean(axis=0)).sum() < nearest.var(axis=0).sum())
 
 
 def _well_bottoms(shapes: Array, classes: Indices) -> Indices:
-    """Return the frames that are lower than their neighbours, but for the first and lowest.
+    """Return the frames that are lower than their five neighbours, but for the first and lowest.
 
     The frames ascend in energy. Those farthest from any lower frame come first, as the peaks do in
     Rodriguez and Laio, Science 344, 1492 (2014).
@@ -84,14 +69,13 @@ def _well_bottoms(shapes: Array, classes: Indices) -> Indices:
     to_lower = np.where(np.tri(len(apart), k=-1, dtype=bool), apart, np.inf).min(axis=1)
     # Each frame is also nearer to itself.
     nearer = np.count_nonzero(apart < to_lower[:, None], axis=1) - 1
-    bottoms = np.flatnonzero(nearer >= min(NEIGHBOURS, len(apart) // 4))
-    bottoms = bottoms[bottoms > 0]
+    bottoms = 1 + np.flatnonzero(nearer[1:] >= min(5, len(apart) // 4))
     return bottoms[np.argsort(-to_lower[bottoms])]
 
 
 def determined(term: Term, numbers: Indices, wells: Array) -> Array:
-    """Return geometries about the first few minima, at which the term is certain."""
-    found = [_determined_about(term, numbers, well) for well in wells[:MOST_MINIMA]]
+    """Return geometries about the lowest four minima, at which the term is certain."""
+    found = [_determined_about(term, numbers, well) for well in wells[:4]]
     return np.concatenate([wells[:0], *found])
 
 
@@ -102,15 +86,19 @@ def _determined_about(term: Term, numbers: Indices, minimum: Array) -> Array:
         return np.empty((0, *minimum.shape))
     hessian = term.hessians(numbers, minimum[None])[0]
     squares, modes = internal_modes(hessian, minimum, atomic_masses[numbers])
-    quanta = np.maximum(HBAR * np.sqrt(abs(squares)), SOFTEST)
+    # A soft mode is far from harmonic, so it moves no farther than one of 300 cm⁻¹.
+    quanta = np.maximum(HBAR * np.sqrt(abs(squares)), 300 * WAVENUMBER)
     rng = np.random.default_rng(0)
-    # Cubes of Gaussians put most of each displacement into a few modes.
-    q = rng.normal(size=(TRIALS, len(modes))) ** 3
-    q *= FARTHEST * np.sqrt(rng.random((TRIALS, 1))) / np.linalg.norm(q, axis=1, keepdims=True)
+    # Cubes of Gaussians put most of each displacement into a few modes. Its length is up to five
+    # times the amplitude of zero-point motion.
+    q = rng.normal(size=(600, len(modes))) ** 3
+    q *= 5 * np.sqrt(rng.random((len(q), 1))) / np.linalg.norm(q, axis=1, keepdims=True)
     positions = minimum + np.tensordot(q * HBAR / quanta**0.5, modes, 1)
     heights = term.energies(numbers, positions) - term.energies(numbers, minimum[None])
     variances = np.asarray(term.variances(numbers, positions))
     # A fit that falls far below its own harmonic energy may be certain, and still have a hole.
     plausible = heights >= q**2 @ quanta / 2 / 5
-    plausible &= heights <= quanta.sum() / 2 + HIGHEST * quanta.max()
-    return positions[plausible & (variances <= least + (CERTAINTY * heights) ** 2)]
+    # Nothing is spared beyond four quanta of the stiffest mode above the zero-point energy.
+    plausible &= heights <= quanta.sum() / 2 + 4 * quanta.max()
+    # A geometry is determined if its σ is below 2% of its height above the minimum.
+    return positions[plausible & (variances <= least + (0.02 * heights) ** 2)]

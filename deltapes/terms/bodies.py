@@ -4,9 +4,8 @@ A ``Body`` is a fitted pair, triple or quadruple at short range, and a ``Tail`` 
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache
 from itertools import product
 from typing import Any, Self
 
@@ -15,10 +14,10 @@ from scipy.linalg import block_diag
 
 from deltapes.arrays import Array, Indices
 from deltapes.backends.coordinates import combination, dot, flattened, in_lanes, pull_combination
-from deltapes.backends.jit import bind, borrowing, kernel
+from deltapes.backends.jit import borrowing, kernel
 from deltapes.backends.simd import Number, Numbers, spread
 from deltapes.backends.source.tracing import Code
-from deltapes.core.term import GUARDED, Covered, Result, Term
+from deltapes.core.term import GUARDED, Compiled, Covered, Kernel, Result, Term
 from deltapes.molecule.bonds import is_connected
 from deltapes.molecule.geometry import atom_pairs, distances
 from deltapes.terms.coulomb import pair_cores
@@ -27,16 +26,12 @@ from deltapes.units import WAVENUMBER
 
 #: The window of a term that has no clamp.
 OPEN = -1e300, 1e300, 1.0
-#: The room about a triple's or a quadruple's range. It is small, since a cluster has many.
-SMALL_MARGIN = 200 * WAVENUMBER
-#: A pair's core starts at this share of the shortest distances in its data, clear of new frames.
-CORE = 0.9
 #: The lengths (Å) within which a tail's charges and its dispersion level off, as clouds overlap.
 CHARGE_DAMPING, DISPERSION_DAMPING = 1.5, 3.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Body(Term):
+class Body(Compiled):
     """``V = S · clamp(P) + cores``, the term of one kind of pair, triple or quadruple.
 
     P is a purified polynomial. Each pair of monomers has a switch s, which falls from 1 to 0 as
@@ -61,17 +56,17 @@ class Body(Term):
 
     def fill(self, numbers: Indices, positions: Array, result: Result) -> None:
         self.inner.fill(numbers, positions, result)
-        self._finish(positions, *result.arrays)
+        self._bound(positions, *result.arrays)
 
     def export(self, code: Code, numbers: Indices, positions: Any, result: Result) -> None:
         self.inner.export(code, numbers, positions, result)
-        code.call(_finish, self._tables, positions, *result.arrays)
+        super().export(code, numbers, positions, result)
 
     def switch(self, positions: Array) -> tuple[Array, Array]:
         """Return S (frames,), and its gradient."""
         result = Result.zeros(positions.shape, forces=True)
         result.energies += 1
-        _finish(self.unguarded()._tables, np.ascontiguousarray(positions), *result.arrays)
+        self.unguarded()._bound(np.ascontiguousarray(positions, np.float64), *result.arrays)
         return result.energies, -result.forces
 
     def variances(self, numbers: Indices, positions: Array) -> Array | None:
@@ -89,14 +84,16 @@ class Body(Term):
         """Clamp P to its range on the frames that hold together. A pair also gets cores."""
         ((molecule, positions),) = covered
         is_pair = self.owners.max() == 1
-        room = MARGIN if is_pair else SMALL_MARGIN
+        # A cluster has many triples and quadruples, so each gets little room.
+        room = MARGIN if is_pair else 200 * WAVENUMBER
         values = self.inner.energies(molecule.numbers, positions)[self.switch(positions)[0] > 0.5]
         window = values.min(initial=0) - room, values.max(initial=0) + room, room
         if not is_pair:
             return replace(self, window=window)
         pairs = atom_pairs(len(self.owners))
         between = np.not_equal(*self.owners[pairs].T)
-        cores = pair_cores(molecule, CORE * distances(positions).min(axis=0))
+        # The cores start inside the shortest distances of the data, clear of new frames.
+        cores = pair_cores(molecule, 0.9 * distances(positions).min(axis=0))
         return replace(self, window=window, pairs=pairs[between], cores=cores[between])
 
     def unguarded(self) -> Self:
@@ -106,17 +103,12 @@ class Body(Term):
     def monomer_reach(self) -> float:
         return self.switches.max()
 
-    @cached_property
-    def _finish(self) -> Callable[..., None]:
-        return bind(_finish_boxed, self._tables)
-
-    @cached_property
-    def _tables(self) -> tuple[Any, ...]:
-        """The weights of the vectors between centroids, the switches, graphs and guard."""
+    def _kernel(self) -> Kernel:
+        """The tables start with the weights that give the vectors between the centroids."""
         centroids = np.equal.outer(np.unique(self.owners), self.owners).astype(float)
         centroids /= centroids.sum(axis=1, keepdims=True)
         first, second = atom_pairs(len(centroids)).T
-        return (
+        return _finish, (
             centroids[first] - centroids[second],
             self.switches,
             _connected_graphs(len(centroids)),
@@ -134,18 +126,9 @@ def _connected_graphs(monomers: int) -> Array:
 
 
 @kernel
-def _finish_boxed(
-    box: Any, positions: Array, energies: Array, forces: Array, activity: Indices
-) -> None:
-    _finish(box.tables, positions, energies, forces, activity)
-
-
-@kernel
-def _finish(
-    tables: tuple, positions: Array, energies: Array, forces: Array, activity: Indices
-) -> None:
+def _finish(box: Any, positions: Array, energies: Array, forces: Array, activity: Indices) -> None:
     """Turn the energies and any forces of P into those of V."""
-    weights, switches, graphs, low, high, tail, pairs, cores = tables
+    weights, switches, graphs, low, high, tail, pairs, cores = box.tables
     x, pulls = flattened(positions), flattened(forces)
     s, slopes = np.zeros(len(switches)), np.zeros(len(switches))
     for frame in range(len(x)):
@@ -193,7 +176,7 @@ def _chance(graphs: Array, s: Array) -> float:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Tail(Term):
+class Tail(Compiled):
     """``V = Σ k₁ / (r⁴ + a⁴)^¼ − k₄ / (r⁴ + a⁴) − k₆ / (r⁶ + b⁶)`` between two monomers' sites.
 
     Those are point charges, induction by ions, and dispersion. The sites are a monomer's atoms
@@ -208,29 +191,13 @@ class Tail(Term):
 
     bounded = True
 
-    def fill(self, numbers: Indices, positions: Array, result: Result) -> None:
-        self._add(positions, *result.arrays)
-
-    def export(self, code: Code, numbers: Indices, positions: Any, result: Result) -> None:
-        x, forces = positions.ravel(), result.forces.ravel()
-        result.energies[0] += code.call(_tail_block, self._tables, x, forces, None, True)
-
-    @cached_property
-    def _add(self) -> Callable[..., None]:
-        return bind(_add_tails, self._tables)
-
-    @cached_property
-    def _tables(self) -> tuple[Array, Array]:
-        """For each pair of sites, the weights of the vector between them, and its strengths."""
+    def _kernel(self) -> Kernel:
+        """For each pair of sites, the tables hold the weights of its vector, and its strengths."""
         first, second = self.strengths.shape[1:]
-        sites = block_diag(*map(_site_weights, (first - 1, second - 1)))
+        monomers = (np.vstack([np.eye(n), np.full(n, 1 / n)]) for n in (first - 1, second - 1))
+        sites = block_diag(*monomers)  # (sites, atoms), the weights of each atom and centroid
         weights = sites[:first, None] - sites[first:]
-        return weights.reshape(first * second, -1), self.strengths.reshape(3, -1)
-
-
-def _site_weights(atoms: int) -> Array:
-    """Return the weights (atoms + 1, atoms) that give a monomer's atoms, and its centroid."""
-    return np.vstack([np.eye(atoms), np.full(atoms, 1 / atoms)])
+        return _add_tails, (weights.reshape(first * second, -1), self.strengths.reshape(3, -1))
 
 
 @kernel

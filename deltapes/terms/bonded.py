@@ -1,7 +1,11 @@
 """A classical force field of bonds, angles and dihedrals, as flat tables with one row a term.
 
 Each term's gradient is taken by its bond vectors, and ``pull`` hands that to the atoms. The kernels
-keep a geometry in each SIMD lane. Lanes cannot branch, so no formula here does.
+keep a geometry in each SIMD lane. Lanes cannot branch, so no formula branches on the geometry.
+
+A new kind of term adds its fields to ``BondedTerms``, with defaults for older files, a formula like
+``_bond``, and a loop to ``_block``, which gets the fields in their order. Export then follows by
+itself. ``bonded_types.py`` names its parameters, and fitting/force_field fits them.
 """
 
 import math
@@ -15,8 +19,7 @@ from deltapes.arrays import Array, Indices
 from deltapes.backends.coordinates import cross, dot, in_lanes, pull, vector
 from deltapes.backends.jit import borrowing, kernel
 from deltapes.backends.simd import Number, Numbers, spread
-from deltapes.backends.source.tracing import Code
-from deltapes.core.term import Result, Term
+from deltapes.core.term import Compiled, Kernel, Result
 from deltapes.errors import DataError
 from deltapes.terms.formulas import morse_bond
 
@@ -29,7 +32,7 @@ _ARCTANGENT = tuple((-1) ** n / (2 * n + 1) for n in reversed(range(19)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BondedTerms(Term):
+class BondedTerms(Compiled):
     """``V = offset + Σ bonds + Σ angles + Σ dihedrals``, in eV, Å and radians.
 
     - A bond is Morse's ``D·(1 − exp(−α(r − rₑ)))²`` with ``D = k / 2α²``. At α = 0 it is the
@@ -63,15 +66,10 @@ class BondedTerms(Term):
     def fill(self, numbers: Indices, positions: Array, result: Result) -> None:
         if positions.shape[1] < self._atoms:
             raise DataError(f"{self!r} needs {self._atoms} atoms, not {positions.shape[1]}")
-        _add(self._tables, positions, *result.arrays[:2])
+        self._bound(positions, *result.arrays)
 
-    def export(self, code: Code, numbers: Indices, positions: Any, result: Result) -> None:
-        x, forces = positions.ravel(), result.forces.ravel()
-        result.energies[0] = code.call(_block, self._tables, x, forces, None, True)
-
-    @cached_property
-    def _tables(self) -> tuple[Any, ...]:
-        return astuple(self)
+    def _kernel(self) -> Kernel:
+        return _add, astuple(self)
 
     @cached_property
     def _atoms(self) -> int:
@@ -85,8 +83,8 @@ class BondedTerms(Term):
 
 
 @kernel
-def _add(tables: tuple, positions: Array, energies: Array, forces: Array) -> None:
-    in_lanes(_block, tables, None, positions, energies, forces)
+def _add(box: Any, positions: Array, energies: Array, forces: Array, activity: Indices) -> None:
+    in_lanes(_block, box.tables, None, positions, energies, forces)
 
 
 @borrowing
@@ -99,7 +97,7 @@ def _block(tables: tuple, x: Numbers, forces: Numbers, work: None, wants_forces:
         energy += _angle(x, forces, angles[a, 0], angles[a, 1], angles[a, 2], rests[a], angle_k[a])
     for d in range(len(chains)):
         energy += _dihedral(x, forces, chains[d], cosines[d], sines[d])
-    return energy + 1.0 * offset
+    return energy + 1.0 * offset  # Lanes take no integer.
 
 
 @kernel

@@ -19,6 +19,7 @@ from deltapes.arrays import Array, Indices
 from deltapes.errors import DataError
 from deltapes.molecule.bonds import colours
 from deltapes.molecule.elements import atom_name, formula
+from deltapes.molecule.geometry import angle_cosines
 from deltapes.molecule.molecule import Molecule
 from deltapes.terms.bonded import BondedTerms
 
@@ -37,7 +38,7 @@ class Layout:
 
     Attributes
     ----------
-    types : the atoms of each type's terms
+    types : the atoms of each type's terms. Two, three or four make a bond, an angle or a dihedral
     curvature : a value of ``CONVENTIONS``
     """
 
@@ -101,13 +102,15 @@ class Layout:
         )
 
     def _rows(self, values: Parameters, size: int) -> tuple[Indices, list[dict[str, float]]]:
+        """Return the atoms and the parameters of each term that has so many atoms."""
         names = [n for n, paths in self.types.items() if len(paths[0]) == size and self.needs(n)]
         paths = np.array([path for name in names for path in self.types[name]], dtype=np.int64)
         return paths.reshape(-1, size), [values[name] for name in names for _ in self.types[name]]
 
     def _spellings(self, name: str, numbers: Indices) -> set[str]:
+        """Return the ways to name a type: by any path or its elements, from either end."""
         names = {path_name(numbers, path[::way]) for path in self.types[name] for way in (1, -1)}
-        return names | {re.sub(r"\d", "", each) for each in names}
+        return names | {re.sub(r"\d", "", spelling) for spelling in names}
 
     def _checked(self, name: str, pattern: str, values: Mapping[str, float]) -> dict[str, float]:
         optional = {2: ["depth"], 3: [], 4: [f"phase{n}" for n in self.multiplicities]}
@@ -162,9 +165,7 @@ def path_name(numbers: Indices, path: Path) -> str:
 
 def measure(positions: Array, paths: list[Path]) -> float:
     """Return the median length (Å) of bonds, or size (degrees) of angles, over frames."""
-    arms = np.diff(positions[:, paths], axis=2)
-    lengths = np.linalg.norm(arms, axis=-1)
     if len(paths[0]) == 2:
-        return float(np.median(lengths))
-    cosines = -np.vecdot(arms[:, :, 0], arms[:, :, 1]) / lengths.prod(axis=-1)
-    return float(np.degrees(np.arccos(np.median(cosines).clip(-1, 1))))
+        return float(np.median(np.linalg.norm(np.diff(positions[:, paths], axis=2), axis=-1)))
+    cosine = np.median(angle_cosines(positions, np.array(paths)))
+    return float(np.degrees(np.arccos(cosine.clip(-1, 1))))

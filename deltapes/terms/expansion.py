@@ -62,7 +62,7 @@ class Expansion(Assembled):
 
     def prepared(self, batch: Batch) -> Term:
         """Tie the expansion to the monomers of a batch, if its frames all have the same."""
-        first, *others = self.partitions(batch.numbers, batch.positions)
+        first, *others = self._partitions(batch.numbers, batch.positions)
         charge = sum(self.kinds[kind].charge for kind, _ in first)
         if batch.state.charge not in (None, charge):
             raise DataError(
@@ -81,7 +81,7 @@ class Expansion(Assembled):
 
     def draws(self, numbers: Indices, positions: Array) -> Array:
         """All frames take the first one's monomers, so that the draws are smooth."""
-        (partition,) = self.partitions(numbers, positions[:1])
+        (partition,) = self._partitions(numbers, positions[:1])
         return self._all_subsets(partition).draws(numbers, positions)
 
     def extended(self, numbers: Indices, positions: Array) -> Term:
@@ -113,7 +113,7 @@ class Expansion(Assembled):
         """Return the expansion with one more term, of these kinds of monomer."""
         return replace(self, members=(*self.members, members), terms=(*self.terms, term))
 
-    def partitions(self, numbers: Indices, positions: Array) -> Mapping[Partition, Frames]:
+    def _partitions(self, numbers: Indices, positions: Array) -> Mapping[Partition, Frames]:
         """Return the frames that have each partition into monomers."""
         if self.partition is not None:
             return {self.partition: ALL}
@@ -127,7 +127,7 @@ class Expansion(Assembled):
         return tuple(sorted(repr(self.kinds[kind]) for kind in members))
 
     def _layouts(self, numbers: Indices, positions: Array) -> Iterator[tuple[Term, Frames]]:
-        for partition, frames in self.partitions(numbers, positions).items():
+        for partition, frames in self._partitions(numbers, positions).items():
             if len(partition) <= FEW_MONOMERS:
                 yield self._all_subsets(partition), frames
             else:
@@ -138,11 +138,7 @@ class Expansion(Assembled):
     def _tied(self, partition: Partition) -> Self:
         return replace(self, partition=partition)
 
-    @remembered
-    def _all_subsets(self, partition: Partition) -> Term:
-        return self._laid_out(partition, None)
-
-    def _laid_out(self, partition: Partition, x: Array | None) -> Term:
+    def _laid_out(self, partition: Partition, x: Array | None = None) -> Term:
         """Return the sum over all subsets; given a geometry, over those within a term's reach."""
         kinds = np.array([kind for kind, _ in partition])
         self._require_pairs(kinds)
@@ -162,6 +158,8 @@ class Expansion(Assembled):
                 blocks = [atoms[sets[:, n], : len(self.kinds[k])] for n, k in enumerate(members)]
                 parts.append(Subsets(term, np.hstack(blocks)))
         return Sum(tuple(parts) or (Constant(0.0),))
+
+    _all_subsets = remembered(_laid_out)
 
     def _require_pairs(self, kinds: Indices) -> None:
         """Raise if the expansion has pairs, but not of two kinds that meet in a cluster."""

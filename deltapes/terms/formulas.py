@@ -1,4 +1,7 @@
-"""The formulas that several terms share. Each returns its value and its slope."""
+"""The formulas that several terms share, and the window of a guard's clamp.
+
+Each formula of one number returns its value and its slope.
+"""
 
 import math
 

@@ -5,30 +5,25 @@ With invariant polynomials p as its inputs, it is the PIP-NN of Jiang and Guo, J
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from deltapes.arrays import Array, Indices
-from deltapes.backends.coordinates import in_lanes
+from deltapes.backends.coordinates import in_lanes, new_work
 from deltapes.backends.jit import borrowing, kernel
-from deltapes.backends.simd import LANES, Number, Numbers, aligned_zeros, as_lanes, spread
-from deltapes.backends.source.tracing import Code
+from deltapes.backends.simd import Number, Numbers, as_lanes, spread
 from deltapes.basis.kernels import backward as backward_through_program
 from deltapes.basis.kernels import forward as forward_through_program
 from deltapes.basis.monomials import Basis
-from deltapes.basis.program import Program, compile_basis
+from deltapes.basis.program import compile_basis
 from deltapes.basis.variables import Variables
-from deltapes.core.term import Result, Term
+from deltapes.core.term import Compiled, Kernel
 from deltapes.terms.layers import backward, forward, make_plan, output_unit
-
-#: The program and its terms' products, the plan of the layers and their weights, and the offset.
-Tables = tuple[Program, Indices, Indices, Array, float]
 
 
 @dataclass(frozen=True, eq=False)
-class Network(Term):
+class Network(Compiled):
     """Layers on top of the terms p of a basis.
 
     Attributes
@@ -42,14 +37,13 @@ class Network(Term):
     layers: tuple[Array, ...]
     offset: float
 
-    def fill(self, numbers: Indices, positions: Array, result: Result) -> None:
-        _add(self._tables, positions, *result.arrays[:2])
-
-    def export(self, code: Code, numbers: Indices, positions: Any, result: Result) -> None:
-        program, _, plan, _, _ = self._tables
-        work = tuple(code.zeros(max(program.size, output_unit(plan) + 1)) for _ in range(5))
-        x, forces = positions.ravel(), result.forces.ravel()
-        result.energies[0] = code.call(_block, self._tables, x, forces, work, True)
+    def _kernel(self) -> Kernel:
+        """The tables end with a size of work that holds the program's nodes or the units."""
+        program, products = compile_basis(self.basis, self.variables)
+        plan = make_plan(self._sizes)
+        weights = np.concatenate(self.layers, axis=None)
+        size = max(program.size, output_unit.py_func(plan) + 1)
+        return _add, (program, products, plan, weights, float(self.offset), size)
 
     @property
     def morse_range(self) -> float:
@@ -59,27 +53,20 @@ class Network(Term):
     def _sizes(self) -> list[int]:
         return [len(self.basis) - 1, *map(len, self.layers)]
 
-    @cached_property
-    def _tables(self) -> Tables:
-        program, products = compile_basis(self.basis, self.variables)
-        weights = np.concatenate(self.layers, axis=None)
-        return program, products, make_plan(self._sizes), weights, float(self.offset)
-
     def __repr__(self) -> str:
         weights = sum(layer.size for layer in self.layers)
         return f"<network {'-'.join(map(str, self._sizes))} of {weights:,} weights>"
 
 
 @kernel
-def _add(tables: Tables, positions: Array, energies: Array, forces: Array) -> None:
-    program, _, plan, _, _ = tables
-    work = aligned_zeros(5 * max(program.size, output_unit(plan) + 1)).reshape(5, -1, LANES)
-    in_lanes(_block, tables, work, positions, energies, forces)
+def _add(box: Any, positions: Array, energies: Array, forces: Array, activity: Indices) -> None:
+    tables = box.tables
+    in_lanes(_block, tables, new_work(5, tables[-1]), positions, energies, forces)
 
 
 @borrowing
-def _block(tables: Tables, x: Numbers, forces: Numbers, work: Array, wants_forces: bool) -> Number:
-    program, products, plan, weights, offset = tables
+def _block(tables: tuple, x: Numbers, forces: Numbers, work: Array, wants_forces: bool) -> Number:
+    program, products, plan, weights, offset, _ = tables
     nodes, adjoints, slopes = as_lanes(work[0]), as_lanes(work[1]), as_lanes(work[2])
     units, unit_slopes = as_lanes(work[3]), as_lanes(work[4])
     forward_through_program(program, x, nodes, slopes)

@@ -29,9 +29,6 @@ from deltapes.basis.variables import Variables
 from deltapes.core.term import Result, Term
 from deltapes.terms.uncertainty import Uncertainty
 
-#: The values of all terms are held for at most so many frames at once, to bound the memory.
-BLOCK = 512
-
 
 @dataclass(frozen=True, eq=False)
 class Polynomial(Term):
@@ -44,6 +41,7 @@ class Polynomial(Term):
     uncertainty: Uncertainty | None = None
 
     def fill(self, numbers: Indices, positions: Array, result: Result) -> None:
+        # One frame would leave seven lanes idle, so its kernel puts terms in them instead.
         if len(positions) > 1:
             self._add_batch(positions, *result.arrays)
         else:
@@ -57,8 +55,9 @@ class Polynomial(Term):
         return hessians
 
     def export(self, code: Code, numbers: Indices, positions: Any, result: Result) -> None:
-        x, forces = positions.ravel(), result.forces.ravel()
-        result.energies[0] = code.call(plain_sweep, *self._compiled(EXPORTED), x, forces)
+        result.energies[0] = code.call(
+            plain_sweep, *self._compiled(EXPORTED), positions.ravel(), result.forces.ravel()
+        )
 
     @property
     def morse_range(self) -> float:
@@ -105,4 +104,5 @@ class Polynomial(Term):
 
 
 def _blocks(positions: Array) -> list[Array]:
-    return np.array_split(positions, len(positions) // BLOCK + 1)
+    """Part the frames, so that the values of all terms on a part take little memory."""
+    return np.array_split(positions, len(positions) // 512 + 1)

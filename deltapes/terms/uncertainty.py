@@ -12,12 +12,6 @@ import numpy as np
 from deltapes.arrays import Array, Indices
 from deltapes.storable import Storable
 
-#: Derived quantities get error bars from the members, widened by a factor within these.
-SMOOTH_SCALES = 1.0, 4.0
-#: The rough part of an error bends as fast as polynomials of these degrees, whose wavenumber in a
-#: variable of unit deviation is the root of the degree.
-ROUGH_DEGREES = 2, 5
-
 
 @dataclass(frozen=True, eq=False)
 class Uncertainty(Storable, stored_as="Committee"):
@@ -62,9 +56,12 @@ class Uncertainty(Storable, stored_as="Committee"):
     def widened(self, factor: float) -> Self:
         """Return the uncertainty of a learned prior, whose errors are so many times these."""
         scale = factor * self.scale
-        smooth_scale = float(np.clip(scale, *SMOOTH_SCALES))
         return replace(
-            self, scale=scale, smooth_scale=smooth_scale, roughness=factor * self.roughness
+            self,
+            scale=scale,
+            # Derived quantities get error bars from the members, widened by no more than this.
+            smooth_scale=float(np.clip(scale, 1, 4)),
+            roughness=factor * self.roughness,
         )
 
     def draws(self, values: Array, variables: Array, classes: Indices) -> Array:
@@ -98,7 +95,9 @@ def _random_functions(variables: Array, classes: Indices, count: int) -> Array:
     """
     rng = np.random.default_rng(0)
     shape = classes.max() + 1, count
-    wavenumbers = np.sqrt(rng.uniform(*ROUGH_DEGREES, shape))[classes]
+    # They bend as fast as polynomials of degree 2 to 5, whose wavenumber in a variable of unit
+    # deviation is the root of the degree.
+    wavenumbers = np.sqrt(rng.uniform(2, 5, shape))[classes]
     phases = rng.uniform(0, 2 * np.pi, shape)[classes]
     waves = np.cos(variables[:, :, None] * wavenumbers + phases)
     return waves.sum(axis=1) * (2 / len(classes)) ** 0.5

@@ -60,11 +60,8 @@ def test_orbit_sums_turn_into_products_exactly(name, degree):
     variables = Variables.from_frames(shape.pair_classes, data.positions, np.ones(20), Morse(1.0))
     sums = all_orbits(shape.pair_symmetry, degree)
     coefficients = np.random.default_rng(0).normal(size=len(sums))
-    expected, converted = (
-        Polynomial(basis, variables, own, 0.0).energies(data.numbers, data.positions)
-        for basis, own in [
-            (sums, coefficients),
-            (product_basis(sums), in_products(sums, coefficients)),
-        ]
-    )
+    of_sums = Polynomial(sums, variables, coefficients, 0.0)
+    of_products = Polynomial(product_basis(sums), variables, in_products(sums, coefficients), 0.0)
+    expected = of_sums.energies(data.numbers, data.positions)
+    converted = of_products.energies(data.numbers, data.positions)
     np.testing.assert_allclose(converted, expected, rtol=1e-9)

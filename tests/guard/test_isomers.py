@@ -148,14 +148,15 @@ def test_a_fitted_baseline_hands_on_its_minima(fitted_baseline, order, tmp_path)
     assert depth(model) == depth(model.bare) == pytest.approx(0.04, abs=0.002)
 
 
-def test_a_baseline_that_keeps_only_its_lowest_energy_is_given_room_for_it():
+@pytest.mark.parametrize("order", [[0, 1, 2], [1, 2, 0]])
+def test_a_baseline_that_keeps_only_its_lowest_energy_is_given_room_for_it(order):
     wells = (frames(TwoWells(), far, 100, spread=0.04) for far in (UPPER, LOWER))
     fit = dp.PIP(6, guard=False, check_labels=False).fit(both(*wells))
     bare, deepest = fit.surface_.term, fit.energy(Atoms("OHCl", hocl(LOWER)))
     floored = Guarded(bare, Reference(), deepest, FLOOR, 1e300, FLOOR_TAIL)
     molecule = replace(fit.molecule, positions=hocl(UPPER))
     data = frames(TwoWells(), UPPER)
-    baseline = Surface(floored, OneMolecule(molecule))
+    baseline = Surface(floored, OneMolecule(molecule)).on(data.atoms(0)[order])
     model = dp.DeltaModel(baseline, dp.PIP(1)).fit(data.replace(energies=data.energies + 1))
     assert depth(model) == pytest.approx(0.3, abs=0.005)
 

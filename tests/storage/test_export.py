@@ -99,6 +99,20 @@ def test_compiled_code_agrees_with_python_near_the_data_and_far(models, kind, su
     assert outside[-20:].any()
 
 
+@pytest.mark.parametrize("suffix", [".c"], indirect=True)  # It is long, and slow to compile.
+def test_a_cluster_agrees_with_python_where_it_is_switched_and_guarded(suffix, tmp_path):
+    trimer = molecule("H2O") + molecule("H2O") + molecule("H2O")
+    trimer.positions += np.repeat([(0, 0, 0), (3, 0, 0.5), (1.5, 3.5, -1)], 3, axis=0)
+    model, rng = dp.pretrained("water").on(trimer), np.random.default_rng(0)
+    shifts = rng.normal(0, 1.0, (100, 3, 3)).repeat(3, axis=1)
+    x = rng.normal(trimer.positions + shifts, 0.03)
+    outside, energies, gradients = compiled(model, tmp_path / f"pes{suffix}", x)
+    expected, forces = model.energy_and_forces(x)
+    np.testing.assert_allclose(energies, expected, rtol=0, atol=1e-9)
+    np.testing.assert_allclose(gradients, -forces, rtol=1e-8, atol=1e-8)
+    assert 0.05 < outside.mean() < 0.95
+
+
 def test_atomic_units(methanol, suffix, tmp_path):
     model, data = methanol
     _, energies, gradients = compiled(

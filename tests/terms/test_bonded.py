@@ -4,7 +4,7 @@ from ase import Atoms
 from ase.build import molecule
 from hypothesis import given
 from hypothesis import strategies as st
-from surfaces import numerical_forces
+from surfaces import labelled, numerical_forces
 
 import deltapes as dp
 from deltapes.core.potential import Surface
@@ -73,6 +73,16 @@ def test_forces_stay_bounded_at_straight_angles(name, bend):
     atoms.rotate(37, (1, 2, 3))
     atoms.rattle(bend)
     assert np.abs(Surface(terms).energy_and_forces(atoms)[1]).max() < 50
+
+
+@pytest.mark.parametrize("order", [[0, 1, 2], [1, 0, 2]])
+def test_a_force_field_lends_a_correction_no_range_in_any_atom_order(order):
+    field = dp.ForceField().fit(labelled(spread=0.12))
+    cold = labelled(frames=40, spread=0.01)
+    model = dp.DeltaModel(field.on(cold.atoms(0)[order]), dp.PIP(2)).fit(cold)
+    np.testing.assert_array_equal(
+        model.domain.limits.longest, model.correction_.domain.limits.longest
+    )
 
 
 def test_too_few_atoms_are_refused():

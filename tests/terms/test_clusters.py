@@ -97,11 +97,8 @@ def test_rough_draws_never_raise_a_subsets_own_variance(copies):
 
 def test_a_tail_follows_its_formula():
     atoms = side_by_side("H2O", "CO")
-    k1, k4, k6 = strengths = np.random.default_rng(0).normal(size=(3, 4, 3)) * [
-        [[1]],
-        [[9]],
-        [[99]],
-    ]
+    strengths = np.random.default_rng(0).normal(0, np.reshape([1, 9, 99], (3, 1, 1)), (3, 4, 3))
+    k1, k4, k6 = strengths
     first, second = (np.vstack([x, x.mean(axis=0)]) for x in np.split(atoms.positions, [3]))
     r = cdist(first, second)
     expected = k1 / (r**4 + 1.5**4) ** 0.25 - k4 / (r**4 + 1.5**4) - k6 / (r**6 + 3.0**6)
@@ -144,6 +141,12 @@ def test_a_pair_is_clamped_to_its_data_and_repels_within_them():
     assert result.energies[0] == pytest.approx(edge + room * np.tanh((value - edge) / room) + cores)
     assert result.activity[0] == GUARDED and cores > 1
     assert_forces_are_the_gradient(body, atoms)
+
+
+def test_the_orders_of_a_cluster_survive_a_change_of_atom_order():
+    water, dimer = dp.pretrained("water"), side_by_side("H2O", "H2O")
+    reordered = water.on(dimer).on(dimer[::-1])
+    np.testing.assert_allclose(reordered.by_order(dimer), water.by_order(dimer), atol=1e-9)
 
 
 def squared_errors(term, atoms):

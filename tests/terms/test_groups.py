@@ -47,22 +47,22 @@ def slow_energy(surface, atoms, hops):
         for order in permutations(group) if hops[np.ix_(group, group)].max() <= 3 else ():
             pairs = tuple(np.transpose(list(combinations(order, 2))))
             name = f"{' '.join(labels[i] for i in order)} ({' '.join(map(str, hops[pairs]))}"
-            if own := surface.polynomials.get(f"{name} bonds apart)"):
-                v = own.variables
+            if polynomial := surface.polynomials.get(f"{name} bonds apart)"):
+                v, basis = polynomial.variables, polynomial.basis
                 z = np.append((np.exp(-r[pairs] / v.transform.range) - v.mean) / v.deviation, 1)
-                energy += z[own.basis.monomials].prod(axis=1) @ own.coefficients[own.basis.orbit]
+                energy += z[basis.monomials].prod(axis=1) @ polynomial.coefficients[basis.orbit]
                 break
     for i, j in combinations(range(len(atoms)), 2):
         if hops[i, j] > 3 and r[i, j] < 5:
-            own = surface.contacts[surface.types.index(labels[i]), surface.types.index(labels[j])]
-            energy += own @ (1 - r[i, j] / 5) ** np.array([3, 6, 12])
+            c = surface.contacts[surface.types.index(labels[i]), surface.types.index(labels[j])]
+            energy += c @ (1 - r[i, j] / 5) ** np.array([3, 6, 12])
         if hops[i, j] == 1:
-            own = surface.field["-".join(sorted([labels[i], labels[j]]))]
-            rate = np.sqrt(own["k"] / (2 * own["depth"]))
-            energy += own["depth"] * (1 - np.exp(-rate * (r[i, j] - own["length"]))) ** 2
+            bond = surface.field["-".join(sorted([labels[i], labels[j]]))]
+            rate = np.sqrt(bond["k"] / (2 * bond["depth"]))
+            energy += bond["depth"] * (1 - np.exp(-rate * (r[i, j] - bond["length"]))) ** 2
         for apex in np.flatnonzero((hops[i] == 1) & (hops[j] == 1)):
-            own = surface.field[f"-{labels[apex]}-".join(sorted([labels[i], labels[j]]))]
-            energy += own["k"] / 2 * np.radians(atoms.get_angle(i, apex, j) - own["angle"]) ** 2
+            bend = surface.field[f"-{labels[apex]}-".join(sorted([labels[i], labels[j]]))]
+            energy += bend["k"] / 2 * np.radians(atoms.get_angle(i, apex, j) - bend["angle"]) ** 2
     return energy
 
 

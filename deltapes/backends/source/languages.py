@@ -1,6 +1,11 @@
 """How C and Fortran spell what exported code is made of.
 
-A language is a table of ``forms``, which are format strings. A form that it lacks is its own name.
+A language is a table of ``forms``, which are format strings. A form that it lacks is its own name,
+and a function that it lacks, such as "real max", is called by its name.
+
+Another language needs a subclass here, a ``template`` with its suffix beside this file, and a row
+in ``LANGUAGES`` of storage/exporting.py. Its arrays are flat and count from 0, and an assignment
+must start with ``name = ``, by which ``body`` finds the values that nothing reads.
 """
 
 import re
@@ -15,6 +20,7 @@ import numpy as np
 class Language(ABC):
     """What the two languages share. A subclass gives the spellings."""
 
+    #: What starts a comment.
     remark: str
     forms: ClassVar[dict[str, str]]
 
@@ -23,16 +29,14 @@ class Language(ABC):
         """Return the definition of a constant array."""
 
     def spell(self, form: str) -> str:
+        """Return the format string of a form."""
         return self.forms.get(form, form)
 
     def constant(self, value: float) -> str:
+        """Return the text of a bool, an int or a float."""
         if isinstance(value, bool):
             return self.spell(str(value))
         return self.spell("float").format(repr(value)) if isinstance(value, float) else str(value)
-
-    def function(self, name: str, kind: str, *arguments: str) -> str:
-        call = f"{name}({', '.join(['{}'] * len(arguments))})"
-        return self.forms.get(f"{kind} {name}", call).format(*arguments)
 
     def body(self, variables: dict[str, tuple[str, int | None]], lines: list[str]) -> str:
         """Return a routine's declarations and statements, less the values that nothing reads."""

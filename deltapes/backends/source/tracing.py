@@ -2,13 +2,13 @@
 
 A kernel is run statement by statement on symbolic numbers, and the kernels that it calls are
 inlined. Whatever is known at export, such as a table's length, is decided then. A kernel may use
-assignments, ``if``, ``while``, ``for`` and arithmetic, and returns at its end.
+assignments, ``if``, ``while``, ``for`` and arithmetic, and returns at its end. It may call other
+kernels and what ``Code.library`` names. The symbolic numbers are those of ``values.py``.
 """
 
 import ast
 import inspect
 import math
-import operator
 import textwrap
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -22,9 +22,6 @@ import numpy as np
 from deltapes.backends.source.languages import Language
 from deltapes.backends.source.values import Scalar, Table, as_text, common_kind, kind_of
 
-#: The functions that C and Fortran have too.
-FORMULAS = "exp", "log", "sqrt", "tanh", "min", "max"
-
 
 class Code:
     """The body of a routine, with its constant tables and its local variables."""
@@ -37,11 +34,17 @@ class Code:
         self.locals: dict[str, tuple[str, int | None]] = {}
         #: What the names of libraries stand for in a kernel. Lanes become plain numbers.
         self.library: dict[str, Any] = {
-            **{name: partial(self._formula, name) for name in FORMULAS},
-            **dict.fromkeys(["spread", "as_lanes", "uintp", "intp", "bool_"], lambda x: x),
+            **{
+                name: partial(self._formula, name)
+                for name in ("exp", "log", "sqrt", "tanh", "min", "max")
+            },
+            **dict.fromkeys(["spread", "as_lanes", "uintp"], lambda x: x),
+            "in_lanes": _on_one_frame,
+            "new_work": lambda arrays, size: tuple(self.zeros(size) for _ in range(arrays)),
             "zero_like": lambda x: 0.0,
             "any_negative": lambda x: x < 0.0,
             "range": _Range.of,
+            "_choose": self._choose,
         }
         module = SimpleNamespace(**self.library, zeros=self.zeros, pi=math.pi)
         self.library |= {"math": module, "np": module}
@@ -50,6 +53,10 @@ class Code:
         """Write what a kernel does to these arguments, and return its result."""
         function = getattr(kernel, "py_func", kernel)
         return _Call(self, function, list(map(self._symbolic, arguments))).result
+
+    def box(self, tables: tuple[Any, ...]) -> Any:
+        """Return what stands for the box that ``jit.bind`` gives a kernel."""
+        return SimpleNamespace(tables=self._symbolic(tables))
 
     def routine(self) -> str:
         """Return the body so far, and begin that of another routine, which shares the tables."""
@@ -60,24 +67,27 @@ class Code:
     def zeros(self, shape: int | tuple[int, ...]) -> Any:
         """Return a local array of zeros."""
         shape = shape if isinstance(shape, tuple) else (shape,)
-        name = self.declare("array", "real", math.prod(shape))
+        name = self.declare("array", "real", math.prod(shape)).text
         self.write("zero", name)
         return Table(self, name, shape, "real")
 
-    def declare(self, name: str, kind: str, size: int | None = None) -> str:
-        """Return the unique name of a new local variable, which is an array if it has a size."""
+    def declare(self, name: str, kind: str, size: int | None = None) -> Scalar:
+        """Return a new local variable, with a unique name. It is an array if it has a size."""
         unique = f"{name.strip('_')}_{len(self.locals)}"
         self.locals[unique] = kind, size
-        return unique
+        return Scalar(self.language, unique, kind)
 
     def assign(self, target: Scalar, value: Any) -> None:
+        """Write ``target = value``."""
         self.write("assign", target.text, as_text(self.language, value, target.kind))
 
     def write(self, form: str, *parts: str) -> None:
+        """Write one line, in one of the language's forms."""
         self.lines.append("  " * self.depth + self.language.spell(form).format(*parts))
 
     @contextmanager
     def block(self, form: str, *parts: str, end: str | None = "end loop") -> Iterator[None]:
+        """Indent what is written within, between the lines that open and end a loop or a branch."""
         self.write(form, *parts)
         self.depth += 1
         yield
@@ -87,8 +97,18 @@ class Code:
 
     def _formula(self, name: str, *values: Any) -> Scalar:
         kind = common_kind(values) if len(values) > 1 else "real"
-        texts = (as_text(self.language, value, kind) for value in values)
-        return Scalar(self.language, self.language.function(name, kind, *texts), kind)
+        texts = [as_text(self.language, value, kind) for value in values]
+        form = self.language.forms.get(f"{kind} {name}")
+        text = form.format(*texts) if form else f"{name}({', '.join(texts)})"
+        return Scalar(self.language, text, kind)
+
+    def _choose(self, test: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
+        if not isinstance(test, Scalar):
+            return if_true() if test else if_false()
+        choices = if_true(), if_false()
+        kind = common_kind(choices)
+        texts = (as_text(self.language, choice, kind) for choice in choices)
+        return Scalar(self.language, self.language.spell("choose").format(test.text, *texts), kind)
 
     def _symbolic(self, value: Any) -> Any:
         """Return a kernel's argument with its arrays as constant tables. Equal ones are shared."""
@@ -98,14 +118,24 @@ class Code:
             return value.item() if isinstance(value, np.generic) else value
         flat = value.ravel().astype(float if kind_of(value) == "real" else int)
         twins = (
-            n for n, t in self.tables.items() if t.dtype == flat.dtype and np.array_equal(t, flat)
+            name
+            for name, table in self.tables.items()
+            if table.dtype == flat.dtype and np.array_equal(table, flat)
         )
         name = next(twins, f"table{len(self.tables)}")
         self.tables[name] = flat
         return Table(self, name, value.shape, kind_of(flat))
 
 
+def _on_one_frame(
+    block: Callable[..., Any], tables: tuple, work: Any, x: Table, energies: Table, forces: Table
+) -> None:
+    energies[0] += block(tables, x.ravel(), forces.ravel(), work, True)
+
+
 class _Range(NamedTuple):
+    """A range that becomes a loop of the exported code."""
+
     start: Any
     stop: Any
 
@@ -118,13 +148,33 @@ class _Range(NamedTuple):
         return cls(*(0, *ends)[-2:])
 
 
+class _WithoutTruth(ast.NodeTransformer):
+    """Rewrites the expressions that would ask a symbolic number whether it is true."""
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
+        join = ast.BitAnd() if isinstance(node.op, ast.And) else ast.BitOr()
+        return reduce(lambda a, b: ast.BinOp(a, join, b), map(self.visit, node.values))
+
+    def visit_IfExp(self, node: ast.IfExp) -> ast.expr:
+        parts = (ast.unparse(self.visit(part)) for part in (node.test, node.body, node.orelse))
+        return ast.parse("_choose({}, lambda: {}, lambda: {})".format(*parts), mode="eval").body
+
+
 class _Call:
-    """One inlined call of a kernel."""
+    """One inlined call of a kernel, which is written as the object is made.
+
+    Attributes
+    ----------
+    assignments : how often the kernel's source sets each name
+    variables : the routine's variable for each name that is set more than once, by its kind
+    names : what each name stands for now
+    """
 
     def __init__(self, code: Code, function: Any, arguments: list[Any]) -> None:
-        (tree,) = ast.parse(textwrap.dedent(inspect.getsource(function))).body
-        assert isinstance(tree, ast.FunctionDef)
-        parameters = [each.arg for each in tree.args.args]
+        (tree,) = (
+            _WithoutTruth().visit(ast.parse(textwrap.dedent(inspect.getsource(function)))).body
+        )
+        parameters = [argument.arg for argument in tree.args.args]
         names = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
         stores = [name.id for name in names if isinstance(name.ctx, ast.Store)]
         self.code = code
@@ -133,15 +183,14 @@ class _Call:
         self.result: Any = None
         self.assignments = Counter([*stores, *parameters])
         self.variables: dict[tuple[str, str], Scalar] = {}
-        self.names = {name: self._inlined(each) for name, each in function.__globals__.items()}
+        self.names = {
+            name: partial(code.call, value) if hasattr(value, "py_func") else value
+            for name, value in function.__globals__.items()
+        }
         self.names |= code.library
         for name, argument in zip(parameters, arguments, strict=True):
             self._bind(name, argument)
         self._run(tree.body)
-
-    def _inlined(self, value: Any) -> Any:
-        """Return a global of the kernel's module, with kernels turned into traced calls."""
-        return partial(self.code.call, value) if hasattr(value, "py_func") else value
 
     def _run(self, statements: list[ast.stmt]) -> None:
         for statement in statements:
@@ -149,7 +198,6 @@ class _Call:
                 self._statement(statement)
 
     def _statement(self, node: ast.stmt) -> None:
-        code = self.code
         match node:
             case ast.Expr(value):
                 self._value(value)
@@ -161,20 +209,20 @@ class _Call:
                     self._store(target, result)
             case ast.AugAssign(target, operation, value):
                 self._store(target, self._value(ast.BinOp(target, operation, value)))
-            case ast.Return(value) if code.depth == self.depth:
+            case ast.Return(value) if self.code.depth == self.depth:
                 self.result = value and self._value(value)
                 self.returned = True
             case ast.If(test, body, others):
                 condition = self._value(test)
                 if not isinstance(condition, Scalar):
                     return self._run(body if condition else others)
-                with code.block("if", condition.text, end=None if others else "end if"):
+                with self.code.block("if", condition.text, end=None if others else "end if"):
                     self._run(body)
                 if others:
-                    with code.block("else", end="end if"):
+                    with self.code.block("else", end="end if"):
                         self._run(others)
             case ast.While(test, body):
-                with code.block("while", self._value(test).text):
+                with self.code.block("while", self._value(test).text):
                     self._run(body)
             case ast.For(target, items, body):
                 self._loop(target, self._value(items), body)
@@ -190,23 +238,14 @@ class _Call:
                     self._store(target, item)
                 self._run(body)
         else:
-            code = self.code
-            ends = self._kept("end", items)
-            index = Scalar(code.language, code.declare(target.id, "int"), "int")
+            language = self.code.language
+            ends = [as_text(language, end, "int") for end in self._kept("end", items)]
+            index = self.code.declare(target.id, "int")
             self.names[target.id] = index
-            with code.block("for", index.text, *(as_text(code.language, e, "int") for e in ends)):
+            with self.code.block("for", index.text, *ends):
                 self._run(body)
 
     def _value(self, node: ast.expr) -> Any:
-        match node:
-            case ast.BoolOp(operation, parts):
-                join = operator.and_ if isinstance(operation, ast.And) else operator.or_
-                return reduce(join, map(self._value, parts))
-            case ast.IfExp(test, body, other) if isinstance(known := self._value(test), Scalar):
-                choices = self._value(body), self._value(other)
-                texts = (as_text(known.language, each, common_kind(choices)) for each in choices)
-                text = known.language.spell("choose").format(known.text, *texts)
-                return Scalar(known.language, text, common_kind(choices))
         return eval(ast.unparse(node), self.names)
 
     def _store(self, target: ast.expr, value: Any) -> None:
@@ -228,7 +267,7 @@ class _Call:
             return
         key = name, kind_of(value)
         if key not in self.variables:
-            self.variables[key] = Scalar(self.code.language, self.code.declare(*key), key[1])
+            self.variables[key] = self.code.declare(*key)
         self.code.assign(self.variables[key], value)
         self.names[name] = self.variables[key]
 
@@ -238,6 +277,6 @@ class _Call:
             return getattr(type(value), "_make", tuple)(self._kept(name, each) for each in value)
         if not isinstance(value, Scalar):
             return value
-        kept = Scalar(value.language, self.code.declare(name, value.kind), value.kind)
+        kept = self.code.declare(name, value.kind)
         self.code.assign(kept, value)
         return kept

@@ -14,6 +14,8 @@ from deltapes.backends.source.languages import Language
 
 
 class Writer(Protocol):
+    """What a table needs of the ``Code`` that it belongs to."""
+
     language: Language
 
     def assign(self, target: "Scalar", value: Any) -> None: ...
@@ -92,12 +94,14 @@ class Table:
 
 
 def kind_of(value: Any) -> str:
+    """Return "real", "int" or "bool" for an expression, a number or an array."""
     if isinstance(value, Scalar):
         return value.kind
     return {"b": "bool", "f": "real"}.get(np.asarray(value).dtype.kind, "int")
 
 
 def common_kind(values: Any) -> str:
+    """Return the widest kind among some values, to which the others are converted."""
     return max(map(kind_of, values), key=["bool", "int", "real"].index)
 
 

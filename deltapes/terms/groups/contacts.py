@@ -29,8 +29,6 @@ CUTOFF = 5.0
 POWERS = 3
 #: How far (Å) past the shortest distance v goes on changing, so that it levels off smoothly.
 LEVELLING = 0.2
-#: However far apart the data keep two atoms, their core ends this far (Å) past a bond's length.
-CORE_GAP = 1.0
 #: A wall reaches half its height at this depth (Å), which steps of dynamics can still follow.
 WALL_WIDTH = 0.3
 
@@ -76,9 +74,11 @@ def _add(
     forces: Array,
     activity: Indices,
 ) -> None:
+    """Add the walls of overlong bonds, and then all that belongs to pairs within the cutoff."""
     types, near, starts, bonds, coefficients, shortest, longest, guarded, wall = tables
     flat, pulls = flattened(positions), flattened(forces)
-    # How many bonds each atom lies from the atom in hops_from.
+    # Atom j lies hops[j] bonds from atom hops_from[j]. The close pairs come grouped by their first
+    # atom, so these are filled once for each, and no table of all pairs is needed.
     hops, hops_from = np.zeros(len(numbers), np.int64), np.full(len(numbers), -1)
     for frame in range(len(positions)):
         x = positions[frame]
@@ -115,8 +115,9 @@ def _add(
                     levelled, rate = clamp(r, limit, np.inf, LEVELLING, LEVELLING)
                     energy, slope = _repulsion(r, numbers[i], numbers[j], limit, wall)
             if hop > NEAR and levelled < CUTOFF:
-                c = coefficients[a, b, 0], coefficients[a, b, 1], coefficients[a, b, 2]
-                contact, contact_slope = _contact(levelled, *c)
+                contact, contact_slope = _contact(
+                    levelled, coefficients[a, b, 0], coefficients[a, b, 1], coefficients[a, b, 2]
+                )
                 energy += contact
                 slope += rate * contact_slope
             energies[frame] += energy
@@ -136,7 +137,8 @@ def _contact(r: float, c3: float, c6: float, c12: float) -> tuple[float, float]:
 @kernel
 def _repulsion(r: float, first: int, second: int, limit: float, wall: float) -> tuple[float, float]:
     """Return the core and the wall between atoms of two elements, and their slope."""
-    reach = min(limit, covalent_radii[first] + covalent_radii[second] + CORE_GAP)
+    # However far apart the data keep two atoms, their core ends 1 Å past a bond's length.
+    reach = min(limit, covalent_radii[first] + covalent_radii[second] + 1.0)
     core_energy, core_slope = core(r, COULOMB * first * second, reach)
     wall_energy, wall_slope = _wall(reach - r, wall)
     return core_energy + wall_energy, core_slope - wall_slope

@@ -8,7 +8,6 @@ A molecule has dozens of kinds of group, and a call from Python for each would t
 their polynomials. So one kernel loops over the kinds, in place of a sum of ``Subsets``.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -17,17 +16,17 @@ import numpy as np
 from numba.typed import List
 
 from deltapes.arrays import Array, Indices
-from deltapes.backends.coordinates import subsets_in_lanes
-from deltapes.backends.jit import bind, kernel
-from deltapes.basis.kernels import new_work, polynomial_block
-from deltapes.core.term import GUARDED, NO_FORCES, Result, Term
+from deltapes.backends.coordinates import new_work, subsets_in_lanes
+from deltapes.backends.jit import kernel
+from deltapes.basis.kernels import polynomial_block
+from deltapes.core.term import GUARDED, NO_FORCES, Compiled, Kernel
 from deltapes.terms.formulas import TAIL, clamp
 from deltapes.terms.polynomial import Polynomial
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Sites(Term):
-    """``V = Σ clamp(site)``.
+class Sites(Compiled):
+    """``V = Σ clamp(site)``. Its kernel takes a list, and so cannot be exported.
 
     Attributes
     ----------
@@ -42,8 +41,8 @@ class Sites(Term):
     centres: Indices
     windows: Array
 
-    def fill(self, numbers: Indices, positions: Array, result: Result) -> None:
-        self._add(positions, *result.arrays)
+    def _kernel(self) -> Kernel:
+        return _add_clamped, (self._kinds, self.windows)
 
     def site_energies(self, positions: Array) -> Array:
         """Return each site's bare energy at its centre, (frames, atoms)."""
@@ -58,10 +57,6 @@ class Sites(Term):
             indices = atoms.astype(np.uint32), self.centres[atoms].astype(np.uint32)
             kinds = _prepended((polynomial.tables, *indices), kinds)
         return kinds
-
-    @cached_property
-    def _add(self) -> Callable[..., None]:
-        return bind(_add_clamped, (self._kinds, self.windows))
 
 
 @kernel
@@ -97,7 +92,7 @@ def _add_clamped(
 def _site_energies(kinds: Any, positions: Array, factors: Array, forces: Array) -> Array:
     """Return the sites' energies, and add any forces, times the sites' factors if there are any."""
     sites = np.zeros(positions.shape[:2])
-    work = new_work(max([tables[0].size for tables, _, _ in kinds]))
+    work = new_work(3, max([tables[0].size for tables, _, _ in kinds]))
     for tables, members, centres in kinds:
         groups, size = members.shape
         energies = np.zeros(len(positions) * groups)

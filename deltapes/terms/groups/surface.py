@@ -32,8 +32,6 @@ from deltapes.terms.subsets import ALL, Assembled, Frames, remembered
 #: The room below and above the sites' energies, as a share of their range on that side of the
 #: median. Room above can hold no hole.
 BELOW, ABOVE = 0.3, 1.0
-#: The wall is so many times as high as the range of a site's energy, as several sites may sink.
-WALL = 3.0
 #: Farther than any two atoms of a molecule, Å.
 FAR = 1e3
 
@@ -91,7 +89,8 @@ class GroupSurface(Assembled):
         )
         for molecule, positions in covered:
             surface = replace(surface, bonds=molecule.bonds).extended(molecule.numbers, positions)
-        wall = WALL * float(np.diff(surface._ranges[2]).max())
+        # Several sites may sink at once, so the wall is three times as high as the range of any.
+        wall = 3 * float(np.diff(surface._ranges[2]).max())
         return replace(surface, guarded=True, bonds=self.bonds, wall=wall)
 
     def unguarded(self) -> Term:
@@ -169,8 +168,9 @@ class GroupSurface(Assembled):
 
         trained = (offset for *molecule, offset in self.offsets if topology.matches(*molecule))
         bonded = topology.layout.terms(self.field, next(trained, self.increments[types].sum()))
-        guard = shortest, longest, self.guarded, self.wall
-        contacts = Contacts(types, topology.near, self.contacts, *guard)
+        contacts = Contacts(
+            types, topology.near, self.contacts, shortest, longest, self.guarded, self.wall
+        )
         return topology, sites, Sum((sites, bonded, contacts))
 
     def _require_seen(self, topology: Topology, groups: dict[str, Indices]) -> None:
