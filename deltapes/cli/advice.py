@@ -19,7 +19,7 @@ RENAMED = {"masses": "mass", "temperature_K": "temperature"}
 #: Calls that an argument or another command stands for.
 EQUIVALENTS = {"data.without_forces()": "forces_key=''", "tunnelling()": "deltapes tunnel"}
 
-_PUBLIC = [n for each in (dp, dp.analysis, dp.simulation, dp.workflows) for n in each.__all__]
+_PUBLIC = [*dp.__all__, *dp.analysis.__all__, *dp.simulation.__all__, *dp.workflows.__all__]
 _NAME = f"(?:{'|'.join(_PUBLIC)})"
 #: A term stands alone. Within quotes or a path, it is the user's text.
 _START = r"(?<![^\s(])"
@@ -28,7 +28,7 @@ _VALUE = r"""True|False|'[^']*'|"[^"]*"|\[\]|-?\d+(?:\.\d+)?(?:e[+-]?\d+)?"""
 #: An argument with or without its value, such as degree=3.
 _ARGUMENT = re.compile(rf"{_START}([a-z][a-z_K]*)=({_VALUE})?{_END}")
 #: A bare name of an argument, such as max_terms.
-_SNAKE_CASE = re.compile(rf"{_START}[a-z]+(?:_[a-zK]+)+{_END}")
+_SNAKE_CASE = re.compile(rf"{_START}([a-z]+(?:_[a-zK]+)+){_END}")
 _OPTION = re.compile(rf"{_START}--[a-z][a-z-]*{_END}")
 #: What only Python can do: a call, a public name, or an attribute of one.
 _CODE = re.compile(
@@ -59,12 +59,14 @@ class Advice:
         first, *others = _SENTENCE_BREAK.split(line)
         sentences = [self._sentence(first, is_cause=True), *map(self._sentence, others)]
         text = " ".join(filter(None, sentences))
-        return _SNAKE_CASE.sub(self._bare_name, _ARGUMENT.sub(self._argument, text))
+        return _SNAKE_CASE.sub(self._argument, _ARGUMENT.sub(self._argument, text))
 
     def _sentence(self, sentence: str, is_cause: bool = False) -> str:
         """Return a sentence without the asides and clauses that the command cannot follow."""
         body = sentence.removesuffix(".")
-        text = re.sub(r" \([^()]*\)", lambda aside: aside[0] * self._can_follow(aside[0]), body)
+        text = re.sub(
+            r" \([^()]*\)", lambda aside: aside[0] if self._can_follow(aside[0]) else "", body
+        )
         head, *clauses = _CLAUSE_BREAK.split(text)
         kept = head if is_cause else self._choices(head)
         if not kept:
@@ -96,14 +98,12 @@ class Advice:
         return word.strip("(.,:;)") in self._typed
 
     def _argument(self, found: re.Match[str]) -> str:
+        """Return an argument as the command's option, or else as plain words."""
         if self._is_typed(found[0]):
             return found[0]
         return self._option(*found.groups()) or found[0].replace("=", " ").rstrip()
 
-    def _bare_name(self, found: re.Match[str]) -> str:
-        return found[0] if self._is_typed(found[0]) else self._option(found[0], None) or found[0]
-
-    def _option(self, name: str, value: str | None) -> str | None:
+    def _option(self, name: str, value: str | None = None) -> str | None:
         """Return how the command spells an argument and any value; None if it cannot."""
         option = RENAMED.get(name, name).replace("_", "-")
         argument = self._options.get(f"--{option}")

@@ -17,13 +17,13 @@ from deltapes.simulation.monte_carlo import excess_zero_point_energy
 from deltapes.simulation.trajectories import trajectory_paths
 from deltapes.units import WAVENUMBER
 
-Subject = Annotated[
+ModelOrMolecule = Annotated[
     str, about("A model; or a molecule to learn first, as a geometry file or a name like H2O.")
 ]
 
 
 def frequencies(
-    model: options.Model,
+    model: options.ModelName,
     geometry: options.Start = None,
     /,
     *,
@@ -31,7 +31,7 @@ def frequencies(
         Literal["minimum", "saddle", "none"],
         about("What to seek from there; none takes the geometry as it is."),
     ] = "minimum",
-    mass: options.Masses = None,
+    mass: options.Isotopes = None,
     output: Annotated[
         Path | None, about("An .xyz or .traj file for the geometry that was found.", "-o")
     ] = None,
@@ -56,14 +56,14 @@ def frequencies(
 
 
 def spectrum(
-    model: Subject,
+    model: ModelOrMolecule,
     geometry: options.Start = None,
     /,
     *,
     method: Annotated[
         Literal["auto", "vpt2", "vci"], about("By default VCI for a small, rigid molecule.")
     ] = "auto",
-    mass: options.Masses = None,
+    mass: options.Isotopes = None,
     up_to: Annotated[float | None, about("The highest band, in cm⁻¹.")] = None,
     quanta: Annotated[int | None, about("The most quanta of a VCI state.")] = None,
     coupling: Annotated[int, about("The most modes that VCI's potential couples at once.")] = 4,
@@ -85,7 +85,7 @@ def spectrum(
 
 
 def tunnel(
-    model: Subject,
+    model: ModelOrMolecule,
     geometry: options.Start = None,
     /,
     *,
@@ -93,7 +93,7 @@ def tunnel(
         Literal["auto", "instanton", "variational"],
         about("By default variational for up to four atoms over a low barrier."),
     ] = "auto",
-    mass: options.Masses = None,
+    mass: options.Isotopes = None,
     path: Annotated[Path | None, about("An .xyz or .traj file for the path's geometries.")] = None,
     plot: Annotated[Path | None, about("An image to draw the energy along the path in.")] = None,
     overwrite: options.Overwrite = False,
@@ -114,7 +114,7 @@ def tunnel(
 
 
 def md(
-    model: options.Model,
+    model: options.ModelName,
     geometry: options.Start = None,
     /,
     *,
@@ -136,7 +136,7 @@ def md(
     ] = None,
     trajectories: Annotated[int, about("How many to run at once.")] = 1,
     interval: Annotated[int, about("The number of steps between those that are written.")] = 20,
-    mass: options.Masses = None,
+    mass: options.Isotopes = None,
     seed: Annotated[int, about("Seed of the initial velocities and the thermostat.")] = 0,
     overwrite: options.Overwrite = False,
     reading: Reading = Reading(),
@@ -161,7 +161,7 @@ def md(
 
 
 def dmc(
-    model: options.Model,
+    model: options.ModelName,
     geometry: options.Start = None,
     /,
     *,
@@ -169,7 +169,7 @@ def dmc(
     steps: Annotated[int, about("The number of steps.")] = 5000,
     timestep_au: Annotated[float, about("The step in imaginary time, in atomic units.")] = 10.0,
     equilibration: Annotated[int | None, about("Steps to leave out; by default a fifth.")] = None,
-    mass: options.Masses = None,
+    mass: options.Isotopes = None,
     checkpoint: Annotated[
         Path | None, about("A file to keep the run in, and to go on from if it exists.")
     ] = None,

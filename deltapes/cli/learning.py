@@ -46,7 +46,7 @@ class PySCFSettings:
 
 @Parameter(name="*", group=Group("Learning"))
 @dataclass(frozen=True)
-class Learning(Computing):
+class LearningSettings(Computing):
     """How far to learn."""
 
     target: Annotated[float, about("The RMSE (eV) at which to stop; the default is 2 cm⁻¹.")] = (
@@ -67,7 +67,7 @@ class Learning(Computing):
 
 @Parameter(name="*", group=Group("Learning a molecule first"))
 @dataclass(frozen=True)
-class FirstLearning(Learning):
+class FirstLearning(LearningSettings):
     """All that ``deltapes learn`` is given, with defaults that suit a spectrum."""
 
     target: Annotated[float, about("The RMSE (eV) at which to stop; the default is 5 cm⁻¹.")] = (
@@ -128,7 +128,7 @@ def learn(
     high: Annotated[str, about('The level to correct to, such as "CCSD(T)/cc-pVTZ".')],
     output: Annotated[Path, about("The model file. Its labels are kept in NAME-labels.", "-o")],
     overwrite: options.Overwrite = False,
-    learning: Learning = Learning(),
+    learning: LearningSettings = LearningSettings(),
     reading: Reading = Reading(),
 ) -> None:
     """Go from one geometry to a Δ-model, by active learning with PySCF. Run it again to resume."""
@@ -222,9 +222,8 @@ def _names_a_model(name: str) -> bool:
 
 def _open_molecule(name: str, reading: Reading) -> Atoms:
     """Return the geometry in a file, or the molecule of that name."""
-    return files.open_geometry(name if Path(name).exists() else None, reading) or named_molecule(
-        name
-    )
+    atoms = files.open_geometry(name, reading) if Path(name).exists() else None
+    return atoms or named_molecule(name)
 
 
 def _client(scheduler: str | None) -> AbstractContextManager:

@@ -130,10 +130,11 @@ def fit(
     model.set_params(**given(settings))
     frames = files.open_data(data, reading)
     # Held-out frames get no weight but keep their places, so that messages count as the file does.
-    places = np.arange(len(frames))
-    is_held = np.isin(
-        places, frames.replace(energies=places).split(test)[1].energies if test else []
-    )
+    is_held = np.zeros(len(frames), dtype=bool)
+    if test:
+        # To tell which frames ``split`` holds out, they get their places as their energies.
+        _, places = frames.replace(energies=np.arange(len(frames))).split(test)
+        is_held[places.energies.astype(int)] = True
     if baseline is None:
         model.fit(frames, sample_weight=~is_held)
     else:
@@ -155,7 +156,7 @@ def fit(
 
 
 def evaluate(
-    model: options.Model,
+    model: options.ModelName,
     data: options.Data,
     /,
     *,
@@ -174,7 +175,7 @@ def evaluate(
 
 
 def predict(
-    model: options.Model,
+    model: options.ModelName,
     geometries: Annotated[list[str], about("Files of geometries; they need no labels.")],
     /,
     *,
@@ -236,7 +237,7 @@ def info(
 
 
 def export(
-    model: options.Model,
+    model: options.ModelName,
     output: Annotated[Path, about("A .c or .f90 file.")],
     /,
     *,

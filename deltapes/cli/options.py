@@ -1,7 +1,8 @@
 """The arguments and options that several commands take, each with its help.
 
 A dataclass is a group of options, which a command takes as one parameter. Its fields are named as
-the library's arguments are, so that they are passed on as they stand.
+the library's arguments are, so that they are passed on as they stand. A new option of one command
+is a keyword of its function. With the library's name for it, advice about it is worded rightly too.
 """
 
 from dataclasses import asdict, dataclass
@@ -18,13 +19,11 @@ def about(text: str, alias: str | None = None) -> Parameter:
     return Parameter(help=text, alias=alias)
 
 
-Model = Annotated[str, about("A model file, or a shipped model.")]
+ModelName = Annotated[str, about("A model file, or a shipped model.")]
 Data = Annotated[list[str], about("Data files, or the name of a reference set.")]
 Start = Annotated[str | None, about("A file with the geometry to start from.")]
 Overwrite = Annotated[bool, about("Replace the output if it exists.")]
-Masses = Annotated[list[str] | None, about("H=D, 0=13C or 8=2.014; may be repeated.")]
-Charge = Annotated[int | None, about("The total charge.")]
-Multiplicity = Annotated[int | None, about("The spin multiplicity, 2S + 1.")]
+Isotopes = Annotated[list[str] | None, about("H=D, 0=13C or 8=2.014; may be repeated.")]
 
 
 @Parameter(name="*", group=Group("Reading geometries"))
@@ -41,8 +40,8 @@ class Reading:
     skip_damaged: Annotated[bool, about("Leave out files that cannot be read, and name them.")] = (
         False
     )
-    charge: Charge = None
-    multiplicity: Multiplicity = None
+    charge: Annotated[int | None, about("The total charge.")] = None
+    multiplicity: Annotated[int | None, about("The spin multiplicity, 2S + 1.")] = None
 
 
 @Parameter(name="*", group=Group("Reading data"))

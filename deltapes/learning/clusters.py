@@ -19,14 +19,12 @@ from deltapes.core.evaluator import Evaluator
 from deltapes.core.term import Result
 from deltapes.errors import DataError, ExtrapolationWarning
 from deltapes.learning.sampling import SOFTEST, displaced, if_possible, sample_walkers
-from deltapes.levels.clusters import atoms_of
+from deltapes.levels.clusters import Monomers, atoms_of
 from deltapes.molecule.clusters import Cluster, Monomer
 from deltapes.settings import MOST_SAMPLES, random_numbers, require
 from deltapes.simulation import stepper
 from deltapes.terms.calculator import as_potential
 from deltapes.units import HBAR, WAVENUMBER
-
-Monomers = Sequence[NormalModes | Atoms]
 
 #: Random monomers are slid together to a contact in one of these ranges: (least, most, share). A
 #: pair also needs its long range, which larger clusters take from their pairs.
@@ -34,16 +32,12 @@ PAIR_CONTACTS = (0.45, 1.1, 0.7), (1.1, 2.5, 0.18), (2.5, 12.0, 0.12)
 LARGER_CONTACTS = (0.52, 0.9, 0.85), (0.9, 1.5, 0.15)
 #: A monomer is displaced by up to so many times the width of its ground state's wavefunction.
 WIDEST = 1.2
-#: The walks' temperatures (K) range from a cluster that stays in its well to one that roams.
-TEMPERATURES = 100.0, 600.0
 #: Each monomer is moved so many times, and never past this contact, or it would evaporate.
 MOVES = 200
 LOOSEST = 1.3
 #: No frame is kept whose interaction lies above this on the surface (eV): no walker gets there.
 HIGHEST = 8000 * WAVENUMBER
-#: So many walks seek a cluster's lowest minimum.
-STARTS = 50
-#: The ``bias`` of a cluster's walkers.
+#: How far a cluster's walkers lean towards the hottest, as ``sample_walkers`` has it.
 BIAS = 1.5
 
 
@@ -73,7 +67,7 @@ def sample_clusters(
     """
     require("count", count, 1, MOST_SAMPLES, whole=True)
     require("walkers", walkers, 0, 0.9)
-    if len(monomers) < 2 or not all(isinstance(each, NormalModes | Atoms) for each in monomers):
+    if len(monomers) < 2 or not all(isinstance(part, NormalModes | Atoms) for part in monomers):
         raise DataError("a cluster needs two or more monomers, each as NormalModes or as Atoms")
     rng = random_numbers(seed)
     is_pair = len(monomers) == 2
@@ -84,7 +78,7 @@ def sample_clusters(
 
     bound = []
     wanted = int(walkers * count)
-    is_flexible = all(isinstance(each, NormalModes) or len(each) == 1 for each in monomers)
+    is_flexible = all(isinstance(part, NormalModes) or len(part) == 1 for part in monomers)
     if wanted and is_flexible and as_potential(model)._surface.term.built_in:
         bound = [lowest_minimum(monomers, model, seed)]
         with if_possible():
@@ -97,9 +91,8 @@ def sample_clusters(
     poses = Poses(monomers, 2 * count + 10, contacts, rng)
     surface = poses.surface(model)
     drawn = poses.shaken()
-    heights = (
-        surface(drawn).energies - surface(drawn + 100 * poses.cluster.owners[:, None]).energies
-    )
+    far_apart = drawn + 100 * poses.cluster.owners[:, None]
+    heights = surface(drawn).energies - surface(far_apart).energies
     lowest = np.argsort(np.maximum(heights, HIGHEST), kind="stable")
     frames = [*drawn[lowest[: count - walked]], *(atoms.positions for atoms in bound)]
     # Half of the larger clusters are cut from ones twice their size, as they occur in those.
@@ -112,9 +105,9 @@ def sample_clusters(
 
 
 def lowest_minimum(monomers: Monomers, model: PotentialLike, seed: int = 0) -> Atoms:
-    """Return the minimum below the lowest of some rigid walks."""
+    """Return the minimum below the lowest end of 50 rigid walks."""
     with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
-        poses = Poses(monomers, STARTS, LARGER_CONTACTS, random_numbers(seed)).walked(model)
+        poses = Poses(monomers, 50, LARGER_CONTACTS, random_numbers(seed)).walked(model)
         ends = poses.positions()
         best = ends[poses.surface(model)(ends).energies.argmin()]
         return minimize(model, poses.atoms(best), fmax=1e-3)
@@ -212,7 +205,8 @@ class RigidWalk(stepper.Rule):
     def __init__(self, poses: Poses, surface: Callable[[Array], Result]) -> None:
         super().__init__(surface, poses.positions(), poses.rng)
         self.poses = poses
-        self.thermal_energies = units.kB * self.rng.uniform(*TEMPERATURES, len(self.positions))
+        # At 100 K a cluster stays in its well, and at 600 K it roams.
+        self.thermal_energies = units.kB * self.rng.uniform(100, 600, len(self.positions))
         self.heights = surface(self.positions).energies
 
     def move(self) -> Array:

@@ -28,16 +28,12 @@ from deltapes.molecule.matching import by_element
 #: The files that keep the held-out frames of the present question.
 VALIDATION_FRAMES = "walkers.traj"
 TEST_FRAMES = "test-walkers.traj"
-#: Two questions are one if their numbers agree to this share. That lets a minimum be found again
-#: from another start, and still tells conformers and isotopes apart.
-SAME_QUESTION = 0.01
-
-#: Geometries under their keys in the stores.
-Frames = dict[str, Atoms]
 
 
 class Folder:
-    """The frames of a run. ``label`` is that function, with the level and its options given.
+    """The frames of a run, under their keys in the stores.
+
+    ``label`` is the function of that name, with the level and its options given.
 
     Attributes
     ----------
@@ -52,6 +48,7 @@ class Folder:
         self.numbers = goal.atoms.numbers
         self.question = goal.question
         store = LabelStore(path / "train.labels")
+        self._label_training = partial(label, path=store.path, forces=goal.forces)
         points = store.points() if store.path.exists() else {}
         symbols = "".join(goal.atoms.symbols)
         if points and store.settings["atoms"] != symbols:
@@ -61,9 +58,9 @@ class Folder:
             )
         path.mkdir(parents=True, exist_ok=True)
         earlier = self._record_question(len(points)) if self.question else 0
-        self.chosen: Frames = {}
-        self.inherited: Frames = {}
-        self.held_out: Frames = {}
+        self.chosen: dict[str, Atoms] = {}
+        self.inherited: dict[str, Atoms] = {}
+        self.held_out: dict[str, Atoms] = {}
         for key, point in points.items():
             if point.number >= earlier:
                 self.chosen[key] = Atoms(self.numbers, point.positions)
@@ -78,7 +75,7 @@ class Folder:
             write_geometries(self.path / name, draw())
         return read_geometries(self.path / name)
 
-    def unused(self, images: list[Atoms]) -> Frames:
+    def unused(self, images: list[Atoms]) -> dict[str, Atoms]:
         """Return the geometries that are in none of the sets, in the stores' order of elements."""
         batch = as_batch(images, None)
         positions = batch.positions[:, by_element(self.numbers, batch.numbers).ravel()]
@@ -94,19 +91,18 @@ class Folder:
         self.held_out |= frames
         return self.label(list(frames.values()), path=self.path / "test.labels", forces=False)
 
-    def training_sets(self, goal: Goal, is_first: bool) -> list[Dataset]:
+    def training_sets(self) -> list[Dataset]:
         """Return the chosen frames with their labels: alone, and with any inherited ones.
 
         Those of another well, or of far higher energies, can spoil a small polynomial. So the
         validation frames decide whether they still apply.
         """
-        label = partial(self.label, path=self.path / "train.labels", forces=goal.forces)
+        sets = [self._label_training(list(self.chosen.values()))]
         # What fails in this run is not tried again in each of its rounds.
-        label_once = partial(label, retry=False)
-        sets = [(label if is_first else label_once)(list(self.chosen.values()))]
+        self._label_training = partial(self._label_training, retry=False)
         if self.inherited:
-            sets.append(label_once([*self.inherited.values(), *self.chosen.values()]))
-        return list(map(goal.usable, sets))
+            sets.append(self._label_training([*self.inherited.values(), *self.chosen.values()]))
+        return sets
 
     def _record_question(self, stored: int) -> int:
         """Return how many of so many stored training frames predate the question."""
@@ -129,7 +125,11 @@ class Folder:
 
 
 def _is_same(first: Question, second: Question) -> bool:
+    """Return whether the numbers of two questions agree to 1%.
+
+    That lets a minimum be found again from another start, and tells conformers and isotopes apart.
+    """
     return set(first) == set(second) and all(
-        len(first[name]) == len(numbers) and np.allclose(first[name], numbers, rtol=SAME_QUESTION)
+        len(first[name]) == len(numbers) and np.allclose(first[name], numbers, rtol=0.01)
         for name, numbers in second.items()
     )

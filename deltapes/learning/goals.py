@@ -2,13 +2,14 @@
 
 A new goal is one subclass of ``Goal``. It must write ``sample``, and overrides the other methods
 where their defaults do not suit it. If it has settings that change where its error is measured, it
-adds them to ``question``.
+adds them to ``question``. ``loop.learn_correction`` runs a goal at one level.
 """
 
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +27,7 @@ from deltapes.fitting.model import Model
 from deltapes.fitting.pip.estimator import PIP
 from deltapes.learning import clusters, sampling
 from deltapes.learning.choosing import choose
-from deltapes.levels.clusters import atoms_of
+from deltapes.levels.clusters import Monomers, atoms_of
 from deltapes.levels.labelling import as_images
 from deltapes.molecule.geometry import distances
 from deltapes.settings import random_numbers, require
@@ -38,9 +39,6 @@ Fit = Callable[..., Model]
 Question = dict[str, list[float]]
 #: Gives new geometries for the model so far (None before the first fit) and a seed.
 Sampler = Callable[[Model | None, int], Geometries]
-
-#: A displacement whose energy is so many times the most that it was given has run into a wall.
-TOO_HIGH = 2.0
 
 
 class Round(NamedTuple):
@@ -77,6 +75,7 @@ class Goal(ABC):
     degree : of the polynomial; by default it comes from the data
     forces : whether the training frames get forces
     held_out_size : the number of validation frames, and of test frames
+    ceiling : validation frames that lie more than this (eV) above their lowest do not count
     """
 
     atoms: Atoms
@@ -85,6 +84,7 @@ class Goal(ABC):
     degree: int | None = None
     forces: bool = True
     held_out_size: int = 30
+    ceiling: float = np.inf
 
     def __post_init__(self) -> None:
         require("target", self.target, 0)
@@ -124,7 +124,7 @@ class Goal(ABC):
         return [lambda data: self.model(baseline).fit(data)]
 
     def usable(self, data: Dataset) -> Dataset:
-        """Return those training frames that are fitted. No held-out frame is ever left out."""
+        """Return those training frames that are fitted."""
         return data
 
     def first_goal(self) -> "Goal | None":
@@ -164,7 +164,7 @@ class Pool(Goal):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class GroundState(Goal):
+class GroundStateEnergies(Goal):
     """The surface where the walkers of a molecule's vibrational ground state go.
 
     Attributes
@@ -177,18 +177,22 @@ class GroundState(Goal):
     modes: NormalModes
     max_energy: float | None = None
 
+    @property
+    def reach(self) -> float:
+        """The most harmonic energy of a displacement, eV. Twice as high, it has run into a wall."""
+        return self.max_energy or max(self.modes.zero_point_energy, 1.0)
+
     def sample(self, now: Round) -> list[Atoms]:
         """Return displaced geometries, and those that the best surface so far visits.
 
         They are some 800, so that a round of up to 100 labels has a choice.
         """
-        reach = self.max_energy or max(self.modes.zero_point_energy, 1.0)
-        frames = sampling.sample_modes(self.modes, 300, reach, seed=now.seed)
+        frames = sampling.sample_modes(self.modes, 300, self.reach, seed=now.seed)
         surface = now.surface
         if surface is None:
             return frames
         # At this temperature the mean potential energy is a third of the most.
-        temperature = 2 * reach / (3 * len(self.modes.frequencies) * units.kB)
+        temperature = 2 * self.reach / (3 * len(self.modes.frequencies) * units.kB)
         visited: list[Atoms] = []
         with sampling.if_possible():
             visited += sampling.sample_dynamics(
@@ -196,10 +200,10 @@ class GroundState(Goal):
             )
         with sampling.if_possible():
             visited += sampling.sample_path(surface, self.atoms, 60, now.seed)
+        ceilings = np.repeat([2 * self.reach, self.reach], [len(frames), len(visited)])
         with warnings.catch_warnings(action="ignore"):
-            zero = surface.energy(self.atoms)
-            frames = [each for each in frames if surface.energy(each) - zero <= TOO_HIGH * reach]
-            frames += [each for each in visited if surface.energy(each) - zero <= reach]
+            heights = surface.energy(frames + visited) - surface.energy(self.atoms)
+        frames = list(compress(frames + visited, heights <= ceilings))
         with sampling.if_possible():
             walls = now.baseline is None  # A baseline must know them, and a correction need not.
             frames += self._walkers(surface, 400, now.seed, bias=2.0, walls=walls)
@@ -212,8 +216,12 @@ class GroundState(Goal):
             return self._walkers(surface, self.held_out_size, seed, bias=1.75, walls=False)
 
     def first_goal(self) -> Goal:
-        """Return this goal on displaced geometries, where 10 cm⁻¹ are enough to give walkers."""
-        return replace(self, target=max(self.target, 10 * WAVENUMBER), held_out_size=20)
+        """Return this goal on displaced geometries, where 10 cm⁻¹ are enough to give walkers.
+
+        The rounds sample no wall, so one validation frame on a wall would use up the budget.
+        """
+        target = max(self.target, 10 * WAVENUMBER)
+        return replace(self, target=target, held_out_size=20, ceiling=2 * self.reach)
 
     @property
     def question(self) -> Question:
@@ -238,7 +246,7 @@ class PairEnergies(Goal):
         A fit of pairs is slow, so there are few rounds
     """
 
-    monomers: Sequence[NormalModes | Atoms]
+    monomers: Monomers
     rivals: Sequence[Fit]
     first_batch: int
     growth: int

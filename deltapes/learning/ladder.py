@@ -26,21 +26,16 @@ from deltapes.delta import DeltaModel
 from deltapes.errors import DataError, warn
 from deltapes.fitting.clusters.estimator import ManyBody
 from deltapes.fitting.model import Model
-from deltapes.learning.goals import Fit, GroundState, PairEnergies
+from deltapes.learning.goals import Fit, GroundStateEnergies, PairEnergies
 from deltapes.learning.loop import Learning, learn_correction
 from deltapes.learning.sampling import SOFTEST
-from deltapes.levels.clusters import NBodyLevel, kinds_of
+from deltapes.levels.clusters import Monomers, NBodyLevel, kinds_of
 from deltapes.levels.labelling import LevelLike, label
 from deltapes.levels.level import Level
 from deltapes.molecule.bonds import APART, stretches
 from deltapes.molecule.clusters import LONE, Cluster, fragments
 from deltapes.molecule.geometry import atom_pairs, internal_modes
 from deltapes.report import number
-
-#: The step (Å) of the central differences that give the first Hessian.
-HESSIAN_STEP = 0.0025
-#: The first round of a pair's high level has so many frames, the fewest that fit a pair at all.
-FIRST_PAIRS = 50
 
 
 class Rung(NamedTuple):
@@ -67,11 +62,13 @@ class Ladder:
         """Learn each level as a correction to the one below."""
         folder.mkdir(parents=True, exist_ok=True)
         lowest = self.rungs[0].level
+        # A lowest level that is a surface already is the baseline, and is not learned.
         model = lowest.potential
         labelling = self.labelling | start.info
-        modes = _rough_modes(model or Labelled(lowest, folder / "start.labels", labelling), start)
+        surface = model or LabelledSurface(lowest, folder / "start.labels", labelling)
+        modes = _rough_modes(surface, start)
         for rung in self.rungs[1:] if model else self.rungs:
-            goal = GroundState(
+            goal = GroundStateEnergies(
                 atoms=modes.atoms,
                 target=rung.target,
                 budget=rung.budget,
@@ -95,6 +92,7 @@ class Ladder:
             )
         folder.mkdir(parents=True, exist_ok=True)
         kinds = kinds_of(monomers)
+        # The kind of each monomer is the one member of its own cluster.
         alone = (Cluster.of(kinds, atoms.numbers, atoms.positions[None])[0] for atoms in monomers)
         members = [cluster.members[0] for cluster in alone]
         one_body: list[Model | Dataset] = []
@@ -138,7 +136,7 @@ class Ladder:
         baseline: Model | None,
         rung: Rung,
         pair: Cluster,
-        shapes: Sequence[NormalModes | Atoms],
+        shapes: Monomers,
         rivals: Sequence[Fit],
         folder: Path,
     ) -> Learning:
@@ -146,6 +144,7 @@ class Ladder:
         folder /= f"pair-{first}-{second}"
         _move_stores_into_levels(folder)
         # Without a surface, a quarter of the budget goes to random frames, and the rest follows.
+        # With one, the first round has 50 frames, the fewest that fit a pair at all.
         goal = PairEnergies(
             atoms=Atoms(pair.numbers, info={"charge": pair.charge}),
             target=rung.target,
@@ -153,7 +152,7 @@ class Ladder:
             forces=rung.forces,
             monomers=[shapes[first], shapes[second]],
             rivals=rivals,
-            first_batch=FIRST_PAIRS if baseline else max(math.ceil(rung.budget / 4), 2),
+            first_batch=50 if baseline else max(math.ceil(rung.budget / 4), 2),
             growth=2 if baseline else 4,
         )
         level = NBodyLevel(rung.level, pair)
@@ -189,7 +188,7 @@ def monomers_of_complex(atoms: Atoms, atomic_charges: Array) -> list[Atoms]:
 
 
 @dataclass(frozen=True, eq=False)
-class Labelled(Term, BuiltIn):
+class LabelledSurface(Term, BuiltIn):
     """A level as a potential, whose points are computed by ``label``, and so are kept."""
 
     level: LevelLike
@@ -213,13 +212,13 @@ class Labelled(Term, BuiltIn):
             result.forces[:] = data.forces
 
     def hessians(self, numbers: Indices, positions: Array) -> Array:
-        """Return the Hessians of stationary points, from two forces for each vibration."""
+        """Return the Hessians of stationary points, from forces at ±0.0025 Å along each mode."""
         size = 3 * len(numbers)
         hessians = []
         for x in positions:
             _, vibrations = internal_modes(np.zeros((size, size)), x, np.ones(len(numbers)))
             directions = vibrations.reshape(-1, size)
-            hessians.append(self.differences(numbers, x, directions, HESSIAN_STEP, (1,)))
+            hessians.append(self.differences(numbers, x, directions, 0.0025, (1,)))
         return np.array(hessians)
 
 

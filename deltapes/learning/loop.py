@@ -34,9 +34,6 @@ from deltapes.molecule.state import state_of
 from deltapes.report import Report, table
 from deltapes.units import WAVENUMBER
 
-#: The test frames' seed lies so far from the run's, past those of all its rounds.
-TEST_SEED = 10**6
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Learning(Report):
@@ -50,6 +47,7 @@ class Learning(Report):
     history : the number of training frames and the validation RMSE (cm⁻¹) of each fit of this call
     target : eV
     fit : the goal's fit that gave the model
+    is_met : whether the goal was met on the validation frames, which ends the run
     """
 
     model: Model
@@ -58,6 +56,7 @@ class Learning(Report):
     history: list[tuple[int, float]]
     target: float
     fit: Fit
+    is_met: bool
 
     @property
     def reached(self) -> bool:
@@ -95,11 +94,12 @@ def learn_correction(
         validation = files.hold_out(held_out, goal.held_out_size)
         if validation is None:
             raise DataError("every test frame has been fitted in an earlier run: give other ones")
+        validation = validation.below(goal.ceiling)
         if not files.chosen and not _choose_batch(goal, files, Round(baseline, seed)):
             raise DataError("the sampler gives no new geometries: it must use its seed")
         history: list[tuple[int, float]] = []
         while True:
-            sets = files.training_sets(goal, is_first=not history)
+            sets = map(goal.usable, files.training_sets())
             rivals = [
                 _fit(fit, data, validation, goal, history)
                 for fit, data in product(goal.fits(baseline), sets)
@@ -109,7 +109,7 @@ def learn_correction(
             if callback is not None:
                 callback(best)
             now = Round(baseline, seed, model=best.model, labelled=best.data)
-            if best.reached or not _choose_batch(goal, files, now):
+            if best.is_met or not _choose_batch(goal, files, now):
                 return best
 
     def draw_validation_frames() -> list[Atoms]:
@@ -120,15 +120,14 @@ def learn_correction(
         return goal.held_out(first.model, seed)
 
     learning = learn_until(goal, files.kept(VALIDATION_FRAMES, draw_validation_frames))
-    if not learning.reached and len(goal.fits(baseline)) == 1 and not files.inherited:
+    if not learning.is_met and len(goal.fits(baseline)) == 1 and not files.inherited:
         return learning  # The validation frames have picked nothing, and did not stop the run.
-    draw_test_frames = partial(goal.held_out, baseline or learning.model, seed + TEST_SEED)
+    # The test frames' seed lies past those of all the rounds.
+    draw_test_frames = partial(goal.held_out, baseline or learning.model, seed + 10**6)
     test = files.hold_out(files.kept(TEST_FRAMES, draw_test_frames), goal.held_out_size)
     if test is None:
         return learning
-    errors = _errors(learning.model, test)
-    learning.model.validation_ = _validation(learning.data, errors, goal, learning.reached)
-    return replace(learning, errors=errors)
+    return _recorded(replace(learning, errors=_errors(learning.model, test)))
 
 
 def _choose_batch(goal: Goal, files: Folder, now: Round) -> bool:
@@ -150,8 +149,9 @@ def _fit(
 ) -> Learning:
     model = fit(data)
     errors = _errors(model, validation)
-    model.validation_ = _validation(data, errors, goal, goal.is_met(model, errors))
-    return Learning(model, data, errors, [*history, (len(data), errors.rmse)], goal.target, fit)
+    history = [*history, (len(data), errors.rmse)]
+    is_met = goal.is_met(model, errors)
+    return _recorded(Learning(model, data, errors, history, goal.target, fit, is_met))
 
 
 def _errors(model: Model, held_out: Dataset) -> Evaluation:
@@ -160,5 +160,9 @@ def _errors(model: Model, held_out: Dataset) -> Evaluation:
         return model.evaluate(held_out)
 
 
-def _validation(data: Dataset, errors: Evaluation, goal: Goal, is_met: bool) -> Validation:
-    return Validation(len(data), errors.frames, errors.rmse * WAVENUMBER, goal.target, is_met)
+def _recorded(run: Learning) -> Learning:
+    """Return a run after writing its error into its model, which keeps that when it is saved."""
+    run.model.validation_ = Validation(
+        len(run.data), run.errors.frames, run.errors.rmse * WAVENUMBER, run.target, run.is_met
+    )
+    return run

@@ -56,7 +56,8 @@ def learn_actively(
     given_test = as_images(test) if np.iterable(test) else None
     size: Any = test if given_test is None else len(given_test)
     require("test", size, 2, whole=True)
-    require("batch", 2 if batch is None else batch, 2, whole=True)
+    if batch is not None:
+        require("batch", batch, 2, whole=True)
     first = as_images(pool(None, seed) if callable(pool) else pool)
     if given_test is None and len(first) < size + 2:
         raise DataError(f"a pool of {len(first):,} frames cannot spare {size:,} for the test")

@@ -33,21 +33,10 @@ from deltapes.units import HBAR, WAVENUMBER
 
 #: Softer modes are displaced as if they had this frequency (cm⁻¹), or they would have no bound.
 SOFTEST = 200.0
-#: A turn may not bring two atoms closer than this, in sums of their covalent radii.
-CONTACT = 1.7
-#: The time constant of the bath, and the time that a trajectory gets to take on its temperature.
-DAMPING_FS = 50.0
-WARM_UP_FS = 300.0
 #: Walkers come from a short run of Monte Carlo, whose population is kept at intervals long enough
 #: for it to change.
 WALK: dict = {"walkers": 800, "snapshot_interval": 50, "timestep_au": 10.0}
 STEPS = 500
-#: This share of the walkers is so far up a wall that no expensive label is spent on it.
-HOTTEST = 0.0005
-#: A path with an action above this (ħ) gives a splitting that is too small to matter.
-HIGHEST_ACTION = 25.0
-#: Frames of a path are displaced by up to this much (Å √u), about the width of a stiff mode.
-PATH_WIDTH = 0.06
 
 
 def sample_modes(
@@ -135,14 +124,15 @@ def sample_dynamics(
     require_room_for_atoms(count, len(resolve(model, first)[1]), "lower the count")
     interval = round(spacing_fs / timestep_fs)
     per_trajectory = math.ceil(count / trajectories)
+    # The 300 fs of warming up are six time constants of the bath.
     run = dynamics(
         model,
         atoms,
-        steps=interval * (int(WARM_UP_FS // spacing_fs) + per_trajectory),
+        steps=interval * (int(300 // spacing_fs) + per_trajectory),
         timestep_fs=timestep_fs,
         trajectories=trajectories,
         temperature_K=temperature_K,
-        damping_fs=DAMPING_FS,
+        damping_fs=50.0,
         interval=interval,
         seed=seed,
     )
@@ -193,7 +183,8 @@ def sample_walkers(
         positions = np.unique(np.concatenate(stepper.run(walk, STEPS)["snapshots"][1:]), axis=0)
         heights = term.energies(atoms.numbers, positions) - model.energy(minimum)
     if not walls:
-        highest = min(highest, np.quantile(heights, 1 - HOTTEST))
+        # The hottest 0.05% are so far up a wall that no expensive label is spent on them.
+        highest = min(highest, np.quantile(heights, 0.9995))
     variances = term.variances(atoms.numbers, positions)
     ranked = np.argsort(-(heights if variances is None else variances))
     ranked = ranked[heights[ranked] <= highest]
@@ -207,12 +198,14 @@ def sample_path(model: Potential, atoms: Atoms, count: int, seed: int) -> list[A
     """Return geometries along and about the easiest path to an equivalent well, if it matters."""
     minimum = minimize(model, atoms)
     chains = Wells(model, minimum).chains()
-    if not chains or chains[0].action > HIGHEST_ACTION:
+    # With an action above 25 ħ, the splitting is too small to matter.
+    if not chains or chains[0].action > 25:
         return []
     rng = random_numbers(seed)
     lengths = np.diff(chains[0].lengths)
     beads = chains[0].beads[rng.choice(len(lengths), count, p=lengths / lengths.sum())]
-    widths = PATH_WIDTH * rng.random((count, 1, 1)) / np.sqrt(minimum.get_masses())[:, None]
+    # The frames are displaced by up to 0.06 Å √u, about the width of a stiff mode.
+    widths = 0.06 * rng.random((count, 1, 1)) / np.sqrt(minimum.get_masses())[:, None]
     info = state_of([minimum]).info
     return [Atoms(minimum.numbers, x, info=info) for x in rng.normal(beads, widths)]
 
@@ -255,10 +248,14 @@ def _without_twists(atoms: Atoms, modes: Array, rotors: Sequence[Rotor]) -> tupl
 def _turned(
     numbers: Array, positions: Array, rotors: Sequence[Rotor], rng: np.random.Generator
 ) -> Array:
-    """Turn each rotor to a random angle among those at which no atoms collide."""
+    """Turn each rotor to a random angle among those at which no atoms collide.
+
+    Two atoms collide if the turn brings them within 1.7 sums of their covalent radii. The last
+    trial is no turn, and so is always clear.
+    """
     for rotor in rotors:
         trials = rotor.turn(positions, np.append(rng.uniform(0, 360, 20), 0.0))
         stretch = stretches(numbers, trials)
-        clear = (stretch > np.minimum(stretch[-1], CONTACT) - 1e-6).all(axis=1)
+        clear = (stretch > np.minimum(stretch[-1], 1.7) - 1e-6).all(axis=1)
         positions = trials[np.argmax(clear)]
     return positions

@@ -12,11 +12,14 @@ from deltapes.core.batch import Geometries, as_batch
 from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError
 from deltapes.levels.labelling import LevelLike, as_images, as_level, label
-from deltapes.levels.level import OPAQUE, Cost, Labels, Level, Settings
+from deltapes.levels.level import OPAQUE, Cost, Level, PointLabels, Settings
 from deltapes.molecule.clusters import Cluster, Monomer, kinds_in, typical
 from deltapes.molecule.matching import reorder
 from deltapes.molecule.state import State
 from deltapes.terms.calculator import in_state
+
+#: The modes of each monomer, or the atoms of one that stays rigid.
+Monomers = Sequence[NormalModes | Atoms]
 
 
 def label_clusters(
@@ -24,7 +27,7 @@ def label_clusters(
     calculator: LevelLike,
     path: str | Path,
     *,
-    monomers: Sequence[NormalModes | Atoms] = (),
+    monomers: Monomers = (),
     counterpoise: bool = True,
     **labelling: Any,
 ) -> Dataset:
@@ -76,7 +79,7 @@ class NBodyLevel(Level):
         name = f"{self.level.name}, {len(self.cluster.members)}-body"
         return f"{name} with counterpoise" if self.counterpoise else name
 
-    def compute(self, atoms: Atoms, wanted: Collection[str]) -> Labels:
+    def compute(self, atoms: Atoms, wanted: Collection[str]) -> PointLabels:
         wanted = [quantity for quantity in wanted if self.gives(quantity)]
         total = {"energy": np.zeros(()), "forces": np.zeros((len(atoms), 3))}
         for sign, is_real, charge in self.cluster.parts():
@@ -87,6 +90,7 @@ class NBodyLevel(Level):
             labels = self.level.compute(part, wanted)
             total["energy"] += sign * labels["energy"]
             if "forces" in wanted:
+                # Ghosts feel a force too, since their basis functions move with them.
                 total["forces"][is_real | self.counterpoise] += sign * labels["forces"]
         return {quantity: total[quantity] for quantity in wanted}
 
@@ -98,8 +102,8 @@ class NBodyLevel(Level):
 
     @property
     def settings(self) -> Settings:
-        parameters = self.level.settings
-        del parameters["calculator"]
+        parameters = dict(self.level.settings)
+        parameters.pop("calculator", None)
         return {
             "level": self.name,
             "monomers": repr(self.cluster),
@@ -120,7 +124,7 @@ def atoms_of(monomer: NormalModes | Atoms) -> Atoms:
     return monomer if isinstance(monomer, Atoms) else monomer.atoms
 
 
-def kinds_of(monomers: Sequence[NormalModes | Atoms]) -> tuple[Monomer, ...]:
+def kinds_of(monomers: Monomers) -> tuple[Monomer, ...]:
     """Return the different kinds among some monomers, each with the charge that it states."""
     kinds: tuple[Monomer, ...] = ()
     for atoms in map(atoms_of, monomers):

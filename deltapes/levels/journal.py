@@ -32,10 +32,8 @@ VERSION = 4
 #: A lock that stands for so many seconds was left by a writer that was killed.
 PATIENCE = 30
 FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-#: The header is padded to so many characters, so that it can be rewritten in place.
-_HEADER_WIDTH = 90
 
-#: A JSON object. Its "number" says which point it is about.
+#: A JSON object, whose arrays are written as lists. Its "number" says which point it is about.
 Entry = dict[str, Any]
 
 
@@ -103,7 +101,9 @@ def append(path: Path, entries: Sequence[Entry]) -> None:
     """Put entries on the disk, and only then count them in the header."""
     with path.open("ab") as file:
         # The empty line keeps an entry apart from one before it that has lost its end.
-        file.writelines(b"\n" + _line(json.dumps(entry)) for entry in entries)
+        file.writelines(
+            b"\n" + _line(json.dumps(entry, default=np.ndarray.tolist)) for entry in entries
+        )
         file.flush()
         os.fsync(file.fileno())
     with path.open("r+b") as file:
@@ -170,7 +170,8 @@ def _whole_entries(file: BinaryIO) -> Iterator[Entry]:
 
 
 def _header_line(header: Header) -> bytes:
-    return _line(json.dumps(header._asdict()).ljust(_HEADER_WIDTH))
+    """Return a line that is padded to one width, so that it can be rewritten in place."""
+    return _line(json.dumps(header._asdict()).ljust(90))
 
 
 def _line(text: str) -> bytes:
@@ -197,16 +198,15 @@ def _read_database(path: Path) -> Journal:
             shutil.copyfile(_rollback_file(path), _rollback_file(copy))
         try:
             with closing(sqlite3.connect(f"{copy.as_uri()}?nolock=1", uri=True)) as database:
-                return _read_rows(database)
-        except DataError:
-            raise
+                (application,) = database.execute("PRAGMA application_id").fetchone()
+                if application == int.from_bytes(b"dpes"):
+                    return _read_rows(database)
         except (sqlite3.Error, ValueError, TypeError, LookupError) as error:
             raise DataError(f"it is damaged, and its format allows no repair ({error})") from None
+    raise DataError("it is another kind of database")
 
 
 def _read_rows(database: sqlite3.Connection) -> Journal:
-    if database.execute("PRAGMA application_id").fetchone() != (int.from_bytes(b"dpes"),):
-        raise DataError("it is another kind of database")
     settings = json.loads(database.execute("SELECT json FROM settings").fetchone()[0])
     if not {"calculator", "charge", "multiplicity", "forces"} <= set(settings):
         raise ValueError("a setting is missing")

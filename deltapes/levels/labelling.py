@@ -25,6 +25,7 @@ from deltapes.levels.level import (
     Outcome,
     PotentialLevel,
     XTBLevel,
+    as_stored,
 )
 from deltapes.levels.pyscf.calculator import PySCF, PySCFLevel
 from deltapes.levels.store import LabelStore, Point
@@ -38,10 +39,6 @@ from deltapes.terms.calculator import as_potential, in_state
 LevelLike = Level | BaseCalculator | Potential | str
 #: The levels that tblite computes.
 XTB = {name.lower(): name for name in ("GFN1-xTB", "GFN2-xTB")}
-#: A label is another one if its energy (eV) or a force (eV/Å) differs by more than this, which is
-#: well above what the convergence of an SCF leaves open.
-SAME_ENERGY = 1e-4
-SAME_FORCE = 1e-3
 #: The outcome of a point that killed every worker that took it up.
 DIED = Outcome({}, "its worker died again and again")
 
@@ -81,16 +78,19 @@ def label(
     wanted = wanted_of(level, forces, dipoles)
     frames = as_images(frames)
     # Only their geometries are read here: the state that is given overrules what they say.
-    batch = as_batch([Atoms(each.numbers, each.positions, pbc=each.pbc) for each in frames], None)
+    batch = as_batch(
+        [Atoms(frame.numbers, frame.positions, pbc=frame.pbc) for frame in frames], None
+    )
     check_positions(batch.numbers, batch.positions)
     state = state_of(frames, charge, multiplicity)
+    # Each point is computed on a copy of these atoms, which tell the level their state.
     template = in_state(Atoms(batch.numbers, batch.positions[0]), state, level.calculator)
     stated = {name: template.info[name] for name in ("charge", "multiplicity")}
     check_state(template, **stated)
     pool = Workers(level, level.cost(template, wanted), workers, client)
 
     store = LabelStore(path)
-    settings = (
+    settings = as_stored(
         level.settings | stated | {"atoms": "".join(template.symbols), "forces": bool(forces)}
     )
     keys = store.request(settings, batch.positions)
@@ -192,15 +192,18 @@ def _check_stored_labels(
 
 
 def _disagreement(point: Point, template: Atoms, wanted: Collection[str], pool: Workers) -> str:
-    """Compute a labelled point again, and say how the result differs; nothing if it does not."""
+    """Compute a labelled point again, and say how the result differs; nothing if it does not.
+
+    Gaps of 1e-4 eV and 1e-3 eV/Å are well above what the convergence of an SCF leaves open.
+    """
     job = partial(attempt, _placed(template, point), wanted)
     again, error = dict(pool.run({"probe": job}))["probe"] or DIED
     stored = point.labels
-    if error or abs(again["energy"] - stored["energy"]) > SAME_ENERGY:
+    if error or abs(again["energy"] - stored["energy"]) > 1e-4:
         found = f"fails ({error})" if error else f"gives {again['energy']:.6f}"
         return f"energy is {stored['energy']:.6f} eV, where this calculator {found}"
     gap = np.abs(again.get("forces", 0) - stored.get("forces", 0)).max()
-    return f"point's forces are {gap:.3f} eV/Å from this calculator's" if gap > SAME_FORCE else ""
+    return f"point's forces are {gap:.3f} eV/Å from this calculator's" if gap > 1e-3 else ""
 
 
 def _placed(template: Atoms, point: Point) -> Atoms:

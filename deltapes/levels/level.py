@@ -1,7 +1,8 @@
 """A level of theory: whatever computes the labels of one geometry.
 
 A new kind of level subclasses ``Level``, and writes ``name`` and ``compute``. It overrides the rest
-only where that concerns it. Levels are copied to workers, so they hold no open files.
+only where that concerns it. Levels are copied to workers, so they hold no open files. Several
+points may be computed at once, so a level that runs a program does that in a temporary folder.
 
 Quantities go by their keys in ASE's results, such as "energy", "forces" and "dipole".
 """
@@ -26,8 +27,8 @@ if TYPE_CHECKING:  # Each worker imports this module, and should start quickly.
     from deltapes.core.potential import Potential
 
 #: The labels of one geometry, in eV and Å.
-Labels = dict[str, Array]
-#: What decides a label, as JSON holds it. Its names and values are part of the store's format.
+PointLabels = dict[str, Array]
+#: What decides a label. Its names and values are part of the store's format.
 Settings = dict[str, Any]
 #: Stands for a setting that JSON cannot hold.
 OPAQUE = "<an object>"
@@ -36,7 +37,7 @@ OPAQUE = "<an object>"
 class Outcome(NamedTuple):
     """The labels of a geometry, or why it has none."""
 
-    labels: Labels
+    labels: PointLabels
     error: str | None = None
 
 
@@ -75,8 +76,12 @@ class Level(ABC):
         """What datasets and messages call the level."""
 
     @abstractmethod
-    def compute(self, atoms: Atoms, wanted: Collection[str]) -> Labels:
-        """Return the wanted labels of a geometry, and any others that come free."""
+    def compute(self, atoms: Atoms, wanted: Collection[str]) -> PointLabels:
+        """Return the wanted labels of a geometry, and any others that come free.
+
+        The atoms' ``info`` has their "charge" and "multiplicity". If this raises, the point is
+        recorded as failed, and the others go on.
+        """
 
     def cost(self, atoms: Atoms, wanted: Collection[str]) -> Cost:
         """Return what a point of this molecule takes, or raise ``DataError`` if none can be had."""
@@ -112,7 +117,7 @@ class CalculatorLevel(Level):
         settings = self.settings
         return settings.get("level") or settings.get("method") or settings["calculator"]
 
-    def compute(self, atoms: Atoms, wanted: Collection[str]) -> Labels:
+    def compute(self, atoms: Atoms, wanted: Collection[str]) -> PointLabels:
         labels = {}
         # The forces come first, since most calculators then have the energy too.
         if "forces" in wanted:
@@ -130,10 +135,7 @@ class CalculatorLevel(Level):
     @property
     def settings(self) -> Settings:
         parameters = dict(getattr(self.calculator, "parameters", None) or {})
-        text = json.dumps(parameters, default=_for_json)
-        # NaN becomes a string, since it would not equal itself.
-        plain = json.loads(text, parse_constant=str)
-        return plain | {"calculator": type(self.calculator).__name__}
+        return as_stored(parameters) | {"calculator": type(self.calculator).__name__}
 
     @property
     def is_known_by_settings(self) -> bool:
@@ -155,12 +157,18 @@ class PotentialLevel(CalculatorLevel):
 class XTBLevel(CalculatorLevel):
     """Extended tight binding (Bannwarth, Ehlert and Grimme, 2019), from an unused ``TBLite``."""
 
-    def compute(self, atoms: Atoms, wanted: Collection[str]) -> Labels:
+    def compute(self, atoms: Atoms, wanted: Collection[str]) -> PointLabels:
         # A used calculator starts from its last orbitals, so a radical could end in another state.
         return CalculatorLevel(copy.deepcopy(self.calculator)).compute(atoms, wanted)
 
     def cost(self, atoms: Atoms, wanted: Collection[str]) -> Cost:
         return Cost(is_quick=True)
+
+
+def as_stored(settings: Settings) -> Settings:
+    """Return settings as they come back from JSON, so that they equal those that a store holds."""
+    # NaN becomes a string, since it would not equal itself.
+    return json.loads(json.dumps(settings, default=_for_json), parse_constant=str)
 
 
 def _for_json(value: object) -> object:

@@ -17,7 +17,7 @@ from deltapes.data.dataset import Dataset
 from deltapes.data.quantities import QUANTITIES
 from deltapes.errors import DataError, named_frames, warn
 from deltapes.levels import journal
-from deltapes.levels.level import Labels, Outcome, Settings
+from deltapes.levels.level import Outcome, PointLabels, Settings
 from deltapes.report import Report
 
 
@@ -28,11 +28,13 @@ class Point(NamedTuple):
     ----------
     number : its place in the store, from 0
     version : that of the format under which its labels were computed, or last checked
+
+    A new field is stored as it is. It needs a default, for the entries that were written before it.
     """
 
     number: int
     positions: Array
-    labels: Labels
+    labels: PointLabels
     error: str | None = None
     version: int = journal.VERSION
 
@@ -43,18 +45,12 @@ class Point(NamedTuple):
             for key, value in entry.items()
             if key not in (*cls._fields, "settings") and value is not None
         }
-        positions = np.array(entry["positions"])
-        return cls(entry["number"], positions, labels, entry["error"], entry["version"])
+        fields = {name: entry[name] for name in cls._fields if name in entry}
+        return cls(**fields, labels=labels)._replace(positions=np.array(entry["positions"]))
 
     def entry(self, settings: Settings) -> journal.Entry:
-        return {
-            "number": self.number,
-            "positions": self.positions.tolist(),
-            **{key: value.tolist() for key, value in self.labels.items()},
-            "error": self.error,
-            "version": self.version,
-            "settings": settings,
-        }
+        fields = {name: value for name, value in self._asdict().items() if name != "labels"}
+        return fields | self.labels | {"settings": settings}
 
     def waiting(self) -> "Point":
         """Return the point without its labels or its error."""
@@ -67,14 +63,14 @@ class _Contents(NamedTuple):
     Attributes
     ----------
     damage : a sentence on it, if there is any
-    lost : the numbers of the points of a damaged store that have no label
+    lacks_labels : whether it is damaged, and has points without labels
     can_be_extended : whether entries can be appended to the file as it is
     """
 
     settings: Settings
     points: dict[str, Point]
     damage: str = ""
-    lost: Sequence[int] = ()
+    lacks_labels: bool = False
     can_be_extended: bool = False
 
 
@@ -102,8 +98,8 @@ class LabelStore(Report):
 
         A store that has lost labels to damage is refused, unless ``skip_damaged`` leaves them out.
         """
-        settings, points, damage, lost, _ = self._read()
-        if lost and not skip_damaged:
+        settings, points, damage, lacks_labels, _ = self._read()
+        if lacks_labels and not skip_damaged:
             raise DataError(
                 f"{damage}. Label the frames again, which computes only what is lacking. "
                 "In Python, LabelStore(path).dataset(skip_damaged=True) gives the rest."
@@ -226,4 +222,4 @@ class LabelStore(Report):
             set(range(count)) - {point.number for point in points.values() if point.labels}
         )
         cost = f"and lacks the labels of its {named_frames(lost)}" if lost else "but lacks no label"
-        return _Contents(settings, points, f"{self.path} is damaged, {cost}", lost)
+        return _Contents(settings, points, f"{self.path} is damaged, {cost}", bool(lost))

@@ -39,7 +39,6 @@ Results = Generator[tuple[str, Any], None, None]
 MOST_DEATHS = 3
 #: The bytes that a worker holds before it starts on a job.
 IDLE_WORKER = 350e6
-_THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 #: The variable that tells a local worker its share of the memory, in bytes.
 _MEMORY_SETTING = "DELTAPES_WORKER_MEMORY"
 
@@ -67,9 +66,9 @@ class Workers:
         """Yield the result of each job. Closing the generator ends the workers."""
         count = self._processes(len(jobs))
         if jobs and self.client is not None and self._can_be_copied():
-            return on_cluster(partial(apart, self.level), jobs, self.client)
+            return on_cluster(partial(in_scratch_folder, self.level), jobs, self.client)
         if count > 1 and self._can_be_copied():
-            return on_cores(partial(apart, self.level), jobs, count)
+            return on_cores(partial(in_scratch_folder, self.level), jobs, count)
         return ((key, job(self.level)) for key, job in jobs.items())
 
     def _processes(self, jobs: int) -> int:
@@ -118,7 +117,7 @@ def attempt(atoms: Atoms, wanted: Collection[str], level: Level) -> Outcome:
     return Outcome(labels)
 
 
-def apart(level: Level, job: Job) -> Any:
+def in_scratch_folder(level: Level, job: Job) -> Any:
     """Run a job on a copy of the level in a folder of its own, so that points share no files."""
     parts: dict[int, object] = {}
     level = copy.deepcopy(level, parts)
@@ -137,7 +136,8 @@ def on_cores(work: Callable[[Job], Any], jobs: Mapping[str, Job], count: int) ->
     loky's processes do not import the main script again, and can run what a notebook defines.
     Each has a pool to itself, so that a death names its job and spares the others.
     """
-    settings = dict.fromkeys(_THREAD_SETTINGS, str(max(thread_count() // count, 1)))
+    threads = str(max(thread_count() // count, 1))
+    settings = {f"{library}_NUM_THREADS": threads for library in ("OMP", "OPENBLAS", "MKL")}
     settings[_MEMORY_SETTING] = str(available_memory() // count)
     # The timeout ends the workers of a run that was killed.
     new_pool = partial(ProcessPoolExecutor, 1, timeout=10, env=settings)

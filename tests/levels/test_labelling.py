@@ -20,7 +20,7 @@ from surfaces import Springs, labelled
 import deltapes as dp
 from deltapes.data.quantities import DIPOLES, QUANTITIES, Axis
 from deltapes.levels.level import CalculatorLevel, Level
-from deltapes.levels.workers import apart, attempt
+from deltapes.levels.workers import attempt, in_scratch_folder
 from deltapes.workflows import LabelStore
 
 LENGTHS = np.array([0.8, 0.9, 1.1, 1.2, 1.3, 1.4])
@@ -202,7 +202,9 @@ def test_parallel_points_share_no_folder(tmp_path):
 
     for atoms in dimers(0.9, 1.1):
         both = SumCalculator([Writer(tmp_path), Writer(tmp_path)])
-        outcome = apart(CalculatorLevel(both), partial(attempt, atoms, ["energy", "forces"]))
+        outcome = in_scratch_folder(
+            CalculatorLevel(both), partial(attempt, atoms, ["energy", "forces"])
+        )
         assert outcome.labels["energy"] == pytest.approx(-59.98)
     assert len(set(folders)) == 4
 
@@ -249,6 +251,10 @@ def test_a_radicals_xtb_label_does_not_depend_on_the_point_before(tmp_path):
 def test_a_new_kind_of_level_is_one_class(tmp_path):
     class Doubled(Level):
         name = "twice a spring"
+
+        @property
+        def settings(self):
+            return super().settings | {"keywords": ("tight", "quiet"), "program": Path("spring")}
 
         def compute(self, atoms, wanted):
             labels = CalculatorLevel(Spring(tmp_path)).compute(atoms, wanted)

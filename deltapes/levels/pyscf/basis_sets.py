@@ -21,12 +21,9 @@ _CORE_POTENTIALS = [
     (r"(aug)?ccp(wc)?v.zpp", "ccpvdzpp", 19),
     (r"(ma)?def2.*|pob.*rev2", "def2tzvp", 37),
 ]
-#: An all-electron basis binds one electron to the bare nucleus by at least this share of Z²/2.
-#: The poorest, STO-3G, gives 0.98.
-_LEAST_BINDING = 0.95
 
 
-class Basis(NamedTuple):
+class BasisSet(NamedTuple):
     """A basis set, and the numbers of its d and f functions where the level states them."""
 
     name: str
@@ -70,12 +67,12 @@ class Basis(NamedTuple):
         return df.autoaux(atom)[symbol]
 
 
-def basis_named(text: str) -> Basis:
+def basis_named(text: str) -> BasisSet:
     """Split a text such as "6-31G* 6D" into the name and the form of the functions."""
     form = re.fullmatch(r"(.+?)[\s(]+([56])D(?:[\s,]*(7|10)F)?\)?", text, re.IGNORECASE)
     if form is None:
-        return Basis(text)
-    return Basis(form[1], int(form[2]), int(form[3]) if form[3] else None)
+        return BasisSet(text)
+    return BasisSet(form[1], int(form[2]), int(form[3]) if form[3] else None)
 
 
 def squeezed(name: str) -> str:
@@ -127,11 +124,14 @@ def _core_potential(name: str, symbol: str) -> tuple[Any, bool]:
 
 
 def _holds_core(shells: Any, symbol: str) -> bool:
-    """Return whether the shells can describe a 1s electron of this element."""
+    """Return whether the shells bind one electron to the bare nucleus by 95% of Z²/2.
+
+    The poorest all-electron basis, STO-3G, gives 98%.
+    """
     number = atomic_numbers[symbol]
     if number <= 2:
         return True
     ion = gto.M(atom=symbol, basis={symbol: shells}, charge=number - 1, spin=1, verbose=0)
     hamiltonian = ion.intor("int1e_kin") + ion.intor("int1e_nuc")
     lowest = eigh(hamiltonian, ion.intor("int1e_ovlp"), eigvals_only=True)[0]
-    return lowest < -_LEAST_BINDING * number**2 / 2
+    return lowest < -0.95 * number**2 / 2

@@ -19,14 +19,12 @@ from pyscf import gto
 
 from deltapes.errors import DataError
 from deltapes.levels.pyscf import scf
-from deltapes.levels.pyscf.basis_sets import Basis, basis_named, squeezed
-from deltapes.levels.pyscf.correlation import Correlation, Solution, mean_field
+from deltapes.levels.pyscf.basis_sets import BasisSet, basis_named, squeezed
+from deltapes.levels.pyscf.correlation import Correlation, ElectronicSolution, mean_field
 from deltapes.levels.pyscf.methods import Method, d2_parameters, method_named
 from deltapes.levels.workers import TooLittleMemory, room_for_job, worker_memory
 from deltapes.units import BOHR, HARTREE
 
-#: PySCF is told of at most this share of a worker's memory, since it overshoots what it is told.
-MEMORY_SHARE = 0.6
 #: The bytes of the libraries that a calculation loads, and of the blocks in its least room.
 BUFFERS = 250e6
 #: With an eigenvalue of the overlap matrix below these, rounding errors spoil the labels. In a
@@ -100,7 +98,7 @@ class Calculation:
             )
         return needed
 
-    def solve(self, reserved: float) -> Solution:
+    def solve(self, reserved: float) -> ElectronicSolution:
         """Return the solution, with so many bytes kept free of PySCF's blocks."""
         field = self.first_solution(reserved)
         is_searched = not scf.is_stable(field)
@@ -125,10 +123,11 @@ class Calculation:
         return mean_field(field, energy / HARTREE, -forces * BOHR / HARTREE)
 
     def first_solution(self, reserved: float = 0.0) -> Any:
-        """Return the field at which plain iterations end."""
+        """Return the field, as PySCF calls its SCF object, at which plain iterations end."""
         field = _field(self.molecule, self.method).set(max_cycle=self.max_cycles)
         share = worker_memory()
-        allowed = min(field.max_memory * 1e6, MEMORY_SHARE * share, share - reserved)
+        # PySCF overshoots what it is told, so it is told of 60% at most.
+        allowed = min(field.max_memory * 1e6, 0.6 * share, share - reserved)
         field.mol.max_memory = field.max_memory = allowed / 1e6
         if self.density_fit:
             field = field.density_fit(auxbasis=self._fitting_basis(correlation=False))
@@ -164,7 +163,7 @@ class Calculation:
         return grids.set(atom_grid=tuple(np.ravel(self.grid).tolist()))
 
 
-def theory_named(level: str) -> tuple[Method, Basis]:
+def theory_named(level: str) -> tuple[Method, BasisSet]:
     """Return the method and the basis that a text such as "B3LYP-D3(BJ)/def2-SVP" names."""
     method_name, _, basis_name = (part.strip() for part in str(level).partition("/"))
     method = _usable_method(method_name) if method_name else None

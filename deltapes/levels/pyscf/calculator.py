@@ -98,6 +98,7 @@ class PySCF(Calculator):
             self.results = {}
         calculation = self._calculation(self.atoms)
         reserved = calculation.reserve_memory(properties)
+        # Forces that are asked for after the energy go on from its solution.
         self._solution = self._solution or calculation.solve(reserved)
         energy, derivatives, dipole = self._solution
         self.results["energy"] = self.results["free_energy"] = float(energy) * HARTREE

@@ -22,20 +22,12 @@ from deltapes.arrays import Array
 from deltapes.errors import DataError
 from deltapes.levels.pyscf.scf import least_overlap
 
-#: The norm of the residual at which the orbitals' response has converged.
-RESPONSE_TOLERANCE = 1e-8
-#: The error of an integral. A nearly dependent basis divides it by the overlap's least eigenvalue.
-INTEGRAL_ERROR = 1e-13
 #: The megabytes that PySCF always has for its blocks.
 LEAST_ROOM = 100
-#: Whatever it is told, PySCF transforms exact integrals in blocks of up to so many numbers: fewer
-#: for the coupled cluster of a closed shell.
-_TRANSFORMED = 250e6
-_TRANSFORMED_CLOSED = 128e6
 _SOLVER_LOCK = threading.Lock()
 
 
-class Solution(NamedTuple):
+class ElectronicSolution(NamedTuple):
     """An energy, what computes its gradient and dipole, and the dipole if it is known already."""
 
     energy: float
@@ -43,13 +35,17 @@ class Solution(NamedTuple):
     dipole: Array | None = None
 
 
-def mean_field(field: Any, dispersion: float = 0.0, slopes: Array | float = 0.0) -> Solution:
+def mean_field(
+    field: Any, dispersion: float = 0.0, slopes: Array | float = 0.0
+) -> ElectronicSolution:
     """Return the solution of Hartree–Fock or DFT, with an added energy and its gradient."""
     gradients = field.nuc_grad_method()
     if hasattr(gradients, "grid_response"):
         gradients.grid_response = True
     dipole = field.dip_moment(unit="AU", verbose=0)
-    return Solution(field.e_tot + dispersion, lambda: (gradients.kernel() + slopes, dipole), dipole)
+    return ElectronicSolution(
+        field.e_tot + dispersion, lambda: (gradients.kernel() + slopes, dipole), dipole
+    )
 
 
 class Correlation(NamedTuple):
@@ -64,7 +60,7 @@ class Correlation(NamedTuple):
         """Return how many orbitals are frozen. The core potentials count as frozen core."""
         return chemcore(molecule) if self.frozen_core else 0
 
-    def solve(self, reference: Any) -> Solution:
+    def solve(self, reference: Any) -> ElectronicSolution:
         """Return the solution on a solved Hartree–Fock field."""
         core = self.core_orbitals(reference.mol)
         if reference.mol.nelectron - 2 * core < 2:
@@ -85,7 +81,9 @@ class Correlation(NamedTuple):
             triples = self.method == "CCSD(T)"
             energy = solver.e_tot + (solver.ccsd_t(eris=integrals) if triples else 0)
             gradient = partial(_cluster_gradient, solver, integrals, triples)
-        return Solution(energy, partial(_with_dipole, reference, gradient, self.max_cycles))
+        return ElectronicSolution(
+            energy, partial(_with_dipole, reference, gradient, self.max_cycles)
+        )
 
     def least_memory(self, molecule: Any, gradient: bool) -> float:
         """Return the bytes of the arrays that stay, and of those of the largest step."""
@@ -102,12 +100,13 @@ class Correlation(NamedTuple):
         is_exact = self.fitting is None
         has_triples = self.method == "CCSD(T)"
         is_open = molecule.spin > 0
-        # Each row says whether a step is taken, and how many numbers it holds.
+        # Each row says whether a step is taken, and how many numbers it holds. Whatever PySCF is
+        # told, it transforms exact integrals in blocks of up to 128 or 250 million.
         steps = [
             (is_cluster, 24 * virtual**3 + spins * occupied * virtual**3),
-            (is_exact and is_cluster and is_open, min(_TRANSFORMED, n**4)),
-            (is_exact and is_cluster and not is_open, min(_TRANSFORMED_CLOSED, n**4 / 2)),
-            (is_exact and not is_cluster, min(_TRANSFORMED, (n * (n + occupied) / 3) ** 2)),
+            (is_exact and is_cluster and is_open, min(250e6, n**4)),
+            (is_exact and is_cluster and not is_open, min(128e6, n**4 / 2)),
+            (is_exact and not is_cluster, min(250e6, (n * (n + occupied) / 3) ** 2)),
         ]
         if gradient:
             # The derivatives of the integrals come a shell at a time.
@@ -157,7 +156,8 @@ def _with_dipole(
     core = scf_gradients.hcore_generator(molecule)
     integrals = molecule.intor("int1e_r")
     scf_gradients.hcore_generator = lambda *_: lambda atom: core(atom) + integrals * (atom == 0)
-    tolerance = max(RESPONSE_TOLERANCE, INTEGRAL_ERROR / least_overlap(molecule))
+    # An integral errs by 1e-13, which a nearly dependent basis magnifies in the residual.
+    tolerance = max(1e-8, 1e-13 / least_overlap(molecule))
     solver = partial(_solve_response, tolerance, max_cycles)
     reference.nuc_grad_method = lambda: scf_gradients
     try:

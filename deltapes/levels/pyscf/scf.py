@@ -22,8 +22,6 @@ from deltapes.errors import DataError
 UNSTABLE = -1e-3
 #: How many random starts a search takes. Each costs a few SCF runs.
 STARTS = 12
-#: A start that is still on a saddle after so many descents is given up.
-SADDLES = 6
 
 
 def least_overlap(molecule: Any) -> float:
@@ -83,7 +81,7 @@ def _overlap(field: Any, orbitals: Array, occupations: Array) -> float:
 
 def _descend(field: Any, turn: Array) -> Any:
     """Turn the orbitals, and go downhill by Newton's method to a minimum. None if it fails."""
-    for _ in range(SADDLES):
+    for _ in range(6):  # A start that is on a saddle after each of six descents is given up.
         solver = field.newton().set(conv_tol=1e-7)
         rotation = solver.update_rotate_matrix(turn, field.mo_occ, mo_coeff=field.mo_coeff)
         solver.kernel(solver.rotate_mo(field.mo_coeff, rotation), field.mo_occ)
