@@ -5,6 +5,7 @@ from pathlib import Path
 import ase.io
 import pytest
 from ase.build import molecule
+from learning.shortcuts import basis_files_read_once, quick_samplers  # noqa: F401
 
 import deltapes as dp
 from deltapes.cli import main
@@ -91,7 +92,8 @@ def test_files_of_one_name_get_a_folder_each(run):
     for name in "HF", "HCl":
         Path(name).mkdir()
         ase.io.write(f"{name}/opt.xyz", molecule(name))
-        run(f"spectrum {name}/opt.xyz --low GFN1-xTB --high GFN2-xTB --target 0.01 --budget 10")
+        with quick_samplers():
+            run(f"spectrum {name}/opt.xyz --low GFN1-xTB --high GFN2-xTB --target 0.01 --budget 10")
         saved = dp.load(f"{name}-opt-labels/model.h5")
         assert sorted(saved.molecule.numbers) == sorted(molecule(name).numbers)
 

@@ -16,7 +16,7 @@ FRAME = "2\n{}\nH 0 0 0\nH 0 0 0.75\n"
 
 def test_every_argument_of_read_is_an_option():
     parameters = inspect.signature(dp.read).parameters.values()
-    arguments = {each.name for each in parameters if each.kind != each.VAR_KEYWORD} - {"path"}
+    arguments = {given.name for given in parameters if given.kind != given.VAR_KEYWORD} - {"path"}
     assert {field.name for field in fields(DataReading)} == arguments
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from ase import Atoms
 from ase.build import molecule
+from learning.shortcuts import quick_samplers
 from levels.calculators import DIMER
 
 import deltapes as dp
@@ -23,7 +24,7 @@ def closed_shells(atoms):
 def test_what_counts_as_a_complex():
     hydrated = molecule("H2O") + Atoms("Na", [(0, 0, 2.3)])
     hydrated.info["charge"] = 1
-    assert [each.info["charge"] for each in closed_shells(hydrated)] == [0, 1]
+    assert [atoms.info["charge"] for atoms in closed_shells(hydrated)] == [0, 1]
     assert len(closed_shells(DIMER)) == 2
     heavy = Atoms(DIMER, masses=[16, 2, 2, 16, 1, 2])
     (sampled,) = dp.workflows.sample_clusters(closed_shells(heavy), 1)
@@ -40,7 +41,7 @@ COMPLEX = molecule("H2O") + Atoms("HF", [(0, 0, 1.87), (0, 0, 2.8)])
 def learn_complex(atoms, folder, **options):
     pytest.importorskip("tblite")
     options = {"target": 5e-3, "budget": 50, "low_budget": 120} | options
-    with pytest.MonkeyPatch.context() as patch:
+    with quick_samplers(), pytest.MonkeyPatch.context() as patch:
         patch.setattr("deltapes.fitting.clusters.purified.MOST_CANDIDATES", 250)
         return learn(atoms, "GFN1-xTB", "GFN2-xTB", folder, **options)
 
@@ -86,7 +87,7 @@ def test_a_complex_is_resumed_from_the_layout_of_the_first_release(learned, tmp_
 
 
 def test_each_kind_of_pair_is_learned_and_a_monomer_that_misses_marks_the_whole(
-    tmp_path, monkeypatch, no_dynamics
+    tmp_path, monkeypatch
 ):
     monkeypatch.setattr("deltapes.learning.clusters.MOVES", 20)
     atoms = Atoms("HFNe2", [(0, 0, 0), (0, 0, 0.92), (0, 0, -2.3), (3, 0, -1)])
@@ -106,7 +107,7 @@ def test_each_kind_of_pair_is_learned_and_a_monomer_that_misses_marks_the_whole(
     assert "monomer HF" in validation.caveat
 
 
-def test_a_surface_of_the_whole_complex_is_corrected_as_one_molecule(tmp_path, no_dynamics):
+def test_a_surface_of_the_whole_complex_is_corrected_as_one_molecule(tmp_path, quick_sampling):
     water = dp.pretrained("water")
     frames = dp.workflows.sample_modes(water, 60, 0.2, torsions=0)
     whole = dp.PIP(3).fit(dp.label(frames, water, tmp_path / "low.labels"))

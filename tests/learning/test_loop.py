@@ -10,7 +10,9 @@ from ase.calculators.calculator import Calculator, SCFError
 from surfaces import Springs, labelled
 
 import deltapes as dp
-from deltapes.learning.ladder import Labelled
+from deltapes.learning.goals import Goal
+from deltapes.learning.ladder import LabelledSurface
+from deltapes.learning.loop import learn_correction
 from deltapes.learning.sampling import sample_path
 from deltapes.units import WAVENUMBER
 from deltapes.workflows import LabelStore, learn, learn_actively
@@ -39,7 +41,8 @@ class Counted(Calculator):
 
 def run(folder, calculator=None, pool=POOL, **options):
     options = {"target": 0, "budget": 12, "batch": 4, "test": 10, "workers": 1} | options
-    return learn_actively(dp.PIP(4), pool, calculator or Counted(), folder, **options)
+    model = dp.PIP(4, ridge=1e-9, check_labels=False)  # The quickest fit.
+    return learn_actively(model, pool, calculator or Counted(), folder, **options)
 
 
 def geometries(data):
@@ -56,10 +59,8 @@ def test_the_error_is_on_frames_that_were_not_fitted(tmp_path):
     assert not learning.reached and "above the target" in str(learning)
 
 
-def test_it_stops_at_the_target_or_when_the_pool_is_empty(tmp_path):
-    learning = run(tmp_path / "target", target=10 * WAVENUMBER, budget=60, forces=False)
-    assert learning.reached and learning.history[-1][1] <= 10 < learning.history[-2][1]
-    assert len(run(tmp_path / "pool", pool=POOL[:16]).data) == 6
+def test_it_stops_when_the_pool_is_empty(tmp_path):
+    assert len(run(tmp_path, pool=POOL[:16]).data) == 6
 
 
 def test_an_interrupted_run_resumes_with_nothing_done_twice(tmp_path):
@@ -81,6 +82,18 @@ def test_another_seed_never_tests_on_earlier_training_frames(tmp_path):
     assert not geometries(LabelStore(tmp_path / "test.labels").dataset()) & geometries(first.data)
 
 
+def test_a_goal_that_is_not_met_goes_on_though_its_rmse_is_within_the_target(tmp_path):
+    class Demanding(Goal):
+        def sample(self, now):
+            return list(POOL)
+
+        def is_met(self, model, errors):
+            return False
+
+    goal = Demanding(atoms=WATER, target=1.0, budget=12, degree=2, held_out_size=4)
+    assert len(learn_correction(None, Counted(), goal, tmp_path, workers=1).data) == 12
+
+
 def test_a_failed_frame_counts_against_the_budget(tmp_path):
     with pytest.warns(UserWarning, match="failed and are left out"):
         learning = run(tmp_path, Counted(faults={15: SCFError("no convergence")}))
@@ -100,8 +113,8 @@ def test_bad_settings_cost_no_label(tmp_path, options, message):
 @pytest.mark.parametrize("name", ["H2O", "HF", "CO2"])
 def test_stored_labels_give_the_frequencies(tmp_path, name):
     surface = Springs(atoms := molecule(name))
-    stored = Labelled(Counted(atoms), tmp_path / "a.labels", {"workers": 1})
-    ours, truth = (dp.analysis.frequencies(each, atoms) for each in (stored, surface))
+    stored = LabelledSurface(Counted(atoms), tmp_path / "a.labels", {"workers": 1})
+    ours, truth = (dp.analysis.frequencies(model, atoms) for model in (stored, surface))
     assert ours[truth > 100] == pytest.approx(truth[truth > 100], abs=0.5)
 
 
@@ -111,7 +124,9 @@ def test_one_geometry_leads_to_the_high_levels_frequencies(tmp_path, name, charg
     longer.positions *= 1.01
     low, high = Counted(longer, 0.9), Counted(atoms)
     learning = learn(atoms, low, high, tmp_path, charge=charge, workers=1)
-    assert learning.reached and {own for _, own in low.seen + high.seen} == {charge}
+    assert learning.reached and {told for _, told in low.seen + high.seen} == {charge}
+    # One of water's first validation frames is a collision, which must not use up the budget.
+    assert len(low.seen) < 200
     truth = dp.analysis.frequencies(high.surface, atoms)
     assert dp.analysis.frequencies(learning.model) == pytest.approx(truth, abs=3)
 
@@ -127,9 +142,8 @@ class Rippled(Springs):
     def compute(self, numbers, positions):
         energies, forces = super().compute(numbers, positions)
         heights = energies - self.offset
-        return energies + 0.05 * np.sin(heights), forces * (1 + 0.05 * np.cos(heights))[
-            :, None, None
-        ]
+        slopes = 1 + 0.05 * np.cos(heights)
+        return energies + 0.05 * np.sin(heights), forces * slopes[:, None, None]
 
 
 def test_the_reported_error_holds_on_fresh_walkers(tmp_path):
@@ -153,13 +167,13 @@ def test_the_model_file_records_whether_the_target_was_met(tmp_path, target, rea
 def test_the_way_to_an_equivalent_well_is_sampled_where_it_is_low():
     hydronium = dp.PIP(5).fit(dp.datasets.load("h3o-b3lyp"))
     frames = sample_path(hydronium, dp.analysis.minimize(hydronium), 60, seed=0)
-    volumes = [np.linalg.det(each.positions[1:] - each.positions[0]) for each in frames]
+    volumes = [np.linalg.det(atoms.positions[1:] - atoms.positions[0]) for atoms in frames]
     assert min(volumes) < -0.3 < 0.3 < max(volumes) and np.abs(volumes).min() < 0.05
     assert frames[0].info["charge"] == 1
     assert sample_path(Springs(WATER), WATER, 60, seed=0) == []
 
 
-def test_a_fitted_surface_is_the_baseline_itself(tmp_path, no_dynamics):
+def test_a_fitted_surface_is_the_baseline_itself(tmp_path, quick_sampling):
     low, atoms = dp.PIP(5).fit(labelled("H2O", spread=0.08)), WATER
     options = {"max_energy": 0.1, "budget": 10, "workers": 1}
     learning = learn(atoms, low, Counted(atoms, 1.1), tmp_path, **options)
@@ -180,7 +194,7 @@ def test_isotopes_reach_the_sampling(tmp_path, monkeypatch):
     assert sampled.value.value == pytest.approx(expected, rel=1e-3)
 
 
-def test_a_start_on_a_saddle_is_left_for_the_minimum(tmp_path, no_dynamics):
+def test_a_start_on_a_saddle_is_left_for_the_minimum(tmp_path, quick_sampling):
     straight = Atoms("OH2", [(0, 0, 0), (0, 0, 1), (0, 0, -1)])
     learning = learn(straight, Counted(stiffness=0.9), Counted(), tmp_path, workers=1)
     assert np.median([atoms.get_angle(1, 0, 2) for atoms in learning.data]) < 130
@@ -195,7 +209,7 @@ def test_a_start_on_a_saddle_is_left_for_the_minimum(tmp_path, no_dynamics):
     ],
     ids=["cis-HONO", "OH"],
 )
-def test_learn_accepts_the_labels_that_it_computes(tmp_path, no_dynamics, atoms):
+def test_learn_accepts_the_labels_that_it_computes(tmp_path, quick_sampling, atoms):
     pytest.importorskip("tblite")
     options = {"target": 20 * WAVENUMBER, "max_energy": 0.4, "budget": 20, "low_budget": 40}
     run = learn(atoms, "GFN1-xTB", "GFN2-xTB", tmp_path, degree=4, low_degree=5, **options)
@@ -204,8 +218,11 @@ def test_learn_accepts_the_labels_that_it_computes(tmp_path, no_dynamics, atoms)
     assert len(dp.PIP(5).fit(run.data[:10]).outliers_) == 0
 
 
-def test_the_frames_that_stop_a_run_do_not_give_its_error(tmp_path):
-    learning = run(tmp_path, target=10 * WAVENUMBER, budget=60, forces=False)
+def test_it_stops_at_the_target_and_other_frames_give_its_error(tmp_path):
+    model = dp.PIP(4)
+    options = {"target": 10 * WAVENUMBER, "budget": 60, "batch": 4, "test": 10, "forces": False}
+    learning = learn_actively(model, POOL, Counted(), tmp_path, workers=1, **options)
+    assert learning.reached and learning.history[-1][1] <= 10 < learning.history[-2][1]
     held_out = LabelStore(tmp_path / "test.labels").dataset()
     assert len(held_out) == 20 and not geometries(held_out) & geometries(learning.data)
     misses = (learning.model.energy(held_out) - Springs(WATER).energy(held_out)) / WAVENUMBER

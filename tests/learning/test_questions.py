@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from ase import Atoms
 from ase.build import molecule
+from learning.shortcuts import quick_samplers
 
 import deltapes as dp
 from deltapes.levels.labelling import as_level
@@ -15,7 +16,7 @@ from deltapes.workflows import LabelStore, learn
 pytest.importorskip("tblite")
 pytestmark = [
     pytest.mark.filterwarnings("ignore::UserWarning"),
-    pytest.mark.usefixtures("no_dynamics"),
+    pytest.mark.usefixtures("quick_sampling"),
 ]
 
 
@@ -31,7 +32,8 @@ def stored(folder):
 @pytest.fixture(scope="module")
 def cold_folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cold")
-    assert learn_water(folder, max_energy=0.1).errors.rmse < 1
+    with quick_samplers():
+        assert learn_water(folder, max_energy=0.1).errors.rmse < 1
     return folder
 
 
@@ -97,7 +99,7 @@ def test_another_conformer_is_learned_in_a_used_folder(tmp_path):
     learning = learn(cis, low, "GFN2-xTB", tmp_path, **options)
 
     walkers = dp.read_geometries(tmp_path / "high/walkers.traj")
-    assert all(np.cos(np.radians(each.get_dihedral(0, 1, 2, 3))) > 0 for each in walkers)
+    assert all(np.cos(np.radians(atoms.get_dihedral(0, 1, 2, 3))) > 0 for atoms in walkers)
     # The labels of the other well would spoil so small a polynomial.
     assert learning.reached and (len(learning.data), stored(tmp_path)[0]) == (10, 20)
     surfaces = learning.model, gfn2

@@ -40,12 +40,14 @@ def test_beside_a_hole_the_walkers_have_the_width_of_the_ground_state():
     assert Cliff().energy(walkers).min() >= 0
 
 
-def test_under_a_low_ceiling_the_reported_error_is_that_of_the_whole_range(tmp_path, no_dynamics):
+def test_under_a_low_ceiling_the_reported_error_is_that_of_the_whole_range(
+    tmp_path, quick_sampling
+):
     atoms = molecule("CH4")
     low, high = dp.PIP(3).fit(labelled("CH4", 100)), Springs(atoms, 1.3)
     with warnings.catch_warnings(record=True, action="always") as heard:
         run = dp.workflows.learn(atoms, low, high, tmp_path, max_energy=0.05, budget=10, degree=1)
-    assert not [each for each in heard if "walkers" in str(each.message)]
+    assert not [warning for warning in heard if "walkers" in str(warning.message)]
     walkers = dp.read_geometries(tmp_path / "high" / "walkers.traj")
     heights = low.energy(walkers) - low.energy(dp.analysis.minimize(low))
     assert len(walkers) == 30

@@ -23,7 +23,7 @@ def hydroxyls(*lengths):
 
 def as_version(version, path, change=lambda entry: None):
     """Let a store's labels be those of an earlier version, with a change to each entry."""
-    entries = [each for each in journal.read(path).entries if "energy" in each]
+    entries = [entry for entry in journal.read(path).entries if "energy" in entry]
     for entry in entries:
         entry["version"] = version
         change(entry)
@@ -74,7 +74,7 @@ def test_a_flipped_bit_anywhere_is_found_and_costs_one_label_at_most(store):
         with pytest.warns(UserWarning, match="is damaged") as caught:
             left = numbers(store.dataset(skip_damaged=True))
         lost = [n for n in range(3) if f"its frame {n}" in str(caught[0].message)]
-        kept = [each for n, each in enumerate(labels) if n not in lost]
+        kept = [label for n, label in enumerate(labels) if n not in lost]
         assert list(zip(*left[:3], strict=True)) == kept
 
 

@@ -22,7 +22,7 @@ def test_a_store_of_each_version_opens_and_goes_on(tmp_path, version):
     path = shutil.copy(stored_file(version), tmp_path)
     stored = LabelStore(path).dataset()
     np.testing.assert_allclose(
-        stored.forces, [EMT().get_forces(each) for each in stored], atol=1e-9
+        stored.forces, [EMT().get_forces(atoms) for atoms in stored], atol=1e-9
     )
     dp.label([*stored, labelled(seed=1).atoms(0)], EMT(), path, workers=1)
     assert len(LabelStore(path).dataset()) == len(stored) + 1 == 4

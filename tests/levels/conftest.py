@@ -1,0 +1,1 @@
+from learning.shortcuts import basis_files_read_once  # noqa: F401
