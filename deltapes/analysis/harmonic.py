@@ -38,6 +38,10 @@ class Harmonic:
         self.positions = positions
         (hessian,) = term.hessians(numbers, positions[None])
         self.curvatures, self.modes = internal_modes(hessian, positions, masses)
+        # The eigensolver's signs follow its rounding. With each mode turned towards one generic
+        # vector, a seed gives the same samples on every processor, unless modes are degenerate.
+        generic = np.random.default_rng(0).normal(size=positions.shape)
+        self.modes[np.tensordot(self.modes, generic) < 0] *= -1
         self.quanta = HBAR * np.sqrt(abs(self.curvatures))
         self.frequencies = np.sign(self.curvatures) * self.quanta / WAVENUMBER
 

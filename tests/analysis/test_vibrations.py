@@ -39,6 +39,19 @@ def test_modes_are_those_of_ases_vibrations(masses, tmp_path):
     assert np.abs(overlaps) == pytest.approx(1, abs=1e-3)
 
 
+def test_the_signs_of_modes_do_not_follow_the_eigensolver(monkeypatch):
+    model = Springs(molecule("H2CF2"))
+    atoms = analysis.minimize(model)
+    modes = analysis.normal_modes(model, atoms).modes
+
+    def with_other_signs(matrix, eigh=np.linalg.eigh):
+        values, vectors = eigh(matrix)
+        return values, vectors * (-1) ** np.arange(len(values))
+
+    monkeypatch.setattr(np.linalg, "eigh", with_other_signs)
+    np.testing.assert_allclose(analysis.normal_modes(model, atoms).modes, modes, atol=1e-12)
+
+
 @pytest.mark.parametrize("angle", [180, 179.99])
 def test_carbon_dioxide_has_four_modes(angle):
     values = {"C-O": {"length": 1.17, "k": 100.0}, "O-C-O": {"angle": 180.0, "k": 5.0}}
