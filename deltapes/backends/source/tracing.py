@@ -171,9 +171,8 @@ class _Call:
     """
 
     def __init__(self, code: Code, function: Any, arguments: list[Any]) -> None:
-        (tree,) = (
-            _WithoutTruth().visit(ast.parse(textwrap.dedent(inspect.getsource(function)))).body
-        )
+        source = textwrap.dedent(inspect.getsource(function))
+        (tree,) = _WithoutTruth().visit(ast.parse(source)).body
         parameters = [argument.arg for argument in tree.args.args]
         names = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
         stores = [name.id for name in names if isinstance(name.ctx, ast.Store)]
