@@ -75,8 +75,9 @@ class DeltaModel(Model):
         given = as_potential(self.baseline)
         correction = clone(self.correction)
         check = least_check(self.check_labels, correction.check_labels)
-        under = Baseline(given._surface, given._is_level, low)
-        tasks = correction._fit(high, sample_weight, check, under)
+        tasks = correction._fit(
+            high, sample_weight, check, Baseline(given._surface, given._is_level, low)
+        )
 
         # The baseline now has the correction's atom order and electronic state.
         task = tasks[0]
@@ -84,6 +85,7 @@ class DeltaModel(Model):
         assert baseline is not None
         total = Corrected(baseline.term, correction.surface_.term, independent=low is not None)
         domain = correction.domain.widened(None if baseline.term.crude else baseline.domain.limits)
+        # Clusters have no one molecule to guard, so their sum keeps the guards of its parts.
         covered = [(task.molecule, task.covered)] if domain.molecule else []
         explained = task.target.energies[task.undamped].std() < task.energies[task.undamped].std()
         term = guard(total, covered, enabled=self.guard, limits=domain.limits, explained=explained)

@@ -12,7 +12,6 @@ from deltapes.arrays import Array
 from deltapes.core.dipole import total
 from deltapes.core.evaluator import Evaluator, Parts
 from deltapes.core.minima import minima
-from deltapes.core.term import Term
 from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError
 from deltapes.plots import Figure, finish, new_figure
@@ -53,7 +52,7 @@ class Errors(Report, Storable):
         """Compare predictions in eV and Å with a dataset's labels."""
         errors = (energies - data.energies) / units.energy_unit(unit)
         force_rmse = force_mae = None
-        if data.forces is not None and data.has_forces.any():
+        if data.forces is not None:
             misses = (forces - data.forces)[data.has_forces] / units.force_unit(force_unit)
             force_rmse = _rms(misses)
             force_mae = float(np.abs(misses).mean())
@@ -186,7 +185,7 @@ class Evaluation(Errors):
 
 
 def evaluate(
-    surface: Parts, baseline: Term | None, data: Dataset, unit: str, force_unit: str
+    surface: Parts, baseline: Parts | None, data: Dataset, unit: str, force_unit: str
 ) -> Evaluation:
     """Return a surface's errors on a dataset, and those of any baseline that it corrects."""
     if not isinstance(data, Dataset):
@@ -211,7 +210,9 @@ def evaluate(
 
     baseline_errors = uncorrected = dipole_rmse = None
     if baseline is not None:
-        cheap = baseline.run(batch.numbers, batch.positions)
+        # The baseline may be far from its own data here, which is no fault of the model's.
+        term, _ = baseline.domain.bind(baseline.term, (), batch)
+        cheap = term.run(batch.numbers, batch.positions)
         shifted = cheap.energies - np.mean(cheap.energies - data.energies)
         baseline_errors = Errors.of(data, shifted, batch.restore(cheap.forces), unit, force_unit)
         uncorrected = (shifted - lowest) / size

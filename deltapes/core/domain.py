@@ -1,7 +1,9 @@
 """The domain of a surface: the atoms that it applies to.
 
 Code that treats molecules, clusters and families differently asks the domain, and never looks at
-the kind of model. A new kind of domain overrides the methods of ``AnyAtoms`` that concern it.
+the kind of model. A new kind of domain is a frozen dataclass that overrides the methods of
+``Domain`` that concern it, and whose ``__str__`` completes "the model applies to …". A fitter gives
+it to its ``Surface`` in ``_fit``, and a model file stores its name and its fields.
 """
 
 from contextlib import suppress
@@ -47,7 +49,10 @@ class Domain(Storable):
     def bind(
         self, term: Term, dipoles: tuple[Dipole, ...], batch: Batch
     ) -> tuple[Term, tuple[Dipole, ...]]:
-        """Return a surface's parts, set to the bonds and the electronic state of a batch."""
+        """Return a surface's parts, set to the bonds and the electronic state of a batch.
+
+        Those of one molecule were set when they were fitted, so ``OneMolecule`` skips this.
+        """
         require_geometries(batch.numbers, batch.positions)
         return term.prepared(batch), tuple(part.prepared(batch) for part in dipoles)
 

@@ -3,12 +3,12 @@
 One geometry passes through here in a few microseconds, so nothing on that path may be slow.
 """
 
-from typing import Protocol
+from dataclasses import dataclass
 
 from deltapes.arrays import Array, Indices
 from deltapes.core.batch import Geometries, as_batch
 from deltapes.core.dipole import NO_DIPOLES, Dipole, total
-from deltapes.core.domain import Domain
+from deltapes.core.domain import AnyAtoms, Domain
 from deltapes.core.limits import require_geometries
 from deltapes.core.term import Result, Term
 from deltapes.errors import DataError, ExtrapolationWarning, warn
@@ -16,17 +16,18 @@ from deltapes.molecule.matching import restore_hessians
 from deltapes.molecule.state import UNSTATED, State
 
 
-class Parts(Protocol):
-    """What an evaluator needs of a ``Surface``."""
+@dataclass(frozen=True, eq=False, repr=False)
+class Parts:
+    """A term, with the domain and the electronic state that it holds for.
 
-    @property
-    def term(self) -> Term: ...
-    @property
-    def domain(self) -> Domain: ...
-    @property
-    def state(self) -> State: ...
-    @property
-    def dipoles(self) -> tuple[Dipole, ...]: ...
+    ``dipoles`` are the parts of its dipole surface, if it has one. ``Surface`` makes a potential
+    of these.
+    """
+
+    term: Term
+    domain: Domain = AnyAtoms()  # noqa: RUF009
+    state: State = UNSTATED
+    dipoles: tuple[Dipole, ...] = ()
 
 
 class Evaluator:
@@ -89,7 +90,8 @@ class Evaluator:
         frame = outside if outside >= 0 else int(result.activity.argmax())
         reason = "the geometry is so far from the training data that the guard acts"
         if self.limits is not None and outside >= 0:
-            order = self.batch.order(frame)
-            reason = self.limits.describe(self.batch.numbers, positions[frame], order)
+            reason = self.limits.describe(
+                self.batch.numbers, positions[frame], self.batch.order(frame)
+            )
         where = "" if len(positions) == 1 else f"frame {frame}: "
         warn(f"{where}{reason}. The result is not a prediction.", ExtrapolationWarning)

@@ -38,7 +38,7 @@ class Limits(Storable):
         low, high = np.full((2, classes.max() + 1), [[np.inf], [-np.inf]])
         np.minimum.at(low, classes, logs.min(axis=0))
         np.maximum.at(high, classes, logs.max(axis=0))
-        # Few frames show less of the range than there is.
+        # The margin is a fifth of the logarithm's range, and more if few frames show less of it.
         margin = np.clip(high - low, 0.05, 0.6) * (0.2 + 10 / max(len(positions), 10))
         return cls(np.exp(low - margin)[classes], np.exp(high + margin)[classes])
 

@@ -16,9 +16,6 @@ from deltapes.molecule.state import State
 
 #: No bond is as strong as this (eV), so an energy that is typically larger is a total.
 LARGE = 15.0
-#: Energies hold their monomers' strain if taking it away leaves at most this share of their spread.
-#: An n-body energy hardly follows that strain, and would keep all of its spread or gain some.
-UNSTRAINED = 0.7
 SAME_ZERO = "Give n-body energies, or totals and monomers of the same level and zero"
 
 
@@ -55,7 +52,9 @@ def are_totals(data: Dataset, lower: Array) -> bool:
     """
     size = abs(np.median(data.energies))
     gap = abs(np.median(data.energies - lower))
-    holds_strain = _spread(data.energies - lower) < UNSTRAINED * _spread(data.energies)
+    # Totals hold their monomers' strain, so taking that away narrows them. An n-body energy hardly
+    # follows the strain, and would keep all of its spread or gain some.
+    holds_strain = _spread(data.energies - lower) < 0.7 * _spread(data.energies)
     if gap > LARGE and (size > LARGE or holds_strain):
         raise DataError(
             f"its energies are totals, but their zero lies {gap:,.1f} eV from that of the sum of "

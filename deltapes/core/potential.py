@@ -16,9 +16,8 @@ from deltapes.arrays import Array, Indices
 from deltapes.core.accuracy import Evaluation, Validation, evaluate
 from deltapes.core.batch import Geometries
 from deltapes.core.calculator import PotentialCalculator
-from deltapes.core.dipole import Dipole
 from deltapes.core.domain import AnyAtoms, Domain, OneMolecule
-from deltapes.core.evaluator import Evaluator
+from deltapes.core.evaluator import Evaluator, Parts
 from deltapes.core.limits import require_geometries
 from deltapes.core.saving import save
 from deltapes.core.sums import Reordered, Sum
@@ -29,7 +28,7 @@ from deltapes.molecule.molecule import Molecule
 from deltapes.molecule.state import State
 from deltapes.storable import Storable
 
-#: A many-body expansion has terms of up to so many monomers.
+#: ``by_order`` has a column for each order that ``fitting/clusters/purified.py`` can fit.
 HIGHEST_ORDER = 4
 
 
@@ -106,7 +105,7 @@ class Potential(ABC):
 
     def evaluate(self, data: Dataset, unit: str = "cm-1", force_unit: str = "meV/Å") -> Evaluation:
         """Return the errors on labelled frames, as a report that prints and plots."""
-        baseline = None if self.baseline_ is None else self.baseline_._surface.term
+        baseline = None if self.baseline_ is None else self.baseline_._surface
         return evaluate(self._surface, baseline, data, unit, force_unit)
 
     def save(self, path: str | Path, note: str = "") -> None:
@@ -121,8 +120,8 @@ class Potential(ABC):
     @property
     def bare(self) -> "Surface":
         """The same surface without any guard."""
-        term = self._surface.term.unguarded()
-        return replace(self._surface, term=term, validation_=self.validation_)
+        surface = self._surface
+        return replace(surface, term=surface.term.unguarded(), validation_=self.validation_)
 
     def on(self, atoms: Atoms, molecule: Molecule | None = None) -> "Surface":
         """Return the surface of these atoms alone, in their order, bonds and electronic state.
@@ -177,7 +176,8 @@ class Potential(ABC):
 
     def _with_surface(self, surface: "Surface") -> "Potential":
         """Return the potential as a Δ-model holds it: with this surface, and past any refit."""
-        return self
+        # A monomer's potential cannot itself take the clusters that it has become a baseline for.
+        return surface if surface.domain.kinds else self
 
 
 class BuiltIn(Storable, Potential):
@@ -199,16 +199,9 @@ class BuiltIn(Storable, Potential):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Surface(BuiltIn):
-    """A term, with the domain and the electronic state that it holds for.
+class Surface(Parts, BuiltIn):
+    """An immutable potential, which is its parts and nothing else."""
 
-    ``dipoles`` are the parts of its dipole surface, if it has one.
-    """
-
-    term: Term
-    domain: Domain = AnyAtoms()  # noqa: RUF009
-    state: State = State()  # noqa: RUF009
-    dipoles: tuple[Dipole, ...] = ()
     validation_: Validation | None = None
 
     @property

@@ -36,8 +36,7 @@ def save(potential: object, surface: Parts, path: str | Path, note: str) -> None
         file.attrs["outside"] = np.bytes_(json.dumps(names))
         file.attrs["note"] = np.bytes_(json.dumps(note or getattr(potential, "note", "")))
         if molecule := surface.domain.molecule:
-            moves = np.random.default_rng(0).normal(0, 0.03, (3, *molecule.positions.shape))
-            probes = molecule.positions + moves
+            probes = np.random.default_rng(0).normal([molecule.positions] * 3, 0.03)
             writer.write(file, "probe_positions", probes)
             writer.write(file, "probe_energies", surface.term.energies(molecule.numbers, probes))
     if names:

@@ -12,7 +12,7 @@ from deltapes.core.term import Term
 from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError
 from deltapes.fitting.checks import SKIP, check_differences, check_levels, checked_labels
-from deltapes.fitting.task import Task
+from deltapes.fitting.task import Task, predicted
 from deltapes.molecule.geometry import best_turn
 
 #: Two programs print one geometry alike to within this, Å.
@@ -41,10 +41,7 @@ class Baseline:
         surface = self.surface.on_molecule(task.molecule, state)
         if self.low is None:
             surface = replace(surface, term=surface.term.screened(morse_range))
-        energies, forces = surface.bare.compute(high.numbers, high.positions)
-        cheap = fitted = Dataset(
-            high.numbers, high.positions, energies, forces, source="the baseline"
-        )
+        cheap = fitted = predicted(surface.term.unguarded(), high).replace(source="the baseline")
 
         if self.low is not None:
             low = _aligned(self.low, high)
@@ -81,8 +78,7 @@ def _aligned(low: object, high: Dataset) -> Dataset:
             )
         orders.append(order)
         turns.append(best_turn(theirs[order] - theirs.mean(axis=0), ours))
-    moved = low.reordered(np.array(orders)).turned(np.array(turns))
-    return moved.replace(positions=high.positions)
+    return low.reordered(np.array(orders)).turned(np.array(turns)).replace(positions=high.positions)
 
 
 def _check_stands_for(baseline: Term, fitted: Dataset, low: Dataset, high: Dataset) -> None:
@@ -110,6 +106,7 @@ def _on_scale_of(fitted: Dataset, low: Dataset) -> Dataset:
     """Return ``low`` from the baseline's zero of energy, with its forces where ``low`` has none."""
     gaps = fitted.energies - low.energies
     shift = np.median(gaps)
+    # A shift within the fit's scatter is the baseline's own error, and no other zero.
     has_other_zero = abs(shift) > 5 * np.median(np.abs(gaps - shift))
     forces = np.array(fitted.forces)
     if low.forces is not None:

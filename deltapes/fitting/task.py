@@ -1,7 +1,8 @@
 """What a fitter is asked to fit: weighted frames, in their molecule's atom order.
 
 A weight multiplies a frame's squared errors. The weights that are set before a fit are all set
-here: the user's, those of copies, and the damping of extreme energies.
+here: the user's, those of copies, and the damping of extreme energies. A fit with a learned prior
+replaces that damping by the weights that it learns for hot frames, in ``linear/noise.py``.
 """
 
 from collections.abc import Sequence
@@ -17,6 +18,7 @@ from scipy.spatial import KDTree
 
 from deltapes.arrays import Array, Indices, Mask
 from deltapes.core.potential import Surface
+from deltapes.core.term import Term
 from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError
 from deltapes.fitting.linear.fit import Labels
@@ -24,16 +26,12 @@ from deltapes.fitting.linear.noise import heights_of
 from deltapes.molecule.geometry import distances
 from deltapes.molecule.molecule import Molecule
 from deltapes.progress import log
-from deltapes.settings import MOST_WEIGHT, require
+from deltapes.settings import require
 from deltapes.units import WAVENUMBER
 
 #: The values of ``check_labels``, from the most lenient.
 Check = bool | Literal["outliers"]
 CHECKS: tuple[Check, ...] = False, "outliers", True
-#: No frame within this of the median energy is extreme.
-LEAST_REACH = 40_000 * WAVENUMBER
-#: Frames whose distances (Å) and energies (eV) differ by less than this are copies.
-SAME = 1e-5
 
 
 @dataclass(frozen=True)
@@ -47,7 +45,8 @@ class Task:
     given : (frames,), the user's weights on the squared errors; 0 for duplicates and outliers
     check : whether the labels are to be audited for outliers
     strict : whether they are also checked for wrong signs, units and zeros, which stop the fit
-    heights : (frames,), eV, what a learned noise grows with, in place of the energy
+    heights : (frames,), eV, what a learned noise grows with, in place of the energy. Extreme
+        energies are then damped, since the noise does not see them
     baseline : the surface that a correction stands on
     """
 
@@ -102,8 +101,6 @@ def labels_of(
 
     ``force_weight`` is learned if it is None. At 0 the forces are left out.
     """
-    if force_weight is not None:
-        require("force_weight", force_weight, 0, MOST_WEIGHT)
     datasets = []
     columns = []
     for task in tasks:
@@ -119,6 +116,12 @@ def labels_of(
     weights, heights, damped, trusted = np.hstack(columns)
     labels = kind.of(datasets, weights, heights, force_weight)
     return replace(labels, weights=damped, trusted=trusted > 0, audited=tasks[0].check)
+
+
+def predicted(term: Term, data: Dataset) -> Dataset:
+    """Return the frames with a term's energies and forces as their only labels."""
+    result = term.run(data.numbers, data.positions)
+    return Dataset(data.numbers, data.positions, result.energies, result.forces)
 
 
 def least_check(*settings: Check) -> Check:
@@ -167,7 +170,8 @@ def damping(energies: Array, atoms: int) -> Array:
     counts in full.
     """
     gaps = np.abs(energies - np.median(energies)) if atoms > 2 else np.zeros(len(energies))
-    reach = max(LEAST_REACH, 6 * float(np.median(gaps)))
+    # No frame within the depth of a typical bond is extreme.
+    reach = max(40_000 * WAVENUMBER, 6 * float(np.median(gaps)))
     return (reach / np.maximum(gaps, reach)) ** 8
 
 
@@ -181,7 +185,8 @@ def merged(weights: Array, data: Dataset, molecule: Molecule, *, add: bool) -> A
     shapes = np.sort(distances(data.positions) + 1e4 * classes) - 1e4 * np.sort(classes)
     projections = shapes @ np.random.default_rng(0).normal(0, 6**-0.5, (len(classes), 6))
     points, alike = np.unique(np.c_[projections, data.energies], axis=0, return_inverse=True)
-    links = KDTree(points).query_pairs(SAME, output_type="ndarray")
+    # Copies agree in their distances (Å) and energies (eV) to the digits that programs print.
+    links = KDTree(points).query_pairs(1e-5, output_type="ndarray")
     graph = coo_array((np.ones(len(links)), links.T), (len(points),) * 2)
     groups = connected_components(graph, directed=False)[1][alike.ravel()]
     order = np.lexsort([~data.has_forces, weights == 0])

@@ -15,7 +15,7 @@ from deltapes.backends.source.languages import C, Fortran, Language
 from deltapes.backends.source.tracing import Code
 from deltapes.backends.source.values import Table
 from deltapes.core.dipole import total
-from deltapes.core.potential import Potential, Surface
+from deltapes.core.potential import Potential
 from deltapes.core.term import OUTSIDE, Result
 from deltapes.data.block import located
 from deltapes.errors import DataError
@@ -64,28 +64,36 @@ def export(
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,29}", name):
         raise DataError(f"name must be a letter and up to 29 letters, digits or _, not {name!r}")
     language = LANGUAGES[path.suffix.lower()]()
-    code = _traced(surface, molecule, language)
+
+    # The templates have the routines surface(x, energy, forces, activity) and one for the dipole.
+    code = Code(language)
+    shape = 1, *molecule.positions.shape
+    x: Any = Table(code, "x", shape, "real")
+    arrays: Any = [("energy", (1,), "real"), ("forces", shape, "real"), ("activity", (1,), "int")]
+    result = Result(*(Table(code, *array) for array in arrays))  # type: ignore[arg-type]
+    limits = surface.domain.limits
+    code.call(_mark_outside, x, limits and limits.squares, result.activity)
+    surface.term.export(code, molecule.numbers, x, result)
+    body = code.routine()
+    for part in surface.dipoles:
+        part.export(code, molecule.numbers, x, Table(code, "dipole", (3,), "real"))
+    dipole_body = code.routine()
 
     length, energy = (BOHR, HARTREE) if atomic_units else (1.0, 1.0)
     spreads = np.array([0.02, 0.05, 0.1, 0.3])[:, None, None]
     probes = np.random.default_rng(0).normal(molecule.positions, spreads)
     energies, forces = surface.compute(molecule.numbers, probes)
-    body = code.routine()
-    dipole_body = ""
-    if parts := surface.dipoles:
-        x = Table(code, "x", (1, *molecule.positions.shape), "real")
-        for part in parts:
-            part.export(code, molecule.numbers, x, Table(code, "dipole", (3,), "real"))
-        dipole_body = code.routine()
     used = set(re.findall(r"\w+", body + dipole_body))
     tables = {key: table for key, table in code.tables.items() if key in used} | {
         "probe_positions": probes / length,
         "probe_energies": energies / energy,
         "probe_gradients": -forces * length / energy,
     }
-    if parts:
-        tables["probe_dipoles"] = total(parts, molecule.numbers, probes) / length
-    template = _template(path.suffix.lower(), language, driver=driver, dipoles=bool(parts))
+    if surface.dipoles:
+        tables["probe_dipoles"] = total(surface.dipoles, molecule.numbers, probes) / length
+    template = _template(
+        path.suffix.lower(), language, driver=driver, dipoles=bool(surface.dipoles)
+    )
     text = template.substitute(
         header=language.comment(_header(str(model), molecule, atomic_units)),
         name=name,
@@ -108,19 +116,6 @@ def _template(suffix: str, language: Language, *, driver: bool, dipoles: bool) -
     if not driver:
         text = text[: text.index(f"\n{language.remark} The driver.")]
     return Template(re.sub(r"(?m)^@" if dipoles else r"(?m)^@.*\n", "", text))
-
-
-def _traced(surface: Surface, molecule: Molecule, language: Language) -> Code:
-    """Return the body of the templates' routine ``surface(x, energy, forces, activity)``."""
-    code = Code(language)
-    shape = 1, *molecule.positions.shape
-    x: Any = Table(code, "x", shape, "real")
-    arrays: Any = [("energy", (1,), "real"), ("forces", shape, "real"), ("activity", (1,), "int")]
-    result = Result(*(Table(code, *each) for each in arrays))  # type: ignore[arg-type]
-    limits = surface.domain.limits
-    code.call(_mark_outside, x, limits and limits.squares, result.activity)
-    surface.term.export(code, molecule.numbers, x, result)
-    return code
 
 
 def _mark_outside(x: Any, squares: Any, activity: Any) -> None:

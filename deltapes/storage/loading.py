@@ -28,9 +28,6 @@ from deltapes.storage.upgrades import upgraded
 SHIPPED = Path(__file__).with_name("models")
 #: Importing these registers every stored type.
 MODELS = DeltaModel, ForceField, GroupPIP, ManyBody, NeuralNet, PIP
-#: A model repeats its stored energies to within the first (eV). A calculator's own convergence
-#: limits it to the second.
-REPEATS, CALCULATOR_REPEATS = 1e-7, 1e-4
 
 
 def load(path: str | Path, baseline: Any = None) -> Any:
@@ -47,7 +44,14 @@ def load(path: str | Path, baseline: Any = None) -> Any:
     given = [] if baseline is None else baseline if isinstance(baseline, list) else [baseline]
     given = [part.potential if isinstance(part, PotentialCalculator) else part for part in given]
     with hdf5.reading(path, hdf5.MODEL, VERSION) as file:
-        _check_outside(json.loads(file.attrs["outside"]), len(given))
+        lacking = json.loads(file.attrs["outside"])
+        if given and not lacking:
+            raise DataError("it holds its own baseline, so load it without baseline=")
+        if len(given) != len(lacking):
+            raise DataError(
+                f"its baseline {' and '.join(lacking)} could not be stored: "
+                "pass it as deltapes.load(path, baseline=...)"
+            )
         potential = Reader(given, file.attrs["version"]).read(file["potential"])
         vars(potential)["note"] = json.loads(file.attrs["note"])
         probes = [file[name][()] for name in file if name.startswith("probe_")]
@@ -55,7 +59,8 @@ def load(path: str | Path, baseline: Any = None) -> Any:
         stored, positions = probes
         energies = potential._surface.term.energies(potential.molecule.numbers, positions)
         miss = np.abs(energies - stored).max()
-        if not miss <= (CALCULATOR_REPEATS if given else REPEATS):
+        # A calculator's own convergence limits how well it repeats its energies (eV).
+        if not miss <= (1e-4 if given else 1e-7):
             cause = "the baseline is not the one it was saved with" if given else "it is damaged"
             raise DataError(f"{path} misses its stored energies by {miss:.2g} eV: {cause}")
     return potential
@@ -67,8 +72,9 @@ def pretrained(name: str) -> Any:
     >>> ethanol = dp.pretrained("ethanol-ccsdt")
     """
     if name not in shipped_names():
-        names = ", ".join(shipped_names())
-        raise DataError(f"there is no shipped model {name!r}: choose from {names}")
+        raise DataError(
+            f"there is no shipped model {name!r}: choose from {', '.join(shipped_names())}"
+        )
     return load(SHIPPED / f"{name}.h5")
 
 
@@ -116,14 +122,3 @@ class Reader:
         value = known[0](**{key: part for key, part in parts.items() if key in settings})
         vars(value).update({key: part for key, part in parts.items() if key not in settings})
         return value
-
-
-def _check_outside(names: list[str], given: int) -> None:
-    """Raise unless as many baselines are given as the file lacks."""
-    if given and not names:
-        raise DataError("it holds its own baseline, so load it without baseline=")
-    if len(names) != given:
-        raise DataError(
-            f"its baseline {' and '.join(names)} could not be stored: "
-            "pass it as deltapes.load(path, baseline=...)"
-        )

@@ -14,14 +14,7 @@ from deltapes.molecule.state import State
 
 #: No dipole below this (e·Å) counts against a label.
 NEGLIGIBLE = 0.02
-#: The dipoles of a neutral molecule need no larger charges on its atoms than the first. With a
-#: metal, whose ions may be doubly charged, it is the second. Water's need 0.5.
-LARGEST_CHARGE, LARGEST_ON_METAL = 0.75, 2.2
 NONMETALS = symbols2numbers("HHeBCNOFNeSiPSClArGeAsSeBrKrTeIXe")
-#: A pair's weight as a bond falls by a factor of e over this distance, Å.
-BOND_RANGE = 0.5
-#: A frame whose polarity (Å) exceeds this has a dipole that any program would print.
-POLAR = 0.02
 
 
 def filled_zeros(numbers: Indices, positions: Array, dipoles: Array) -> Mask:
@@ -33,13 +26,15 @@ def filled_zeros(numbers: Indices, positions: Array, dipoles: Array) -> Mask:
     zeros = sizes == 0
     if not zeros.any() or 0 < sizes.max() < NEGLIGIBLE:
         return np.zeros_like(zeros)
-    return zeros & (_polarities(numbers, positions[zeros][:200]).max() > POLAR)
+    # A frame of this polarity (Å) has a dipole that any program would print.
+    return zeros & (_polarities(numbers, positions[zeros][:200]).max() > 0.02)
 
 
 def _polarities(numbers: Indices, positions: Array) -> Array:
     """Return the length of a sum of bond vectors, each weighted by how unlike its atoms are."""
     vectors = positions[:, :, None] - positions[:, None]
-    bonds = np.exp(-np.linalg.norm(vectors, axis=3) / BOND_RANGE)
+    # A pair's weight as a bond falls by a factor of e over half an ångström.
+    bonds = np.exp(-np.linalg.norm(vectors, axis=3) / 0.5)
     kinds = np.log(numbers) + bonds.sum(axis=2)
     return np.linalg.norm(np.einsum("fi,fij,fijk->fk", kinds, bonds, vectors), axis=1)
 
@@ -59,7 +54,8 @@ def excess(numbers: Indices, positions: Array, dipoles: Array, charge: int) -> f
     # With charges of at most q, μ·μ is at most q times the sum of |arm·μ|.
     reaches = np.abs(np.einsum("fak,fk->fa", arms, dipoles)).sum(axis=1)
     needed = np.sum(dipoles**2, axis=1) / (reaches + NEGLIGIBLE**2)
-    largest = LARGEST_CHARGE if np.isin(numbers, NONMETALS).all() else LARGEST_ON_METAL
+    # Water's dipoles need charges of 0.5, and a metal's ions may be doubly charged.
+    largest = 0.75 if np.isin(numbers, NONMETALS).all() else 2.2
     return float(np.median(needed)) / (largest + abs(charge))
 
 

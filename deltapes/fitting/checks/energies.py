@@ -21,12 +21,8 @@ from deltapes.fitting.checks.common import SKIP, RawLabels, near
 from deltapes.molecule.bonds import BONDED, COLLIDING, bond_lengths, bonded_angles
 from deltapes.molecule.geometry import angle_cosines, atom_pairs, best_turn, distances
 
-#: No bond is as strong as this (eV), so no reaction leaves such a gap among the energies.
-LEAST_GAP = 15.0
 #: The Morse curve of a typical single bond: its depth (eV) and range parameter (1/Å).
 DEPTH, RATE = 4.75, 2.0
-#: Bends, torsions and contacts are allowed this force (eV/Å), up to this energy (eV).
-SOFT_FORCE, SOFT_ENERGY = 4.0, 1.0
 #: The elements between which every bond of ordinary length is stiff.
 STIFF_ELEMENTS = 1, 5, 6, 7, 8, 9, 14, 15, 16, 17, 34, 35, 53
 #: A whole surface has a bond's minimum within this distance (Å) of its length in the lowest frames.
@@ -51,14 +47,15 @@ TOO_SOFT = [name for name, factor in MIX_UPS.items() if factor < 1]
 
 def check_one_zero(labels: RawLabels) -> None:
     """Raise if the energies form two narrow groups far apart, as totals and relative ones do."""
-    data, counted = labels.data, labels.counted
+    data, _, _, counted = labels
     ranked = np.sort(data.energies[counted])
     if len(ranked) < 4:
         return
     low, high = np.split(ranked, [np.argmax(np.diff(ranked)) + 1])
     # A few stray frames are no group. They are left to the fit's audit.
     are_groups = min(len(low), len(high)) >= max(2, len(ranked) / 10)
-    if are_groups and high[0] - low[-1] > max(LEAST_GAP, 10 * low.std(), 10 * high.std()):
+    # No bond is as strong as 15 eV, so no reaction leaves such a gap among the energies.
+    if are_groups and high[0] - low[-1] > max(15, 10 * low.std(), 10 * high.std()):
         is_high = data.energies >= high[0]
         groups = np.flatnonzero(counted & is_high), np.flatnonzero(counted & ~is_high)
         raise mixed_zeros(data.source, *groups, float(np.median(high) - np.median(low)))
@@ -178,7 +175,8 @@ class Strain:
         centred = positions - positions.mean(axis=1, keepdims=True)
         shifts = centred @ best_turn(centred, centred[frame]) - centred[frame]
         moves = np.hstack([np.abs(self.lengths - origin), np.linalg.norm(shifts, axis=-1)])
-        soft = np.minimum(SOFT_FORCE * moves.max(axis=1), SOFT_ENERGY)
+        # Bends, torsions and contacts are allowed a force of 4 eV/Å, up to 1 eV.
+        soft = np.minimum(4 * moves.max(axis=1), 1)
 
         # A Morse curve is too soft in a collision, and wherever a bond is seldom longer than in
         # the low frame, since that frame may itself lie far up the wall.

@@ -29,9 +29,6 @@ from deltapes.molecule.molecule import Molecule
 from deltapes.terms.polynomial import Polynomial
 from deltapes.units import BOHR, WAVENUMBER
 
-#: Integration grids and rounding may leave a net force of this much (eV/Å) in any frame, and this
-#: share of the norm of the frame's forces besides.
-NET_FORCE, NET_SHARE = 0.15, 0.03
 #: With fewer frames, a constant and a factor would explain any energies.
 FEWEST_FRAMES = 4
 #: The fit to the forces takes at most so many frames and terms, and learns its prior on so many
@@ -41,12 +38,8 @@ MOST_FRAMES, MOST_TERMS, LEARNING_ROWS = 100, 300, 600
 MORSE_RANGE = 3 * BOHR
 #: At this force weight, energies count for nothing.
 FORCES_ALONE = 1e12
-#: Energies spread about as far as a force component does work over this distance, Å.
-SWING = 0.3
 #: Another explanation must have this logarithm of the odds on its side: 22,000 to 1.
 DECISIVE = 10.0
-#: No unit is wrong by less than 1.89, and this lies halfway there, as a ratio.
-LEAST_FACTOR = 1.35
 
 
 def check_balance(labels: RawLabels) -> None:
@@ -59,7 +52,8 @@ def check_balance(labels: RawLabels) -> None:
     arms = data.positions[frames] - data.positions[frames].mean(axis=1, keepdims=True)
     net = np.linalg.norm(forces.sum(axis=1), axis=1)
     torque = np.linalg.norm(np.cross(arms, forces).sum(axis=1), axis=1)
-    allowed = NET_FORCE + NET_SHARE * np.linalg.norm(forces, axis=(1, 2))
+    # Integration grids and rounding may leave a net force (eV/Å), and a share of the forces.
+    allowed = 0.15 + 0.03 * np.linalg.norm(forces, axis=(1, 2))
     pushed = net > allowed
     turned = torque > allowed * np.sqrt(np.mean(np.sum(arms**2, axis=2), axis=1))
     if pushed.any():
@@ -167,7 +161,8 @@ class Implied:
     def by_forces(cls, data: Dataset, molecule: Molecule, energies: Array) -> Self:
         """Fit the forces of some frames. ``energies`` only tell which frames are hot."""
         sizes = np.linalg.norm(np.array(data.forces), axis=(1, 2)) / freedoms(data.positions) ** 0.5
-        noise = Noise.of(SWING * sizes, np.ones(len(data)), heights_of(energies), FORCES_ALONE)
+        # Energies spread about as far as a force component does work over 0.3 Å.
+        noise = Noise.of(0.3 * sizes, np.ones(len(data)), heights_of(energies), FORCES_ALONE)
         noise = replace(noise, share=noise.share * SLOPES * FORCES_ALONE**0.5)
         every = np.ones(len(data), dtype=bool)
         labels = Labels([data.replace(energies=0 * energies)], noise, noise.weights, every)
@@ -216,7 +211,8 @@ def _per_frame(problem: Problem, misses: Array) -> Array:
 
 def _check_factor(data: Dataset, implied: Implied) -> None:
     """Raise if the energies are a multiple of those that the forces imply."""
-    slope = wrong_slope(implied.energies, data.energies, LEAST_FACTOR, margin=0)
+    # No unit is wrong by less than 1.89, and 1.35 lies halfway there, as a ratio.
+    slope = wrong_slope(implied.energies, data.energies, 1.35, margin=0)
     if slope is None:
         return
     as_given, scaled = (

@@ -25,13 +25,13 @@ from deltapes.errors import DataError
 from deltapes.fitting.baseline import Baseline
 from deltapes.fitting.checks import FORCE_CHECKS, checked_labels
 from deltapes.fitting.clusters.monomers import find_kinds, for_clusters
-from deltapes.fitting.clusters.purified import GAPS, fit_purified
+from deltapes.fitting.clusters.purified import ORDERS, fit_purified
 from deltapes.fitting.clusters.tails import check_zero, tail_strengths
 from deltapes.fitting.fitter import Fitter
 from deltapes.fitting.model import training_errors
 from deltapes.fitting.outliers import without_outliers
 from deltapes.fitting.pip.estimator import PIP
-from deltapes.fitting.task import Check, Task, with_weights
+from deltapes.fitting.task import Check, Task, predicted, with_weights
 from deltapes.guard.policy import guard
 from deltapes.molecule.clusters import Cluster, Monomer, joined
 from deltapes.molecule.state import State
@@ -78,9 +78,9 @@ class ManyBody(Fitter):
     Attributes
     ----------
     dataset_errors_ : for each dataset as given, the name of its term and its training errors
+    outliers_ : likewise, an array for each
     cluster_ : the numbers and positions of the smallest cluster's lowest frame. Searches and
         simulations start there, unless they are given atoms
-    outliers_ : likewise, an array for each
     """
 
     def __init__(
@@ -147,7 +147,8 @@ class ManyBody(Fitter):
             (f"{part.name}, {part.level}" if part.level else part.name, part.errors)
             for part in in_order
         ]
-        smallest = tasks[0].labels[tasks[0].energies.argmin()]
+        kept = tasks[0].labels[tasks[0].undamped]
+        smallest = kept[kept.energies.argmin()]
         order = max(under.domain.order, *map(len, expansion.members))
         domain = Clusters(kinds, order, (smallest.numbers, smallest.positions[0].round(2)))
         self._finish(Surface(expansion, domain), tasks)
@@ -167,16 +168,21 @@ class ManyBody(Fitter):
                 raise DataError(f"a correction needs a dataset of {kind!r}, and not a model")
             term = source._surface.on_molecule(kind.molecule, State()).term
             level = getattr(getattr(source, "provenance_", None), "level", None)
-            errors = getattr(source, "training_errors_", None)
-            return term, Part(repr(kind), level, errors)
+            return term, Part(repr(kind), level, getattr(source, "training_errors_", None))
         labels = source.replace(charge=kind.charge, dipoles=None)
+
+        def rest(data: Dataset) -> Dataset:
+            """Return what the baseline leaves, with its guard, which no sum over clusters moves."""
+            under = NO_BASELINE if baseline is None else baseline.surface
+            return data - decomposed(under.term, Cluster((kind,), (0,)), data)[0]
+
         if len(kind) == 1:
-            if baseline is not None:
-                labels -= decomposed(baseline.surface.term, Cluster((kind,), (0,)), labels)[0]
-            return Constant(float(labels.energies.mean())), Part(repr(kind), labels.level)
+            return Constant(float(rest(labels).energies.mean())), Part(repr(kind), labels.level)
         pip = PIP(guard=self.guard)
         task = pip._checked_task(labels, weights, check, kind.molecule)
-        pip._fit_molecule(task if baseline is None else baseline.under(task, 0.0))
+        if baseline is not None:
+            task = replace(baseline.under(task, 0.0), target=rest(task.labels))
+        pip._fit_molecule(task)
         return pip.surface_.term, Part(
             repr(kind), labels.level, pip.training_errors_, pip.outliers_
         )
@@ -192,17 +198,15 @@ class ManyBody(Fitter):
     ) -> Task:
         """Return a cluster's checked n-body labels, given the terms that are fitted so far."""
         order = len(cluster.members)
-        if order not in GAPS or cluster.members in lower.members:
+        if order not in ORDERS or cluster.members in lower.members:
             raise DataError(
                 f"{labels.source} is of {cluster!r}: give one dataset for each kind of cluster, "
-                f"of up to {max(GAPS)} monomers"
+                f"of up to {max(ORDERS)} monomers"
             )
+        # The lower orders of a total are the baseline's, with the corrections that are fitted.
         cheap_totals, cheap = decomposed(baseline.term, cluster, labels)
         if self.labels != "n-body":
-            fitted = lower.where(lambda size, _: size < order).run(
-                cluster.numbers, labels.positions
-            )
-            below = labels.replace(energies=fitted.energies, forces=fitted.forces)
+            below = predicted(lower.where(lambda size, _: size < order), labels)
             below -= cheap - cheap_totals
             with located(labels.source):
                 if self.labels == "total" or are_totals(labels, below.energies):
@@ -219,6 +223,8 @@ class ManyBody(Fitter):
     ) -> tuple[Expansion, Task, Part]:
         """Return the expansion with the terms of one more kind of cluster."""
         if len(cluster.members) == 2:
+            # The tail's fit is not linear, so a correction's is that of the labels less that of
+            # the baseline, and not that of their difference.
             used = task.given > 0
             strengths = tail_strengths(cluster, task.labels[used])
             cheap = (task.labels - task.target)[used]
@@ -226,9 +232,7 @@ class ManyBody(Fitter):
                 strengths -= tail_strengths(cluster, cheap)
             tail = Tail(strengths)
             lower = lower.with_term(cluster.members, tail)
-            result = tail.run(cluster.numbers, task.target.positions)
-            of_tail = task.target.replace(energies=result.energies, forces=result.forces)
-            task = replace(task, target=task.target - of_tail)
+            task = replace(task, target=task.target - predicted(tail, task.target))
         body, (fitted,), (outliers,) = without_outliers(
             partial(self._fit_term, cluster=cluster), [task]
         )
@@ -237,9 +241,8 @@ class ManyBody(Fitter):
         return lower.with_term(cluster.members, body), fitted, part
 
     def _fit_term(self, task: Task, cluster: Cluster) -> Term:  # type: ignore[override]
-        order = len(cluster.members)
-        degree = _of_order(self.degree, order)
-        max_terms = _of_order(self.max_terms, order)
+        degree = _of_order(self.degree, len(cluster.members))
+        max_terms = _of_order(self.max_terms, len(cluster.members))
         return fit_purified(task, cluster, degree, max_terms, self.morse_range)
 
     def _check_settings(self) -> None:
@@ -247,7 +250,7 @@ class ManyBody(Fitter):
             raise DataError(f"labels must be 'auto', 'total' or 'n-body', not {self.labels!r}")
         if self.morse_range is not None:
             require("morse_range", self.morse_range, 0, above=True)
-        for order in GAPS:
+        for order in ORDERS:
             if (degree := _of_order(self.degree, order)) is not None:
                 require("degree", degree, 1, MOST_DEGREE, whole=True)
             if (terms := _of_order(self.max_terms, order)) is not None:

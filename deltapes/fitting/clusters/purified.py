@@ -2,11 +2,13 @@
 
 Its terms are the orbit sums whose distances between monomers join them all (Conte, Qu and Bowman,
 J. Chem. Theory Comput. 11, 1631, 2015). Those variables are scaled but not centred, so every term
-fades as any monomer leaves.
+fades as any monomer leaves. A higher order is one more row of ``ORDERS``, and one more column of
+``Potential.by_order``.
 """
 
 import math
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,18 +29,29 @@ from deltapes.terms.bodies import Body
 from deltapes.terms.expansion import Constant
 from deltapes.terms.polynomial import Polynomial
 
-#: For each order: the gaps (Å) between two monomers' spheres at which their switch starts and ends,
-GAPS = {2: (4.0, 6.0), 3: (2.5, 3.8), 4: (4.0, 6.0)}
-#: and the most monomials that a fit keeps, which set its speed.
-BUDGETS = {2: 12_000, 3: 25_000, 4: 400_000}
-#: The terms are selected among those that have so many times as many, up to so many terms.
-CHOICE, MOST_CANDIDATES = 4, 2500
-#: The default degree is the highest, up to the first number, that has at most so many monomials.
-#: It is at least two more than the order, if that can be built.
-HIGHEST_DEGREE, FEW_MONOMIALS = 8, 100_000
-#: The Morse ranges that are tried, Å. The evidence would suit a triple's to the many loose frames,
-#: though the compact ones hold most of a cluster's error.
-MORSE_RANGES = {2: (1.0, 1.4, 2.0), 3: (1.4,), 4: (1.0, 1.4, 2.0)}
+
+class Order(NamedTuple):
+    """What differs between pairs, triples and quadruples.
+
+    Attributes
+    ----------
+    gaps : between two monomers' spheres, at which their switch starts and ends, Å
+    budget : the most monomials that a fit keeps, which set its speed
+    morse_ranges : those that are tried, Å
+    """
+
+    gaps: tuple[float, float]
+    budget: int
+    morse_ranges: tuple[float, ...]
+
+
+ORDERS = {
+    2: Order((4.0, 6.0), 12_000, (1.0, 1.4, 2.0)),
+    # The evidence would suit a triple's range to the many loose frames, though the compact ones
+    # hold most of a cluster's error.
+    3: Order((2.5, 3.8), 25_000, (1.4,)),
+    4: Order((4.0, 6.0), 400_000, (1.0, 1.4, 2.0)),
+}
 
 
 @dataclass(frozen=True)
@@ -51,8 +64,10 @@ class Purified(Polynomials):
         """Return the constant, which is never used, and the orbit sums that join all monomers."""
         count = len(self.cluster.members)
         if degree is None:
-            sizes = [math.comb(len(self.cluster.between) + n, n) for n in range(HIGHEST_DEGREE + 1)]
-            small, possible = np.searchsorted(sizes, [FEW_MONOMIALS, MOST_MONOMIALS]) - 1
+            # The default is the highest degree, up to 8, within 100,000 monomials. It is at least
+            # two more than the order, if that can be built.
+            sizes = [math.comb(len(self.cluster.between) + n, n) for n in range(9)]
+            small, possible = np.searchsorted(sizes, [100_000, MOST_MONOMIALS]) - 1
             degree = max(small, min(count + 2, possible), count - 1)
         if degree < count - 1:
             raise DataError(f"a term that joins {count} monomers needs degree {count - 1} or more")
@@ -98,7 +113,7 @@ class Purified(Polynomials):
     def switched(self, inner: Term) -> Body:
         """Return an unguarded body with the switches of its order."""
         radii = np.array([monomer.radius for monomer in self.cluster.monomers])
-        gaps = radii[atom_pairs(len(radii))].sum(axis=1)[:, None] + GAPS[len(radii)]
+        gaps = radii[atom_pairs(len(radii))].sum(axis=1)[:, None] + ORDERS[len(radii)].gaps
         return Body(inner, self.cluster.owners, gaps)
 
     def _between(self, leaders: Indices) -> Indices:
@@ -122,14 +137,15 @@ def fit_purified(
         task = replace(task, given=task.given * np.minimum(contacts, 2) ** 4)
     purified = Purified(task.molecule, labels_of(task), cluster)
 
-    budget = BUDGETS[order] if max_terms is None else np.inf
-    most = max(MOST_CANDIDATES, 2 * (max_terms or 0))
+    # The usual prior proposes four times the budget, in few enough terms to be fitted quickly.
+    budget = ORDERS[order].budget if max_terms is None else np.inf
+    most = max(2500, 2 * (max_terms or 0))
     sums = purified.sums(degree)
-    sums = _best(sums, purified.importance(sums) - np.log(sums.sizes), CHOICE * budget, most)
+    sums = _best(sums, purified.importance(sums) - np.log(sums.sizes), 4 * budget, most)
     require_room_for(len(sums), purified.labels.rows)
     theta = None
     by_evidence = {}
-    for length in MORSE_RANGES[order] if morse_range is None else [morse_range]:
+    for length in ORDERS[order].morse_ranges if morse_range is None else [morse_range]:
         bayes = purified.bayes(sums, length).sample(LEARNING_ROWS)
         theta, evidence = bayes.learn(None) if theta is None else bayes.learn(theta, 6)
         by_evidence[evidence] = length, theta
@@ -149,5 +165,6 @@ def fit_purified(
 
 
 def _best(sums: Basis, merits: Array, monomials: float, terms: int) -> Basis:
+    """Return the sums of most merit, up to so many monomials and so many terms."""
     order = np.argsort(-merits, kind="stable")[:terms]
     return some_of(sums, order[sums.sizes[order].cumsum() <= monomials])

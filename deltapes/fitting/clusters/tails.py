@@ -18,10 +18,6 @@ from deltapes.terms.coulomb import COULOMB
 APART, FARTHEST = 1.3, 0.15
 #: The usual miss at 6 Å, eV, and how many of those make a frame count less.
 MISS, GROSS = 1e-3, 10.0
-#: The tail's fit is not linear, so it is the best of so many.
-STARTS = 4
-#: A zero of energy is judged on at least so many frames, and is wrong past so many standard errors.
-FEWEST_APART, SURE = 6, 4.0
 
 
 def check_zero(cluster: Cluster, data: Dataset) -> None:
@@ -35,7 +31,8 @@ def check_zero(cluster: Cluster, data: Dataset) -> None:
     cuts = [atoms[first] != atoms[second] for _, atoms, _ in cluster.parts() if not atoms.all()]
     gaps = np.max([ratios[:, cut].min(axis=1) for cut in cuts], axis=0)
     frames = np.argsort(-gaps)[: np.count_nonzero(gaps > APART)]
-    if len(frames) < FEWEST_APART:
+    if len(frames) < 6:
+        # Fewer leave too little to estimate the regression's error from.
         return
     decays = gaps[frames] ** -_leading_power(cluster)
     # The scatter over orientations decays too, down to the error of the monomers' fit.
@@ -46,7 +43,8 @@ def check_zero(cluster: Cluster, data: Dataset) -> None:
     zero, _ = fitted = inverse @ energies
     error = np.std(energies - design @ fitted, ddof=2) * np.linalg.norm(inverse[0])
     farthest = np.median(data.energies[frames[:3]])
-    if abs(zero) > SURE * error + MISS and abs(farthest - zero) < abs(zero) / 2:
+    # Four standard errors keep chance from raising the alarm.
+    if abs(zero) > 4 * error + MISS and abs(farthest - zero) < abs(zero) / 2:
         raise DataError(
             f"{data.source} has another zero of energy than its monomers: its "
             f"{len(cluster.members)}-body energies tend to {zero:.3g} eV as they part, and not to "
@@ -96,7 +94,8 @@ def tail_strengths(cluster: Cluster, data: Dataset) -> Array:
         fitted = design @ strengths(values).ravel() * distortion
         return np.append(fitted - weights * far.energies, values)
 
-    starts = np.random.default_rng(0).normal(0, 0.5, (STARTS, ends[-1] + len(at_rest)))
+    # The fit is not linear, so the best of four is taken.
+    starts = np.random.default_rng(0).normal(0, 0.5, (4, ends[-1] + len(at_rest)))
     fits = (
         least_squares(misses, start, loss="cauchy", f_scale=GROSS, max_nfev=200) for start in starts
     )

@@ -8,9 +8,6 @@ from deltapes.data.dataset import Dataset
 from deltapes.terms.bonded_types import Layout, Parameters, measure
 from deltapes.units import BOHR
 
-#: So few parameters gain nothing from more labels than this, so a random share of frames is used.
-MOST_ROWS = 100_000
-
 
 def match_forces(layout: Layout, given: Parameters, data: Dataset, weights: Array) -> Parameters:
     """Return complete parameters that minimise ``Σ w·(ΔE − offset)² + w·|ΔF · bohr|²``.
@@ -23,7 +20,8 @@ def match_forces(layout: Layout, given: Parameters, data: Dataset, weights: Arra
     if not free:
         return given
     rows = len(data) + data.positions[0].size * int(data.has_forces.sum())
-    used = np.random.default_rng(0).permutation(len(data))[: len(data) * MOST_ROWS // rows]
+    # So few parameters gain nothing from more rows than this, so a random share of frames is used.
+    used = np.random.default_rng(0).permutation(len(data))[: len(data) * 100_000 // rows]
     data, weights = data[used], weights[used]
     priors = [_prior(layout, name, key, data) for name, key in free]
     typical, width, lowest, highest = np.transpose(priors)

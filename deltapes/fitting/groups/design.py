@@ -36,9 +36,8 @@ class GroupTerms:
         self.kind = kind
         orders = [order for order, image in kind.images().items() if image == kind]
         symmetry = np.array([pair_permutation(np.array(order)) for order in orders])
-        weights = np.ones(len(samples))
         self.variables = Variables.from_frames(
-            orbits(symmetry), samples, weights, Morse(morse_range)
+            orbits(symmetry), samples, np.ones(len(samples)), Morse(morse_range)
         )
         size = len(kind.labels)
         self.basis = _touching_basis(atom_pairs(size), symmetry, degree + 2 * (LARGEST - size))
@@ -127,6 +126,7 @@ class FamilyTerms:
         traits = np.pad(traits, [(0, self._size - len(traits)), (1, 0)])
         traits[:, 0] = 3
 
+        # A kind's terms share the labels' variance, and each degree has a fifth of the last one's.
         problem = self.labels.problem(self._design, self._size)
         sample = problem.blocks_of(problem.sample(2000))
         squares = np.sum([np.square(block.design).mean(axis=1) for block in sample], axis=0)

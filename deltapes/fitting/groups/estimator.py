@@ -23,11 +23,6 @@ from deltapes.molecule.state import State
 from deltapes.settings import require
 from deltapes.terms.groups.surface import GroupSurface
 
-#: Past this, a group of four atoms alone has thousands of terms.
-MOST_DEGREE = 8
-#: The prior is first learned on so many rows, of all molecules together.
-LEARNING_ROWS = 6000
-
 
 class GroupPIP(Fitter):
     """``V = offset + force field + Σ contacts + Σ p(group)``, for any molecule of known groups.
@@ -102,7 +97,8 @@ class GroupPIP(Fitter):
     def _fit_term(self, *tasks: Task) -> GroupSurface:  # type: ignore[override]
         degrees = [self.degree] if self.far_degree is None else [self.degree, self.far_degree]
         for name, degree in zip(("degree", "far_degree, unless None,"), degrees, strict=False):
-            require(name, degree, 2, MOST_DEGREE, whole=True)
+            # Past degree 8, a group of four atoms alone has thousands of terms.
+            require(name, degree, 2, 8, whole=True)
         require("morse_range", self.morse_range, 0, above=True)
         members = Members(tasks)
         labels = labels_of(*members.residuals, force_weight=self.force_weight)
@@ -110,7 +106,8 @@ class GroupPIP(Fitter):
             labels, members.topologies, members.molecules, degrees, self.morse_range
         )
         features = terms.features()
-        theta = first_theta(features, labels, LEARNING_ROWS)[0] if self._ridge is None else None
+        # All molecules share the rows on which the prior is first learned, so they are many.
+        theta = first_theta(features, labels, 6000)[0] if self._ridge is None else None
         solution = fit_linear(features, labels, theta, ridge=self._ridge)
 
         polynomials, contacts, offsets = terms.unpack(solution.coefficients)

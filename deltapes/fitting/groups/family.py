@@ -14,14 +14,9 @@ from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError
 from deltapes.fitting.checks import SKIP, check_levels
 from deltapes.fitting.force_field.force_matching import match_forces
-from deltapes.fitting.task import Task
+from deltapes.fitting.task import Task, predicted
 from deltapes.terms.bonded_types import Parameters
 from deltapes.terms.groups.topology import Topology
-
-#: With forces, this many frames of each molecule settle the field's few parameters.
-ENOUGH_FRAMES = 100
-#: A field of no strength. A correction's baseline holds the bonds already.
-SLACK = {"k": 0.0, "length": 1.0, "depth": 1.0, "angle": 90.0}
 
 
 class Members:
@@ -31,34 +26,25 @@ class Members:
     ----------
     topologies : the bonds of each task
     firsts, molecules : the first task of each distinct molecule, and the molecule of each task
+    field : the force field's parameters
     zeros : for each molecule, the zero of energy that its labels have, against the field's
     residuals : the tasks, less the field and those zeros
     """
 
     def __init__(self, tasks: Sequence[Task]) -> None:
         self.topologies = [_topology_of(task) for task in tasks]
-        twins = [
-            [first.matches(topology.numbers, topology.bonds) for first in self.topologies].index(
-                True
-            )
+        matches = [
+            [first.matches(topology.numbers, topology.bonds) for first in self.topologies]
             for topology in self.topologies
         ]
+        twins = np.argmax(matches, axis=1).tolist()
         self.firsts, self.molecules = np.unique(twins, return_inverse=True)
-        if tasks[0].is_correction:
-            layout = self.topologies[0].layout
-            self.field = {
-                name: {key: SLACK[key] for key in layout.needs(name)} for name in layout.types
-            }
-        else:
-            self.field = _fit_field(
-                self.topologies, [task.target[_trusted(task)] for task in tasks]
-            )
+        self.field = _fit_field(self.topologies, tasks)
 
-        gaps = []
-        for topology, task in zip(self.topologies, tasks, strict=True):
-            data = task.target
-            cheap = topology.layout.terms(self.field).run(data.numbers, data.positions)
-            gaps.append(data - Dataset(data.numbers, data.positions, cheap.energies, cheap.forces))
+        gaps = [
+            task.target - predicted(topology.layout.terms(self.field), task.target)
+            for topology, task in zip(self.topologies, tasks, strict=True)
+        ]
         if tasks[0].strict and len(tasks) > 1:
             _check_alike(tasks, gaps, twins)
         self.zeros = np.array([np.median(gaps[first].energies) for first in self.firsts])
@@ -92,13 +78,20 @@ def _check_alike(tasks: Sequence[Task], gaps: Sequence[Dataset], twins: Sequence
             )
 
 
-def _fit_field(topologies: Sequence[Topology], datasets: Sequence[Dataset]) -> Parameters:
+def _fit_field(topologies: Sequence[Topology], tasks: Sequence[Task]) -> Parameters:
     """Match one field to several molecules, by setting their frames side by side as one system."""
+    if tasks[0].is_correction:
+        # The baseline holds the bonds already, so this field has no strength.
+        slack = {"k": 0.0, "length": 1.0, "depth": 1.0, "angle": 90.0}
+        layout = topologies[0].layout
+        return {name: {key: slack[key] for key in layout.needs(name)} for name in layout.types}
+    datasets = [task.target[_trusted(task)] for task in tasks]
     count = max(map(len, datasets))
     with_forces = all(data.has_forces.any() for data in datasets)
     if with_forces:
         datasets = [data[data.has_forces] for data in datasets]
-        count = min(count, ENOUGH_FRAMES)
+        # This many frames of each molecule settle the field's few parameters.
+        count = min(count, 100)
     rng = np.random.default_rng(0)
     datasets = [data[np.resize(rng.permutation(len(data)), count)] for data in datasets]
     starts = np.cumsum([0, *(len(data.numbers) for data in datasets)])

@@ -23,17 +23,10 @@ UNSURE_ROWS = 30
 NEGLIGIBLE, NEGLIGIBLE_SLOPE = 2e-3, 2.5e-2
 #: Two zeros of energy lie at least so many typical misses apart.
 APART = 10.0
-#: An outlier is missed by at least so many times as much as any frame that is kept.
-GAP = 3.0
 #: A frame is left out at these odds, times the number of frames, and is doubted at the second.
 ODDS, DOUBTFUL_ODDS = 1000.0, 10.0
 #: A smooth feature that one frame alone shows can be missed by up to so many typical deviations.
 SURPRISE = 17.0
-#: A frame is remote from so many times the typical σ on. Its variance is then widened, by up to the
-#: second factor.
-REMOTE, MOST_REMOTE = 100.0, 25.0
-#: The misses of so many slopes count as that of one energy does.
-MANY_SLOPES = 16
 #: With fewer rows than this, the largest misses are always suspects.
 FEW_ROWS = 3000
 
@@ -150,9 +143,10 @@ class Audit:
             second = self._without(suspects)
             energy_errors[suspects] = second.misses.errors[self.bayes.problem.starts[suspects]]
             scores, errors = self._scores(second)
-            # Where the terms fall short, the misses grow gradually. Bad labels stand apart.
+            # Where the terms fall short, the misses grow gradually. Bad labels stand apart, and are
+            # missed by at least three times as much as any frame that is kept.
             ranked = np.sort(scores)
-            apart = ranked[1:][ranked[1:] > np.maximum(GAP * ranked[:-1], max(limit, SURPRISE))]
+            apart = ranked[1:][ranked[1:] > np.maximum(3 * ranked[:-1], max(limit, SURPRISE))]
             guilty = suspects & (errors > 1) & (scores >= apart.min(initial=np.inf))
             if (guilty == suspects).all():
                 if second.value - self.verdict.value > guilty.sum() * np.log(ODDS * count):
@@ -188,14 +182,16 @@ class Audit:
         # A wrong label must not be excused by the noise that its own height would allow.
         predicted = self.bayes.noise.lowered(errors[problem.starts]).variances(problem)
         variances = variances + np.minimum(self.bayes.rows(of_noise), predicted(of_noise))
-        # Where the others say little, they also say little of their own error.
+        # Where the others say little, they also say little of their own error. So from a hundred
+        # times the typical σ on, a frame's variance is widened.
         typical = np.median(variances[problem.starts])
-        remoteness = (np.sqrt(variances[problem.starts] / typical) / REMOTE).clip(1, MOST_REMOTE)
+        remoteness = (np.sqrt(variances[problem.starts] / typical) / 100).clip(1, 25)
         variances *= np.repeat(remoteness, problem.widths)
 
         scores, largest = np.zeros((2, self._count))
-        # The rms of few slopes has far longer tails than that of many.
-        of_slopes = np.sqrt((problem.widths.max() - 1) / MANY_SLOPES)
+        # The rms of few slopes has far longer tails than that of many. Sixteen count as one
+        # energy does, whose median miss is 0.74 of the deviation under Student's t.
+        of_slopes = np.sqrt((problem.widths.max() - 1) / 16)
         for rows, usual, negligible in [
             (~problem.is_slope, 0.74, self.negligible[0]),
             (problem.is_slope, of_slopes, self.negligible[1]),

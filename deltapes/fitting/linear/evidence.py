@@ -16,25 +16,19 @@ from scipy.linalg import block_diag
 from scipy.optimize import minimize_scalar
 
 from deltapes.arrays import Array, Indices
-from deltapes.fitting.linear.noise import Noise, Variances, flattened
+from deltapes.fitting.linear.noise import Noise, NoiseLevels, Variances, flattened
 from deltapes.fitting.linear.posterior import Posterior, posterior
 from deltapes.fitting.linear.problem import Problem
 from deltapes.progress import progress
 
-#: A step changes the logarithms of the variances that matter by at most this much, rms.
-STRIDE = 2.5
 #: Before a final fit, θ is refined on so many rows for each term, or as many as the first number
 #: of flops allows. The steps end once they have taken the second.
 ROWS_PER_TERM, STEP_FLOPS, REFINING_FLOPS = 2.5, 1e10, 3e12
 MOST_STEPS = 25
-#: On more rows than this, θ cannot fit the labels of any one frame.
-MANY_ROWS = 3000
 #: So many samples of θ are kept, after so many that let the chain leave the likeliest θ.
 SAMPLES, WARM_UP = 64, 4
 #: Each sample takes so many leapfrog steps, of at most this length.
 LEAPS, LONGEST_LEAP = 3, 0.45
-#: A trajectory whose momentum passes this has diverged.
-DIVERGED = 30.0
 
 
 class _Point(NamedTuple):
@@ -80,6 +74,10 @@ class Bayes:
         """Return the prior's part of θ, and the noise's."""
         return np.split(theta, [self.prior.traits.shape[1]])
 
+    def noise_levels(self, theta: Array) -> NoiseLevels:
+        """Return the noise of a θ, in a few numbers."""
+        return self.noise.levels(self.split(theta)[1], forces=bool(self.problem.is_slope.any()))
+
     def posterior(self, theta: Array) -> Posterior:
         of_prior, of_noise = self.split(theta)
         return posterior(self.problem, self.prior(of_prior), self.rows(of_noise))
@@ -114,6 +112,7 @@ class Bayes:
         for steps_left in progress(range(steps)[::-1], "learning the prior", unit="step"):
             step = self._step(best, damping)
             gain = float(best.gradient @ step) / 2
+            # A gain within chance, or of a twentieth of a percent in the errors, is not worth it.
             if gain < 0.2 + 5e-4 * self.problem.size or not steps_left:
                 break
             trial = best.theta + step
@@ -133,7 +132,8 @@ class Bayes:
         that of Akaike's final prediction error, ``(n + p) / (n − p)``.
         """
         rows = self.problem.size
-        if rows > MANY_ROWS:
+        if rows > 3000:
+            # Among so many rows, θ cannot fit the labels of any one frame.
             return 1.0
         settled = len(theta) - np.trace(np.linalg.inv(self._point(fit, theta).information))
         return float(np.sqrt((rows + settled) / max(rows - settled, 1)))
@@ -161,7 +161,8 @@ class Bayes:
                 # The same form as before, which spares a check of the memory.
                 trial_fit = type(fit)(self.problem, self.prior(of_prior), self.rows(of_noise))
                 momentum += leap / 2 * self._gradient(trial_fit, trial) @ axes
-                if not np.abs(momentum).max() < DIVERGED:
+                if not np.abs(momentum).max() < 30:
+                    # The trajectory has diverged, and will be rejected.
                     break
             trial_energy = momentum @ momentum / 2 - log_probability(trial_fit, trial)
             if np.log(rng.random()) < energy - trial_energy:
@@ -210,11 +211,11 @@ class Bayes:
         )
 
     def _step(self, point: _Point, damping: float) -> Array:
-        """Return Newton's step, damped until it is no longer than the stride."""
+        """Return Newton's step, damped until the log variances that matter move by 2.5 rms."""
         for extra in damping * 2.0 ** np.arange(40):
             step = np.linalg.solve(point.information + extra * point.metric, point.gradient)
             lengths = [part.sum() for part in self.split(step * (point.metric @ step))]
-            if np.all(lengths < STRIDE**2 * (point.counts / 2 + 1)):
+            if np.all(lengths < 2.5**2 * (point.counts / 2 + 1)):
                 break
         return step
 

@@ -3,6 +3,11 @@
 Polynomials, groups, the terms of clusters and dipoles all come here. A fitter brings its features:
 the functions to be summed, and the traits from which their sizes are learned. It gets the
 coefficients, their uncertainty and the audit of its labels.
+
+Each frame gives some rows. The first is its value, and the others are called slopes: they share one
+level of noise, and the audit pools them. To fit another quantity, subclass ``Labels`` as
+``DipoleLabels`` does. Rows of a third kind beside those two, such as a Hessian's, would also need
+their own mask beside ``Problem.is_slope``, and their own trait in ``Noise``.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -20,6 +25,7 @@ from deltapes.fitting.linear.noise import Noise, NoiseLevels, Variances
 from deltapes.fitting.linear.posterior import Misses, Posterior, Primal, require_room_for
 from deltapes.fitting.linear.problem import Problem
 from deltapes.molecule.geometry import freedoms, internal_directions
+from deltapes.settings import MOST_WEIGHT, require
 from deltapes.terms.uncertainty import Uncertainty, member_count
 from deltapes.units import BOHR
 
@@ -27,11 +33,6 @@ from deltapes.units import BOHR
 LEARNING_ROWS = 1800
 #: θ is sampled on up to so many rows. On more, that costs much and moves the fit little.
 SAMPLED_ROWS = 150
-#: With so many rows, a prior is halfway from that for very few labels to that for many.
-FEW_ROWS = 30
-#: Very few labels are expected to scatter about a fit by this share of their spread. That noise
-#: stands for all that they cannot resolve, and draws the fit toward a constant.
-DOUBTFUL_NOISE = 0.5
 
 
 class Observed(NamedTuple):
@@ -89,10 +90,14 @@ class Labels:
         cls, datasets: Sequence[Dataset], weights: Array, heights: Array, force_weight: float | None
     ) -> Self:
         """Take centred labels, with their frames' weights and energies above the lowest."""
+        if force_weight is not None:
+            require("force_weight", force_weight, 0, MOST_WEIGHT)
         sizes = np.concatenate([cls.sizes_of(data) for data in datasets])
         noise = Noise.of(sizes, weights, heights, force_weight)
         labels = cls(datasets, noise, weights, np.ones(len(sizes), dtype=bool))
-        share = noise.share * (DOUBTFUL_NOISE / noise.share) ** labels.doubt
+        # Very few labels are expected to scatter about a fit by half of their spread. That noise
+        # stands for all that they cannot resolve, and draws the fit toward a constant.
+        share = noise.share * (0.5 / noise.share) ** labels.doubt
         return replace(labels, noise=replace(noise, share=share))
 
     @staticmethod
@@ -124,8 +129,8 @@ class Labels:
 
     @property
     def doubt(self) -> float:
-        """1 for very few rows, and 0 for many."""
-        return 1 / (1 + (self.rows / FEW_ROWS) ** 2)
+        """How far to take the prior for very few labels: 1 for few rows, ½ at 30, 0 for many."""
+        return 1 / (1 + (self.rows / 30) ** 2)
 
     def problem(self, design: Design, terms: int) -> Problem:
         """Return the rows that some terms give these labels."""
@@ -189,10 +194,9 @@ def fit_linear(
         Audit(bayes, verdict, labels.negligible).run()
     if labels.rows <= SAMPLED_ROWS:
         coefficients, uncertainty = _averaged(bayes.sampled_posteriors(theta), labels.trusted)
-    noise = labels.noise.levels(bayes.split(theta)[1], forces=bool(bayes.problem.is_slope.any()))
     ridge = float(np.median(ridges[features.penalties == 1]))
     error = float(np.sqrt(np.mean(misses.errors**2)))
-    return Solution(coefficients, uncertainty, ridge, theta, noise, error)
+    return Solution(coefficients, uncertainty, ridge, theta, bayes.noise_levels(theta), error)
 
 
 def first_theta(features: Features, labels: Labels, rows: float) -> tuple[Array, float]:

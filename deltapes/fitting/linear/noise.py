@@ -2,7 +2,10 @@
 
 Here ``u = log(1 + (E − lowest) / 0.3 eV)``, and energies and forces each have their own a and b.
 The noise stands for all that the terms cannot express, and so it sets the weight of the forces
-and of hot frames. A fit with a learned prior decides those weights here and nowhere else.
+and of hot frames. A fit with a learned prior decides those weights here and nowhere else, in three
+steps: ``_usual_weights`` is the guess before any fit, θ gives a, b and c through the traits of
+``Noise._variances``, and ``flattened`` holds b back in a large fit. Other fits take the fixed
+weights of ``fitting/task.py``.
 """
 
 from dataclasses import dataclass, replace
@@ -18,9 +21,7 @@ from deltapes.units import WAVENUMBER
 
 #: The energy (eV) above the lowest frame from which the noise may grow.
 WARM = 0.3
-#: Before a fit, the noise of energies is taken as this share of their spread,
-EXPECTED = 0.03
-#: and that of slopes as so many times that, per bohr.
+#: Before a fit, the noise of slopes is taken as so many times that of energies, per bohr.
 SLOPES = 3.0
 
 
@@ -81,7 +82,7 @@ class Noise:
     force_weight: float | None
     middle: float
     spread: float = 1.0
-    share: float = EXPECTED
+    share: float = 0.03
 
     @classmethod
     def of(cls, labels: Array, weights: Array, heights: Array, force_weight: float | None) -> Self:
@@ -122,6 +123,8 @@ class Noise:
         weights = weights * np.where(is_slope, self.force_weight or SLOPES**-2, 1)
         # This trait tells slopes from energies, unless the user has weighted them.
         apart = is_slope - 0.5 if self.force_weight is None else np.zeros(len(heat))
+        # The columns are a, its split between energies and slopes, b, c, and the split of b. Each
+        # factor is how far that number is expected to stray, since θ has a deviation of 1.
         traits = np.full(len(heat), 4.0), 1.5 * apart, 2 * heat, heat**2 / 4, apart * heat / 2
         base = np.log((self.share * self.spread) ** 2 / weights)
         return Variances(base, np.column_stack(traits))
@@ -140,5 +143,6 @@ def flattened(theta: Array) -> Array:
 
 
 def _usual_weights(heat: Array) -> Array:
+    """Return 1 up to about e times the median height, and ever more steeply less beyond."""
     excess = np.maximum(heat - 1, 0)
     return np.exp(-2 * excess - excess**2)

@@ -32,16 +32,19 @@ class Polynomials:
 
     @cached_property
     def traits(self) -> Traits:
-        weights = self.labels.noise.usual_weights
-        return Traits(self.molecule, self.positions, weights, self.labels.doubt)
+        return Traits(
+            self.molecule, self.positions, self.labels.noise.usual_weights, self.labels.doubt
+        )
+
+    def scaled(self, morse_range: float, weights: Array) -> Variables:
+        """Return Morse variables of zero mean and unit deviation on the weighted frames."""
+        return Variables.from_frames(
+            self.molecule.pair_classes, self.positions, weights, Morse(float(morse_range))
+        )
 
     def variables(self, morse_range: float) -> Variables:
         """Return variables that are scaled on the frames, and on more than they show if few."""
-        weights = self.labels.noise.usual_weights
-        transform = Morse(float(morse_range))
-        shown = Variables.from_frames(
-            self.molecule.pair_classes, self.positions, weights, transform
-        )
+        shown = self.scaled(morse_range, self.labels.noise.usual_weights)
         unseen = shown.mean * VIBRATION / morse_range * 3 / len(self.positions)
         return replace(shown, deviation=np.hypot(shown.deviation, unseen))
 
@@ -51,8 +54,8 @@ class Polynomials:
 
     def importance(self, sums: Basis) -> Array:
         """Return the logarithm of the mean square that each sum usually adds to a surface."""
-        shape = sums.leaders, sums.sizes
-        return self.prior(*shape).base + log_mean_squares(*shape)
+        prior = self.prior(sums.leaders, sums.sizes)
+        return prior.base + log_mean_squares(sums.leaders, sums.sizes)
 
     def features(self, sums: Basis, morse_range: float) -> Features:
         design = polynomial_design(sums, self.variables(morse_range))

@@ -20,14 +20,10 @@ from deltapes.fitting.linear.problem import BLOCK_BYTES, Block, Problem
 from deltapes.memory import require_memory
 from deltapes.progress import progress
 
-#: What the compiler and the BLAS library take. Both abort the process if they cannot have it.
-LIBRARY_BYTES = 200 * 2**20
 #: This share of a matrix's diagonal is added to it, so that rounding cannot make it singular.
 ROUNDING = 3e-14
 #: Leverages that would take more flops than this are estimated from so many random draws.
 EXACT_FLOPS, DRAWS = 1e11, 128
-#: Frames are left out in turn up to so many flops, and so many frames at the least.
-LEAVING_FLOPS, FEWEST_LEFT_OUT = 5e11, 400
 
 
 class Misses(NamedTuple):
@@ -76,8 +72,8 @@ class Posterior(ABC):
         (Rasmussen and Williams, section 5.4.2). The rest of a large fit get their plain residuals.
         """
         problem = self.problem
-        rows = max(LEAVING_FLOPS / problem.terms**2, FEWEST_LEFT_OUT * problem.widths.mean())
-        frames = problem.sample(rows)
+        # As many frames are left out as 5e11 flops allow, and at least 400.
+        frames = problem.sample(max(5e11 / problem.terms**2, 400 * problem.widths.mean()))
         errors = self.residuals.copy()
         variances = np.ones(problem.size)
         for block in problem.blocks_of(frames):
@@ -115,8 +111,7 @@ def posterior(problem: Problem, variances: Array, noise: Array) -> Posterior:
     # With as many rows as terms, the dual form is quicker, but takes twice the memory.
     few = problem.size < (problem.terms if problem.terms <= 4000 else problem.terms / 2)
     require_room_for(problem.terms, problem.size, primal=not few)
-    form = Dual if few else Primal
-    return form(problem, variances, noise)
+    return (Dual if few else Primal)(problem, variances, noise)
 
 
 class Dual(Posterior):
@@ -286,7 +281,8 @@ def require_room_for(terms: int, rows: int, *, primal: bool = False) -> None:
     require_memory(
         8 * terms * (terms if primal else min(terms, 2 * rows))
         + 3 * min(8 * terms * rows, BLOCK_BYTES)
-        + LIBRARY_BYTES,
+        # The compiler and the BLAS library abort the process if they cannot have this much.
+        + 200 * 2**20,
         f"a fit of {terms:,} terms",
         "lower the degree, or set max_terms=",
     )

@@ -2,7 +2,9 @@
 
 They are those of its leading monomial: a row of variables that ends in −1. Terms with like traits
 share what the labels say of them, which is automatic relevance determination (MacKay, 1994) with a
-regression in place of a variance for each term. A new trait is one more column in ``_describe``.
+regression in place of a variance for each term. A new trait is one more entry of ``general`` in
+``_describe``. It must be the same for all monomials of an orbit, and of about unit size. θ is never
+stored, so no model file changes.
 """
 
 from functools import cached_property
@@ -19,23 +21,16 @@ from deltapes.molecule.geometry import atom_pairs, distances
 from deltapes.molecule.molecule import Molecule
 from deltapes.molecule.symmetry import orbits
 
-#: With more classes of pairs than the first, kinds of pair stand in for them in products of two
-#: powers. With more than the second, they do so in all traits.
-FEW_CLASSES, MANY_CLASSES = 16, 200
 #: Each of these degrees, and each number of atoms that is one more, is a trait of its own.
 LEVELS = np.arange(1, 9)
-#: The log variance of the constant, which is all but free.
-CONSTANT = 3.0
-#: The weight of the traits, given very few labels.
-DOUBTFUL_WEIGHT = 0.15
 
 
 class Traits:
     """Describes monomials in the distances of one molecule, as some weighted frames show it.
 
     Few labels can neither learn much from the traits, nor rule out high powers that soar between
-    them. As ``doubt`` goes from 0 to 1, the traits count less, and the prior of degree d loses a
-    factor of d!, so that its series converges everywhere.
+    them. As ``doubt`` goes from 0 to 1, the traits lose 85% of their weight, and the prior of
+    degree d a factor of d!, so that its series converges everywhere.
     """
 
     def __init__(
@@ -52,15 +47,18 @@ class Traits:
         hops = np.minimum(hops, 5)[np.unique(classes, return_index=True)[1]][classes]
         hydrogens = (molecule.numbers[self._pairs] == 1).sum(axis=1)
         kinds = np.unique(3 * hops + hydrogens, return_inverse=True)[1]
-        self._coarse = classes if classes.max() < FEW_CLASSES else kinds
-        self._fine = classes if classes.max() < MANY_CLASSES else kinds
+        # Kinds stand in for classes where those would make too many traits: the coarse labels
+        # enter in products of two, and the fine ones singly.
+        self._coarse = classes if classes.max() < 16 else kinds
+        self._fine = classes if classes.max() < 200 else kinds
         measures = np.log([lengths, spreads])
         self._measures = (measures - measures.mean(axis=1, keepdims=True)).T
 
     def variances(self, leaders: Indices, sizes: Indices) -> Variances:
         """Return the prior of orbit sums of these sizes, for labels of unit spread."""
         base, traits = self._describe(leaders, sizes)
-        return Variances(np.where(leaders[:, 0] >= 0, base - self._total, CONSTANT), traits)
+        # The constant is all but free.
+        return Variances(np.where(leaders[:, 0] >= 0, base - self._total, 3.0), traits)
 
     @cached_property
     def _total(self) -> float:
@@ -85,12 +83,15 @@ class Traits:
             (atoms - 2, -0.3),
             (_parts(ends) - 1, 0),
             (distinct.sum(axis=1) - 1, 0),
+            # The logarithm of the powers' factorials, as in a Taylor series.
             (np.log(repeats).sum(axis=1), -1),
             (np.log(sizes), -1.5),
+            # How long the pairs are and how far they swing: for each power, and then once each.
             (lengths, -1.5),
             (spreads, 1.2),
             (np.einsum("td,td->t", self._measures[leaders, 0], distinct), 1),
             (np.einsum("td,td->t", self._measures[leaders, 1], distinct), 0),
+            # How far each atom lies from the monomial's others: in all, and for the farthest.
             (spans.sum(axis=1), -2),
             (spans.max(axis=1), -2),
         ]
@@ -110,7 +111,7 @@ class Traits:
         for labels in [self._coarse] if self._coarse is self._fine else [self._coarse, self._fine]:
             columns += [_counts(labels[leaders], n, labels.max() + 1) / 2 for n in (used, distinct)]
         traits = np.column_stack(columns) * (degrees > 0)[:, None]
-        traits *= 1 - self._doubt * (1 - DOUBTFUL_WEIGHT)
+        traits *= 1 - 0.85 * self._doubt
         return base, np.column_stack([np.full(len(leaders), 3.0), traits])
 
 

@@ -27,10 +27,6 @@ from deltapes.units import BOHR
 
 #: Each optimiser's most steps, unless ``steps`` is given.
 STEPS = {"lm": 500, "lbfgs": 10_000, "adam": 20_000}
-#: A step of Levenberg–Marquardt costs the cube of the weights, so above this L-BFGS is quicker.
-MANY_WEIGHTS = 2000
-#: Fewer frames than this cannot tell when to stop, so none is held out.
-FEWEST_HELD_OUT = 5
 
 
 class NeuralNet(Fitter):
@@ -117,7 +113,8 @@ class NeuralNet(Fitter):
         self.n_weights_ = count = int(plan[:, 2] @ plan[:, 3])
         # L-BFGS keeps 60 past vectors of the weights' size, and a gradient has one in each lane.
         require_memory(100 * 8 * count, f"a network of {count:,} weights", "use fewer units")
-        automatic = "lm" if count <= MANY_WEIGHTS else "lbfgs"
+        # A step of Levenberg–Marquardt costs the cube of the weights, so on many L-BFGS is quicker.
+        automatic = "lm" if count <= 2000 else "lbfgs"
         self.optimizer_ = automatic if self.optimizer == "auto" else self.optimizer
         trained = self._train(plan, examples)
         weights, self.best_step_, self.loss_history_, self.validation_history_ = trained
@@ -155,7 +152,8 @@ class NeuralNet(Fitter):
 
         descent = partial(descend, self.optimizer_, self.prior)
         held_out = examples.ordinary(frames)[: int(self.validation * len(frames))]
-        if len(held_out) < FEWEST_HELD_OUT:
+        if len(held_out) < 5:
+            # So few frames cannot tell when to stop.
             return descent(loss(frames), start, steps)
         stopped = descent(loss(frames[~np.isin(frames, held_out)]), start, steps, loss(held_out))
         # The model vouches for the range of all its frames, so it must have learned from them all.

@@ -66,8 +66,7 @@ class Examples:
             labels = np.hstack([labels, slopes])
         has_slopes = directions.any(axis=(2, 3)) & data.has_forces[:, None]
 
-        design = design_matrix(basis, variables, data.positions, directions)
-        inputs = design[1:].transpose(1, 2, 0)
+        inputs = design_matrix(basis, variables, data.positions, directions)[1:].transpose(1, 2, 0)
         means, deviations = class_moments(inputs[:, 0], np.arange(len(basis) - 1), weights)
         # The variables have unit size, so an input with less spread than this is constant.
         deviations = np.maximum(deviations, 1e-3)

@@ -24,8 +24,6 @@ from deltapes.progress import progress
 #: Is told the weights and their loss before each step, and returns whether to go on.
 Monitor = Callable[[Array, float], bool]
 
-#: A fall of the monitored loss by less than this share is too little to train on for.
-GAIN = 0.01
 #: The share of a step at which the residuals' curvature along it is measured, as in the paper.
 PROBE = 0.1
 #: Adam's steps between two updates of the progress bar, at which Ctrl-C is also seen.
@@ -130,7 +128,8 @@ def descend(
         if max(history[step]) <= max(history[best_step]):
             best = weights
             best_step = step
-        if max(history[step]) < (1 - GAIN) * max(history[last_gain]):
+        # A fall of less than a hundredth is too little to train on for.
+        if max(history[step]) < 0.99 * max(history[last_gain]):
             last_gain = step
         bar.update()
         return step < min(steps, last_gain + patience)

@@ -11,7 +11,6 @@ import numpy as np
 from deltapes.arrays import Array
 from deltapes.basis.monomials import MOST_DEGREE
 from deltapes.basis.products import in_products, product_basis
-from deltapes.basis.variables import Morse, Variables
 from deltapes.core.batch import Geometries, as_batch
 from deltapes.errors import DataError
 from deltapes.fitting.fitter import Fitter
@@ -34,13 +33,10 @@ from deltapes.fitting.pip.shrinking import shrunk
 from deltapes.fitting.task import Check, Task, labels_of
 from deltapes.molecule.molecule import Molecule
 from deltapes.molecule.symmetry import Symmetry
-from deltapes.settings import MOST_WEIGHT, require
+from deltapes.settings import require
 from deltapes.terms.polynomial import Polynomial
 from deltapes.terms.uncertainty import Uncertainty
 from deltapes.units import BOHR
-
-#: The Morse range (Å) of the MSA program.
-MSA_RANGE = 2 * BOHR
 
 
 class PIP(Fitter):
@@ -155,6 +151,7 @@ class PIP(Fitter):
     def _fit_plain(self, polynomials: Polynomials) -> Polynomial:
         labels = polynomials.labels
         morse_range = self._morse_range(polynomials.molecule)
+        # Where the settings leave nothing to choose, no prior is learned at all.
         sums = None
         if self.degree is not None and self.morse_range != "auto":
             sums = full_sums(polynomials, self.degree, self.max_terms)
@@ -164,14 +161,12 @@ class PIP(Fitter):
         else:
             require_room_for(len(sums), labels.rows, primal=True)
             basis = product_basis(sums)
-        variables = Variables.from_frames(
-            polynomials.molecule.pair_classes,
-            polynomials.positions,
-            labels.weights,
-            Morse(float(morse_range)),
+        variables = polynomials.scaled(morse_range, labels.weights)
+        features = Features(
+            polynomial_design(basis, variables),
+            Variances.alike(len(basis)),
+            penalties(basis.degrees),
         )
-        design = polynomial_design(basis, variables)
-        features = Features(design, Variances.alike(len(basis)), penalties(basis.degrees))
         solution = fit_linear(features, labels, ridge=self._ridge)
         self.ridge_ = solution.ridge
         self.prior_ = None
@@ -210,8 +205,6 @@ class PIP(Fitter):
     def _check_settings(self) -> None:
         if self.degree is not None:
             require("degree", self.degree, 1, MOST_DEGREE, whole=True)
-        if self.force_weight is not None:
-            require("force_weight", self.force_weight, 0, MOST_WEIGHT)
         if self.morse_range not in (None, "auto"):
             require("morse_range, unless 'auto',", self.morse_range, 0, above=True)
         if self._ridge is not None and self.products:
@@ -233,11 +226,14 @@ class PIP(Fitter):
 
     def _morse_range(self, molecule: Molecule) -> float:
         self._check_settings()
-        return MSA_RANGE if self.morse_range in (None, "auto") else float(self.morse_range)
+        # The MSA program has 2 bohr.
+        return 2 * BOHR if self.morse_range in (None, "auto") else float(self.morse_range)
 
     def _details(self) -> dict[str, object]:
-        size = f"{self.n_terms_:,} terms up to degree {self.degree_}"
-        shape = f"{size}, Morse range {self.morse_range_:.3g} Å"
+        shape = (
+            f"{self.n_terms_:,} terms up to degree {self.degree_}, "
+            f"Morse range {self.morse_range_:.3g} Å"
+        )
         if self.prior_ is None:
             return {"polynomial": f"{shape}, ridge {self.ridge_:.0e}"}
         return {"polynomial": f"{shape}, learned prior", "noise": self.prior_.noise}

@@ -22,28 +22,8 @@ from deltapes.molecule.symmetry import elements, order
 from deltapes.settings import require
 from deltapes.units import BOHR, WAVENUMBER
 
-#: Unless ``max_terms`` is given, a fit has no more terms than this, and takes about so many flops.
-MOST_TERMS, MOST_FLOPS = 8000, 4e12
-#: Nor does it have more than so many terms for each row, beyond the first thousand.
-TERMS_PER_ROW = 5
-#: Nor can ``max_terms`` select more than this, which would take 20 GB and many hours.
-MOST_SELECTED = 50_000
-#: Products are given up if their errors on a few frames are so many times those of orbit sums.
-WORSE = 1.6
-#: Up to so many atoms, a full basis is taken, which is far quicker to evaluate.
-FEW_ATOMS = 5
-#: Its highest degrees are dropped while they hold less than this share of the sum of γ.
-NEGLIGIBLE = 0.005
-#: The polynomial that audits for another fitter has the highest degree within so many terms.
-AUDIT_TERMS = 600
 #: The Morse ranges (Å) that are tried, uphill from the one at ``START``.
 MORSE_RANGES, START = BOHR * np.array([1, 1.4, 2, 3, 4, 6, 8, 12]), 3
-#: Fragments that are this far (Å) apart have parted.
-PARTED = 4.0
-#: A gain in evidence that chance could give does not move the range.
-CHANCE = 2.0
-#: No noise (eV) below this calls for a range that keeps parted fragments coupled.
-FINE = 0.01 * WAVENUMBER
 
 
 class Plan(NamedTuple):
@@ -70,7 +50,8 @@ def plan(
     count = most or affordable_terms(polynomials.labels.rows)
     full = full_sums(polynomials, degree, most)
     if full is None:
-        require("max_terms, where terms are selected,", count, 2, MOST_SELECTED, whole=True)
+        # More would take 20 GB and many hours.
+        require("max_terms, where terms are selected,", count, 2, 50_000, whole=True)
         require_room_for(CHOICE * count, min(polynomials.labels.rows, LEARNING_ROWS))
     require_room_for(count if full is None else len(full), polynomials.labels.rows)
     first = first_terms(polynomials, degree, full)
@@ -83,9 +64,10 @@ def plan(
     if len(first) < len(full):
         theta, _ = bayes.sample(LEARNING_ROWS).learn(theta)
     if degree is None:
+        # The highest degrees go while they hold less than half a percent of the sum of γ.
         fit = bayes.sample(max(LEARNING_ROWS, 3 * len(full))).posterior(theta)
         shares = np.bincount(full.degrees, fit.determined)
-        needed = np.count_nonzero(shares[::-1].cumsum() > NEGLIGIBLE * shares.sum()) - 1
+        needed = np.count_nonzero(shares[::-1].cumsum() > 0.005 * shares.sum()) - 1
         full = some_of(full, np.flatnonzero(full.degrees <= max(needed, 2)))
     return Plan(full, True, morse_range, theta)
 
@@ -97,7 +79,8 @@ def as_products(polynomials: Polynomials, chosen: Plan) -> tuple[Basis, Array]:
     _, best = polynomials.bayes(sums, morse_range).sample(LEARNING_ROWS).learn(theta, 6)
     bayes = polynomials.bayes(products, morse_range).sample(LEARNING_ROWS)
     learned, value = bayes.learn(theta, 6)
-    if best - value < math.log(WORSE) * bayes.problem.size:
+    # Errors that are 1.6 times as large lose this much evidence.
+    if best - value < math.log(1.6) * bayes.problem.size:
         return products, learned
     warn(f"{len(sums):,} terms are too few for products=True, so the fit keeps its orbit sums")
     return sums, theta
@@ -114,7 +97,8 @@ def audit(task: Task, force_weight: float | None) -> None:
 
 
 def audit_degree(molecule: Molecule) -> int:
-    return _small_degree(molecule, AUDIT_TERMS)
+    """Return the degree of a polynomial that is quick, yet follows clean labels closely."""
+    return _small_degree(molecule, 600)
 
 
 def _small_degree(molecule: Molecule, terms: int) -> int:
@@ -123,8 +107,11 @@ def _small_degree(molecule: Molecule, terms: int) -> int:
 
 
 def affordable_terms(rows: int) -> int:
-    """Return how many terms the default budget allows for so many rows."""
-    return min(max(TERMS_PER_ROW * rows, 1000), int(math.sqrt(MOST_FLOPS / rows)), MOST_TERMS)
+    """Return how many terms the default budget allows for so many rows.
+
+    That is five for each row beyond the first thousand terms, within 4e12 flops and 8,000 terms.
+    """
+    return min(max(5 * rows, 1000), int(math.sqrt(4e12 / rows)), 8000)
 
 
 def full_sums(polynomials: Polynomials, degree: int | None, most: int | None) -> Basis | None:
@@ -134,7 +121,8 @@ def full_sums(polynomials: Polynomials, degree: int | None, most: int | None) ->
     """
     molecule = polynomials.molecule
     if degree is None:
-        if len(molecule.numbers) > FEW_ATOMS:
+        # Up to five atoms can afford a full basis, which is far quicker to evaluate.
+        if len(molecule.numbers) > 5:
             return None
         most = most or affordable_terms(polynomials.labels.rows)
         degree = _small_degree(molecule, most)
@@ -157,8 +145,7 @@ def first_terms(polynomials: Polynomials, degree: int | None, full: Basis | None
 
 def _start(polynomials: Polynomials, sums: Basis, morse_range: float | None) -> tuple[float, Array]:
     """Learn a first θ; return it with the likeliest Morse range, unless one is given."""
-    longest = _longest_fading(polynomials.positions)
-    fades = longest >= MORSE_RANGES
+    fades = np.less_equal(MORSE_RANGES, _longest_fading(polynomials.positions))
     ranges = MORSE_RANGES[fades] if morse_range is None else np.array([morse_range])
     place = min(START, len(ranges) - 1)
     rows = min(max(4 * len(sums), 600), LEARNING_ROWS)
@@ -170,7 +157,8 @@ def _start(polynomials: Polynomials, sums: Basis, morse_range: float | None) -> 
         for length in others:
             bayes = polynomials.bayes(sums, length).sample(rows)
             trial = _Range(length, *(bayes.learn(None) if afresh else bayes.learn(best.theta, 6)))
-            if trial.evidence < best.evidence + CHANCE:
+            # A gain that chance could give does not move the range.
+            if trial.evidence < best.evidence + 2:
                 break
             best = trial
         return best
@@ -180,9 +168,10 @@ def _start(polynomials: Polynomials, sums: Basis, morse_range: float | None) -> 
         best = climbed(start, ranges[:place][::-1])
     if morse_range is None and not fades.all():
         # Ions stay coupled as they part. A range that allows that must cut the errors by a factor
-        # of e, which gains about 1 in evidence for each row that the terms do not use up.
+        # of e, which gains about 1 in evidence for each row that the terms do not use up. No
+        # noise below 0.01 cm⁻¹ calls for that.
         fit = polynomials.bayes(sums, best.length).sample(rows).posterior(best.theta)
-        if np.quantile(fit.noise[fit.problem.starts], 0.9) > FINE**2:
+        if np.quantile(fit.noise[fit.problem.starts], 0.9) > (0.01 * WAVENUMBER) ** 2:
             coupled = climbed(best, MORSE_RANGES[~fades], afresh=True)
             if coupled.evidence > best.evidence + fit.problem.size - fit.determined.sum():
                 best = coupled
@@ -194,4 +183,5 @@ def _longest_fading(positions: Array) -> float:
     lengths = distances(positions)
     widest = lengths[np.argsort(lengths.max(axis=1))[-20:]]
     gap = max(minimum_spanning_tree(squareform(frame)).max() for frame in widest)
-    return max(gap / 5, 2 * BOHR) if gap > PARTED else np.inf
+    # Fragments have parted at 4 Å. Over five ranges, a variable falls to under a hundredth.
+    return max(gap / 5, 2 * BOHR) if gap > 4 else np.inf

@@ -25,11 +25,6 @@ from deltapes.molecule.molecule import Molecule
 from deltapes.storable import Storable
 from deltapes.units import BOHR
 
-#: So many of the most important terms are kept.
-KEPT = 1500
-#: A plain fit leans on no prior, so the usual one counts for little: its noise is scaled by this.
-PLAIN = 1e-3
-
 
 @dataclass(frozen=True, eq=False)
 class Prior(Storable):
@@ -46,11 +41,12 @@ class Prior(Storable):
     ) -> Self:
         """Return the prior of this θ or, without one, the usual prior."""
         bayes = polynomials.bayes(sums, morse_range)
-        of_prior, of_noise = bayes.split(bayes.usual if theta is None else theta)
-        variances = bayes.prior(of_prior)
+        theta = bayes.usual if theta is None else theta
+        variances = bayes.prior(bayes.split(theta)[0])
         importance = np.log(variances) + log_mean_squares(sums.leaders, sums.sizes)
-        kept = np.union1d(0, np.argsort(-importance)[:KEPT])
-        noise = bayes.noise.levels(of_noise, forces=bool(bayes.problem.is_slope.any()))
+        # The constant and the most important terms are kept, so that choosing frames stays quick.
+        kept = np.union1d(0, np.argsort(-importance)[:1500])
+        noise = bayes.noise_levels(theta)
         return cls(some_of(sums, kept), polynomials.variables(morse_range), variances[kept], noise)
 
     def information(
@@ -64,7 +60,8 @@ class Prior(Storable):
             f"choosing among {size:,} frames for {terms:,} terms",
             "take a smaller pool or a lower degree",
         )
-        scale = PLAIN if plain else 1.0
+        # A plain fit leans on no prior, so the usual one must count for little.
+        scale = 1e-3 if plain else 1.0
         energy_noise = scale * self.noise.energy
         slope_noise = scale * (self.noise.slope or SLOPES * self.noise.energy)
 

@@ -23,10 +23,6 @@ from deltapes.molecule.symmetry import elements, order
 POOLS = 2500, 6000, 12_000
 #: The last pool has so many terms for each that is kept, and is judged on so many rows for each.
 CHOICE, ROWS_PER_TERM = 3, 0.8
-#: A large pool has at most so many monomials for each term, and a small one no more than that.
-MONOMIALS_PER_TERM = 24
-#: A prior is too hopeful of each degree that it has not seen, by about this logarithm.
-HOPE = 3.0
 #: Selection goes through every element of the group.
 LARGEST_GROUP = 2000
 #: Each degree weighs at most so many products of a lower term and a variable, and so many of
@@ -77,10 +73,12 @@ def proposed(
         usual = prior.base + log_mean_squares(leaders, sizes)
         if ranking is None:
             return usual
-        return usual + prior.traits @ ranking - HOPE * max(leaders.shape[1] - seen, 0)
+        # A prior is too hopeful of each degree that it has not seen, by a factor of about e³.
+        return usual + prior.traits @ ranking - 3 * max(leaders.shape[1] - seen, 0)
 
     group = elements(polynomials.molecule.pair_symmetry)
-    monomials = min(MONOMIALS_PER_TERM * max(count, POOLS[-1]), MOST_MONOMIALS)
+    # A large pool has at most 24 monomials for each term, and a small one no more than it.
+    monomials = min(24 * max(count, POOLS[-1]), MOST_MONOMIALS)
     return orbit_basis(best_leaders(group, score, degree, count, monomials), group)
 
 

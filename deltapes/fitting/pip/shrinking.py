@@ -10,15 +10,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from deltapes.arrays import Array
 from deltapes.data.dataset import Dataset
 from deltapes.fitting.linear.polynomials import VIBRATION
 from deltapes.terms.polynomial import Polynomial
 
 #: The cloud has so many geometries, which together weigh as this share of one observation.
 PROBES, WEIGHT = 300, 0.5
-#: Their atoms move by between these multiples of the smallest deviation of a distance.
-AMPLITUDES = 0.45, 2.25
 
 
 def shrunk(correction: Polynomial, data: Dataset) -> Polynomial:
@@ -27,21 +24,17 @@ def shrunk(correction: Polynomial, data: Dataset) -> Polynomial:
     if correction.uncertainty is None or spread == 0:
         return correction
     members = correction.uncertainty.members
-    values = correction.term_values(_probes(correction, data.positions))
+    # The cloud's atoms move by about a half to two times the smallest deviation of a distance.
+    deviations = correction.morse_range * correction.variables.deviation / correction.variables.mean
+    rng = np.random.default_rng(0)
+    amplitudes = min(deviations.min(), VIBRATION) * rng.uniform(0.45, 2.25, (PROBES, 1, 1))
+    cloud = rng.normal(data.positions[np.arange(PROBES) % len(data)], amplitudes)
+    values = correction.term_values(cloud)
+
     scale = np.sqrt(WEIGHT / PROBES) / spread
     departures = scale * (correction.coefficients @ values - data.energies.mean())
-    draws = scale * members @ values
     # The members' weights have a variance of 1 / count, and those of a typical draw a norm of 1.
-    left, sizes, right = np.linalg.svd(draws, full_matrices=False)
+    left, sizes, right = np.linalg.svd(scale * members @ values, full_matrices=False)
     weights = left @ (sizes / (sizes**2 + len(members)) * (right @ departures))
     weights /= max(float(np.linalg.norm(weights)), 1.0)
     return replace(correction, coefficients=correction.coefficients - weights @ members)
-
-
-def _probes(correction: Polynomial, positions: Array) -> Array:
-    variables = correction.variables
-    deviations = correction.morse_range * variables.deviation / variables.mean
-    rng = np.random.default_rng(0)
-    amplitudes = min(deviations.min(), VIBRATION) * rng.uniform(*AMPLITUDES, (PROBES, 1, 1))
-    centres = positions[np.arange(PROBES) % len(positions)]
-    return centres + amplitudes * rng.normal(size=centres.shape)

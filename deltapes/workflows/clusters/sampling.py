@@ -1,3 +1,0 @@
-"""MOVED."""
-
-from deltapes.learning.clusters import lowest_minimum  # noqa: F401
