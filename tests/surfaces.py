@@ -39,6 +39,25 @@ class Springs(dp.Potential):
         return self.offset + (self.depths * (1 - decay) ** 2).sum(axis=1), forces
 
 
+class LennardJones(dp.Potential):
+    """Any atoms, bound as those of argon are, or so many times as strongly."""
+
+    FREE_ATOM = -500.0
+
+    def __init__(self, strength=1.0, free_atom=FREE_ATOM):
+        self.depth = 0.01 * strength
+        self.free_atom = free_atom
+
+    def compute(self, numbers, positions):
+        vectors = positions[:, :, None] - positions[:, None]
+        squares = np.square(vectors).sum(axis=-1) + np.diag([np.inf] * positions.shape[1])
+        sixths = (3.8**2 / squares) ** 3
+        binding = self.depth * (sixths**2 - 2 * sixths).sum(axis=(1, 2)) / 2
+        pushes = 12 * self.depth * (sixths**2 - sixths) / squares
+        forces = np.einsum("fij,fijk->fik", pushes, vectors)
+        return positions.shape[1] * self.free_atom + binding, forces
+
+
 def labelled(name="H2O", frames=60, spread=0.05, seed=0, **springs):
     """Return randomly displaced frames of one of ASE's molecules, labelled by ``Springs``."""
     atoms = name if isinstance(name, Atoms) else molecule(name)

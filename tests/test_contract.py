@@ -153,7 +153,7 @@ def test_it_starts_from_its_own_geometry_or_asks_for_one(case):
         with pytest.raises(dp.DataError, match="kinds of group: pass the atoms"):
             dp.analysis.minimize(case.model)
     else:
-        minimum = dp.analysis.minimize(case.model.bare)
+        minimum = dp.analysis.minimize(case.model)
         assert case.model.energy(minimum) < case.train.energies.min()
 
 

@@ -10,6 +10,8 @@ from surfaces import Springs, labelled
 
 import deltapes as dp
 from deltapes import PIP, DeltaModel
+from deltapes.fitting.baseline import Baseline
+from deltapes.fitting.task import Task
 
 
 @pytest.fixture(scope="module")
@@ -58,6 +60,17 @@ def test_with_low_the_target_is_high_minus_low(levels):
     assert other_zero.evaluate(high).rmse < 1.2 * model.evaluate(high).rmse
 
 
+def test_the_forces_of_low_stand_in_for_the_baseline_s_where_it_has_any(levels):
+    _, low, high = levels
+    crude = PIP(2).fit(low)
+    some = low.replace(forces=[None, *low.forces[1:]])
+    task = Task(crude.molecule, high, high, np.ones(40), check=False, strict=False)
+    target = Baseline(crude.surface_, True, some).under(task, 0.0).target
+    expected = [crude.energy_and_forces(high[0])[1][0], *low.forces[1:]]
+    np.testing.assert_allclose(high.forces - target.forces, expected, atol=1e-9)
+    np.testing.assert_allclose(high.energies - target.energies, low.energies, rtol=0, atol=1e-9)
+
+
 def test_low_must_label_the_same_frames(levels):
     baseline, low, high = levels
     with pytest.raises(dp.DataError, match=r"has 40 frames .* has 39"):
@@ -103,12 +116,14 @@ def test_bad_parts_say_what_to_do(levels):
 @pytest.mark.filterwarnings("ignore::deltapes.ExtrapolationWarning")
 def test_scikit_learn(levels):
     baseline, low, high = levels
-    model = DeltaModel(baseline, PIP(1))
+    # The checks and the prior would take most of the time of these dozens of fits.
+    correction = PIP(1, ridge=1e-9, check_labels=False)
+    model = DeltaModel(baseline, correction)
     copy = clone(model.fit(high))
     assert copy.baseline is baseline
     assert not hasattr(copy, "surface_")
     grid = {"correction__degree": [1, 4]}
-    for each, options in [(model, {}), (model, {"low": low}), (DeltaModel(model, PIP(1)), {})]:
+    for each, options in [(model, {}), (model, {"low": low}), (DeltaModel(model, correction), {})]:
         search = GridSearchCV(each, grid, cv=3, error_score="raise").fit(high, **options)
         assert search.best_params_ == {"correction__degree": 4}
     nested = cross_val_score(GridSearchCV(model, grid, cv=2), high, cv=2, params={"low": low})

@@ -117,6 +117,14 @@ def test_dipoles_in_another_orientation_or_of_an_unstated_ion_are_not_fitted():
             assert not dp.PIP(2).fit(wrong).surface_.dipoles
 
 
+def test_what_points_out_of_a_flat_molecule_counts_in_the_error():
+    data = with_dipoles(labelled("H2O", 30))
+    normals = np.cross(*(data.positions[:, 1:] - data.positions[:, :1]).swapaxes(0, 1))
+    across = 0.03 * normals / np.linalg.norm(normals, axis=1, keepdims=True)
+    model = dp.PIP(2, ridge=0).fit(data.replace(dipoles=data.dipoles + across))
+    assert model.surface_.dipoles[0].error == pytest.approx(0.03 / 3**0.5, rel=1e-3)
+
+
 def test_one_wrong_dipole_is_left_out():
     data = with_dipoles(labelled("H2O", 40))
     right = data.dipoles.copy()

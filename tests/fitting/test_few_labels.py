@@ -1,11 +1,13 @@
 """Corrections on few labels do no harm, and their error bars hold."""
 
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
 import pytest
 
 import deltapes as dp
+from deltapes.fitting.pip.shrinking import shrunk
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::deltapes.ExtrapolationWarning", "ignore:.*too few to be", "ignore:.*doubtful"
@@ -33,6 +35,15 @@ def test_few_energies_are_no_worse_than_a_shift_and_know_their_error(dft):
         covered.append(np.mean(abs(errors) < 2 * model.uncertainty(test)))
     assert np.count_nonzero(np.array(ratios) > 1.1) <= 1
     assert 0.88 <= np.mean(covered) <= 0.99
+
+
+def test_a_correction_is_drawn_toward_the_mean_of_its_labels_beyond_their_frames():
+    few = HIGH[:6].replace(energies=HIGH.energies[:6] - HIGH.energies[:6].mean())
+    fitted = replace(dp.PIP(4, guard=False).fit(few).polynomial_, offset=0.0)
+    x = np.random.default_rng(0).normal(few.positions.repeat(30, axis=0), 0.1)
+    before, after = (term.energies(few.numbers, x) for term in (fitted, shrunk(fitted, few)))
+    assert rms(after) < rms(before)
+    assert rms(after - before) < np.sqrt(fitted.variances(few.numbers, x).mean())
 
 
 def results(dft, data, degree):

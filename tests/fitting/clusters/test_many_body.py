@@ -15,13 +15,13 @@ from surfaces import numerical_forces
 
 import deltapes as dp
 from deltapes.fitting.clusters.tails import check_zero
+from deltapes.learning.clusters import lowest_minimum
+from deltapes.levels.labelling import as_level
 from deltapes.molecule.clusters import Cluster, Monomer
 from deltapes.terms.bodies import Body
 from deltapes.terms.expansion import Constant, connected_sets
 from deltapes.units import WAVENUMBER
 from deltapes.workflows import label_clusters, sample_clusters, sample_modes
-from deltapes.workflows.clusters.sampling import lowest_minimum
-from deltapes.workflows.labelling import as_calculator
 
 pytestmark = pytest.mark.filterwarnings("ignore::deltapes.ExtrapolationWarning")
 LEVEL = "GFN2-xTB"
@@ -29,21 +29,21 @@ SMALL = {"degree": {2: 4, 3: 3}, "max_terms": 150, "morse_range": 1.2}
 
 
 def direct(atoms, level=LEVEL):
-    return as_calculator(level, True).get_potential_energy(atoms)
+    return as_level(level).calculator.get_potential_energy(atoms)
 
 
 @pytest.fixture(scope="module")
 def modes():
-    xtb = as_calculator(LEVEL, True)
+    xtb = as_level(LEVEL).calculator
     return dp.analysis.normal_modes(xtb, dp.analysis.minimize(xtb, molecule("H2O"), fmax=1e-3))
 
 
 @pytest.fixture(scope="module")
 def data(modes, tmp_path_factory):
     folder = tmp_path_factory.mktemp("labels")
-    monomers = dp.label(sample_modes(modes, 60, 2.0), LEVEL, folder / "1")
+    monomers = dp.label(sample_modes(modes, 60, 2.0), LEVEL, folder / "1", workers=1)
     dimers, trimers = (
-        label_clusters(sample_clusters([modes] * n, count), LEVEL, folder / str(n))
+        label_clusters(sample_clusters([modes] * n, count), LEVEL, folder / str(n), workers=1)
         for n, count in [(2, 300), (3, 150)]
     )
     return monomers, dimers[dimers.energies < 1], trimers[abs(trimers.energies) < 0.3]
@@ -57,7 +57,7 @@ def water(data):
 def test_the_dimer_and_its_long_range_are_learned(water, modes):
     dimer = dp.analysis.minimize(water)
     exact = dp.analysis.minimize(
-        as_calculator(LEVEL, True), dimer, fmax=1e-3
+        as_level(LEVEL).calculator, dimer, fmax=1e-3
     ).get_potential_energy()
     assert dp.analysis.binding_energy(water) == pytest.approx(
         2 * direct(modes.atoms) - exact, abs=0.02
@@ -138,8 +138,9 @@ def test_errors_against_n_body_labels_are_those_of_their_term(data, water, tmp_p
 
 
 def test_total_energies_give_the_same_model_as_n_body_ones(data, water, tmp_path):
-    totals = dp.label(list(data[1]), LEVEL, tmp_path / "totals")
-    model = dp.ManyBody(**SMALL).fit([water_monomer := dp.PIP().fit(data[0]), totals])
+    totals = dp.label(list(data[1]), LEVEL, tmp_path / "totals", workers=1)
+    water_monomer = dp.PIP().fit(data[0].replace(dipoles=None))
+    model = dp.ManyBody(**SMALL).fit([water_monomer, totals])
     attractive = data[1][data[1].energies < 0]
     assert np.median(np.abs(model.energy(attractive) - water.energy(attractive))) < 15 * WAVENUMBER
     with pytest.raises(dp.DataError, match="same level and zero"):
@@ -208,15 +209,26 @@ def test_outliers_and_errors_are_listed_in_the_order_given(shipped):
     assert weighted.evaluate(totals[8:]).rmse < 1.2 * model.evaluate(totals[8:]).rmse
 
 
+@pytest.fixture(scope="module")
+def trimer(water, modes):
+    return dp.analysis.minimize(water, sample_clusters([modes.atoms] * 3, 30, water)[0])[::-1]
+
+
+@pytest.fixture(scope="module")
+def cheap_monomer(data, tmp_path_factory):
+    path = tmp_path_factory.mktemp("cheap") / "1"
+    return dp.PIP(3).fit(dp.label(list(data[0]), "GFN1-xTB", path, workers=1).replace(dipoles=None))
+
+
 @pytest.mark.parametrize("baseline", ["calculator", "expansion", "monomer"])
-def test_it_corrects_a_baseline_for_any_cluster(data, water, modes, baseline, tmp_path):
-    cheap = dp.PIP(3).fit(dp.label(list(data[0]), "GFN1-xTB", tmp_path / "1"))
+def test_it_corrects_a_baseline_for_any_cluster(data, trimer, cheap_monomer, baseline, tmp_path):
+    cheap = cheap_monomer
     if baseline == "expansion":
-        cheap = dp.ManyBody(3).fit([cheap, label_clusters(data[1], "GFN1-xTB", tmp_path / "2")])
+        cheap_dimers = label_clusters(data[1][:120], "GFN1-xTB", tmp_path / "2", workers=1)
+        cheap = dp.ManyBody(3, morse_range=1.4).fit([cheap_monomer, cheap_dimers])
     elif baseline == "calculator":
-        cheap = as_calculator("GFN1-xTB", True)
+        cheap = as_level("GFN1-xTB").calculator
     model = dp.DeltaModel(cheap, dp.ManyBody(**SMALL)).fit(list(data))
-    trimer = dp.analysis.minimize(water, sample_clusters([modes.atoms] * 3, 30, water)[0])[::-1]
     assert model.energy(trimer) == pytest.approx(direct(trimer), abs=0.06)
     assert abs(direct(trimer, "GFN1-xTB") - direct(trimer)) > 10
 
@@ -262,12 +274,12 @@ def test_an_ion_has_its_coulomb_tail(data, modes, tmp_path):
     frames = sample_clusters([modes, chloride], 150)
     with pytest.raises(dp.DataError, match="pass the ions as monomers="):
         label_clusters(frames, LEVEL, tmp_path / "2")
-    pairs = label_clusters(frames, LEVEL, tmp_path / "2", monomers=[chloride])
-    ion = dp.label(chloride, LEVEL, tmp_path / "1")
+    pairs = label_clusters(frames, LEVEL, tmp_path / "2", monomers=[chloride], workers=1)
+    ion = dp.label(chloride, LEVEL, tmp_path / "1", workers=1)
     model = dp.ManyBody(**SMALL).fit([data[0], ion, pairs[pairs.energies < 1]])
     atoms = modes.atoms + Atoms("Cl", [(0, 0, 60)])
     atoms.set_initial_charges([0, 0, 0, -1])
-    dipole = as_calculator(LEVEL, True).get_dipole_moment(modes.atoms)
+    dipole = as_level(LEVEL).calculator.get_dipole_moment(modes.atoms)
     coulomb = -Hartree * Bohr * dipole[2] / 60**2
     assert model.by_order(atoms[::-1])[1] == pytest.approx(coulomb, rel=0.25)
     with pytest.raises(dp.DataError, match="pair H2O·H2O, which the model never saw"):

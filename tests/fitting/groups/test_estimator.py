@@ -6,6 +6,9 @@ from sklearn.base import clone
 from surfaces import Springs
 
 import deltapes as dp
+from deltapes.fitting.groups.design import FamilyTerms
+from deltapes.fitting.linear.fit import Labels, Observed
+from deltapes.terms.groups.topology import Topology
 
 
 class Transferable(Springs):
@@ -36,6 +39,19 @@ def datasets(alkane):
 @pytest.fixture(scope="module")
 def model(datasets):
     return dp.GroupPIP(2).fit(datasets)
+
+
+def test_the_slopes_of_every_column_are_those_of_its_values(alkane):
+    data = labelled(alkane(4), 3)
+    topology = Topology(data.numbers, dp.Molecule.from_atoms(alkane(4)).bonds)
+    labels = Labels.of([data], np.ones(3), np.zeros(3), None)
+    design = FamilyTerms(labels, [topology], np.array([0]), [2], 2.0).features().design
+    moves = np.random.default_rng(0).normal(size=data.shape)
+    here, ahead, behind = (
+        design(Observed(data.positions + step * moves, moves[:, None], 0))
+        for step in (0, 1e-6, -1e-6)
+    )
+    np.testing.assert_allclose(here[..., 1], (ahead - behind)[..., 0] / 2e-6, rtol=1e-5, atol=1e-5)
 
 
 def test_a_fit_to_short_chains_predicts_a_long_one_with_its_total_energy(model, alkane):

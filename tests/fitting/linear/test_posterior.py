@@ -91,6 +91,34 @@ def test_a_frame_that_is_left_out_is_missed_as_by_a_fit_without_it(form, seed, t
         np.testing.assert_allclose(misses.variances[own], spreads, atol=1e-6, rtol=1e-6)
 
 
+@given(*CASES)
+def test_unseen_rows_are_missed_as_in_the_textbook(form, seed, terms):
+    problem, design, labels, variances, noise = random_fit(seed, terms)
+    others, new_design, new_labels, _, _ = random_fit(seed + 1, terms)
+    misses = form(problem, variances, noise).unseen(others)
+    mean, covariance = textbook(design, labels, variances, noise)
+    np.testing.assert_allclose(misses.errors, new_labels - new_design @ mean, atol=1e-6)
+    spreads = np.diag(new_design @ covariance @ new_design.T)
+    np.testing.assert_allclose(misses.variances, spreads, atol=1e-6)
+
+
+def test_a_large_fit_gets_its_leverages_from_draws(monkeypatch):
+    problem, _, _, variances, noise = random_fit(0, 8)
+    exact = Primal(problem, variances, noise).redundancies
+    monkeypatch.setattr("deltapes.fitting.linear.posterior.EXACT_FLOPS", 0)
+    # With more draws than terms, their covariance is exact.
+    np.testing.assert_allclose(Primal(problem, variances, noise).redundancies, exact, atol=1e-9)
+
+
+def test_errors_are_widened_by_the_numbers_that_the_labels_have_settled():
+    """Some forty rows all but settle the size of the coefficients and that of the noise."""
+    problem, _, labels, _, _ = random_fit(1, 8, frames=20)
+    noise = Noise.of(labels[problem.starts], np.ones(20), np.zeros(20), 1.0)
+    bayes = Bayes(problem, Variances.alike(8), noise)
+    expected = (problem.size + 2) / (problem.size - 2)
+    assert bayes.optimism(*bayes.fit(bayes.usual)) ** 2 == pytest.approx(expected, abs=0.01)
+
+
 @pytest.mark.parametrize("terms", [10, 150])
 def test_learning_finds_the_likeliest_prior_and_noise(terms):
     problem, design, labels, variances, _ = random_fit(0, terms, frames=30)
@@ -107,8 +135,14 @@ def test_learning_finds_the_likeliest_prior_and_noise(terms):
     assert value == pytest.approx(len(labels) * np.log(2 * np.pi) / 2 - loss(theta), abs=0.5)
 
 
-def test_samples_of_theta_give_the_mean_and_the_spread_of_an_integral_over_it():
-    """Three labels leave the noise and the prior wide open, and a grid can integrate over both."""
+@pytest.mark.parametrize("settings", [{}, {"LONGEST_LEAP": 1.5, "SAMPLES": 400}])
+def test_samples_of_theta_give_the_mean_and_the_spread_of_an_integral(settings, monkeypatch):
+    """Three labels leave the noise and the prior wide open, and a grid can integrate over both.
+
+    With long leaps, many trajectories go astray and must be rejected.
+    """
+    for name, value in settings.items():
+        monkeypatch.setattr(f"deltapes.fitting.linear.evidence.{name}", value)
     rng = np.random.default_rng(0)
     design, labels = rng.normal(size=(3, 2)), np.array([1.0, -0.4, 2.0])
     problem = Problem(

@@ -17,6 +17,14 @@ from deltapes.units import BOHR
 pytestmark = pytest.mark.filterwarnings("ignore::deltapes.ExtrapolationWarning")
 
 
+@pytest.fixture
+def small_pools(monkeypatch):
+    """Lets a small fit go through several pools and parts, as a large one does, and be quick."""
+    for module in "planning", "selection":
+        monkeypatch.setattr(f"deltapes.fitting.pip.{module}.POOLS", (300, 400, 12_000))
+        monkeypatch.setattr(f"deltapes.fitting.pip.{module}.LEARNING_ROWS", 900)
+
+
 @given(st.sampled_from(["H2O", "NH3", "CH3OH"]), st.integers(0, 1000), st.integers(2, 30))
 def test_the_search_finds_the_best_of_all_orbit_sums(name, seed, count):
     shape = dp.Molecule.from_atoms(molecule(name))
@@ -48,6 +56,7 @@ def test_the_budget_holds_for_any_number_of_labels():
         assert rows * affordable_terms(rows) ** 2 <= 4e12
 
 
+@pytest.mark.usefixtures("small_pools")
 def test_selected_terms_beat_a_full_basis_of_more_and_keep_the_symmetry(tmp_path):
     train, test = labelled("CH3CH2OH", 260, spread=0.08).split(100)
     model, full = PIP(8, max_terms=150).fit(train), PIP(2).fit(train)
@@ -60,6 +69,7 @@ def test_selected_terms_beat_a_full_basis_of_more_and_keep_the_symmetry(tmp_path
         np.testing.assert_allclose(turned, model.energy(test), rtol=0, atol=1e-9)
 
 
+@pytest.mark.usefixtures("small_pools")
 def test_products_replace_selected_sums_unless_they_fit_far_worse():
     train, test = labelled("CH3CH2OH", 260, spread=0.08).split(100)
     with pytest.warns(UserWarning, match="150 terms are too few for products=True"):
@@ -77,6 +87,7 @@ def test_products_replace_selected_sums_unless_they_fit_far_worse():
         PIP(ridge=0, products=True).fit(train)
 
 
+@pytest.mark.usefixtures("small_pools")
 def test_a_basis_that_is_small_enough_stays_whole():
     data = labelled()
     np.testing.assert_array_equal(
@@ -85,6 +96,7 @@ def test_a_basis_that_is_small_enough_stays_whole():
     assert [PIP(4, max_terms=most).fit(data).n_terms_ for most in (2, 5, 21)] == [2, 5, 21]
 
 
+@pytest.mark.usefixtures("small_pools")
 def test_energies_alone_and_frames_without_forces():
     train, test = labelled("NH3", 500).split(100)
     some = train.replace(forces=[f if i % 4 == 0 else None for i, f in enumerate(train.forces)])
