@@ -6,7 +6,7 @@ never tests the term's class. A term that is one kernel starts from ``Compiled``
 
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Self
@@ -256,13 +256,6 @@ class Term(Storable, ABC):
             if any(map(operator.is_not, mapped, held)):
                 changes[name] = mapped if isinstance(getattr(self, name), tuple) else mapped[0]
         return replace(self, **changes) if changes else self
-
-    def leaves(self) -> Iterator["Term"]:
-        """Yield the terms within this one that have no children."""
-        for child in self.children:
-            yield from child.leaves()
-        if not self.children:
-            yield self
 
     @cached_property
     def _holding(self) -> dict[str, tuple["Term", ...]]:

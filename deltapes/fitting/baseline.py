@@ -87,7 +87,7 @@ def _check_stands_for(baseline: Term, fitted: Dataset, low: Dataset, high: Datas
     The model keeps whatever error the baseline has against ``low``.
     """
     advice = "low= must be the labels that the baseline was fitted to reproduce"
-    if all(leaf.crude for leaf in baseline.leaves()):
+    if baseline.crude:
         raise DataError(f"{advice}, and {baseline!r} stands for no level of theory: leave it out")
     if np.ptp(high.energies - low.energies) < 1e-9 < np.ptp(high.energies - fitted.energies):
         raise DataError(f"{advice}, but {low.source} has the high level's own energies")

@@ -158,6 +158,21 @@ def test_a_version_3_file_keeps_its_error_bars():
 
 def test_older_files_gain_a_roughness():
     folder = Path(__file__).with_name("version-2")
-    *_, polynomial = dp.load(folder / "learned.h5").surface_.term.leaves()
-    uncertainty = polynomial.uncertainty
+    uncertainty = dp.load(folder / "learned.h5").correction_.committee_
     assert uncertainty.roughness == uncertainty.scale * uncertainty.floor > 0
+
+
+@pytest.mark.parametrize(
+    ("name", "domain", "start"),
+    [
+        ("version-1/groups", "its kinds of group", None),
+        ("version-2/clusters", "any cluster", 6),
+        ("version-4/clusters", "any cluster", 6),
+        ("version-3/few-labels", "permutations of", 3),
+    ],
+)
+def test_files_of_each_version_have_their_domain(name, domain, start):
+    bare = dp.load(Path(__file__).parent / f"{name}.h5").bare
+    assert domain in str(bare.domain)
+    if start is not None:
+        assert len(bare.domain.start()) == start
