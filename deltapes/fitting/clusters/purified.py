@@ -29,6 +29,9 @@ from deltapes.terms.bodies import Body
 from deltapes.terms.expansion import Constant
 from deltapes.terms.polynomial import Polynomial
 
+#: The terms are selected among at most so many, which can be fitted quickly.
+MOST_CANDIDATES = 2500
+
 
 class Order(NamedTuple):
     """What differs between pairs, triples and quadruples.
@@ -137,9 +140,9 @@ def fit_purified(
         task = replace(task, given=task.given * np.minimum(contacts, 2) ** 4)
     purified = Purified(task.molecule, labels_of(task), cluster)
 
-    # The usual prior proposes four times the budget, in few enough terms to be fitted quickly.
+    # The usual prior proposes four times the budget.
     budget = ORDERS[order].budget if max_terms is None else np.inf
-    most = max(2500, 2 * (max_terms or 0))
+    most = max(MOST_CANDIDATES, 2 * (max_terms or 0))
     sums = purified.sums(degree)
     sums = _best(sums, purified.importance(sums) - np.log(sums.sizes), 4 * budget, most)
     require_room_for(len(sums), purified.labels.rows)
