@@ -50,7 +50,8 @@ class Point(NamedTuple):
 
     def entry(self, settings: Settings) -> journal.Entry:
         fields = {name: value for name, value in self._asdict().items() if name != "labels"}
-        return fields | self.labels | {"settings": settings}
+        nulls = dict.fromkeys(quantity.ase_key for quantity in QUANTITIES)
+        return fields | nulls | self.labels | {"settings": settings}
 
     def waiting(self) -> "Point":
         """Return the point without its labels or its error."""

@@ -11,6 +11,7 @@ from levels.calculators import Spring, chains, dimers, finished
 
 import deltapes as dp
 from deltapes.levels import journal
+from deltapes.levels.store import Point
 from deltapes.units import HARTREE
 from deltapes.workflows import LabelStore, PySCF, label_clusters
 
@@ -23,7 +24,7 @@ def hydroxyls(*lengths):
 
 def as_version(version, path, change=lambda entry: None):
     """Let a store's labels be those of an earlier version, with a change to each entry."""
-    entries = [entry for entry in journal.read(path).entries if "energy" in entry]
+    entries = [entry for entry in journal.read(path).entries if entry["energy"] is not None]
     for entry in entries:
         entry["version"] = version
         change(entry)
@@ -242,3 +243,8 @@ def test_a_full_scratch_disk_is_not_held_against_the_point(tmp_path):
     with pytest.raises(OSError, match="scratch files is full"):
         dp.label(dimers(0.9), Cramped(tmp_path), tmp_path / "labels")
     assert "0 failed, 1 waiting" in str(LabelStore(tmp_path / "labels"))
+
+
+def test_every_entry_has_the_fields_that_the_manual_lists():
+    entry = Point(0, np.zeros((2, 3)), {}).entry({})
+    assert {entry[name] for name in ("energy", "forces", "dipole", "error")} == {None}
