@@ -106,7 +106,7 @@ def all_orbits(symmetry: Indices, degree: int) -> Basis:
         by_orbit = monomials[np.argsort(labels, kind="stable")]
         members.append(np.pad(by_orbit, [(0, 0), (0, missing)], constant_values=-1))
         sizes.append(np.bincount(labels))
-    return _sums(np.vstack(members), np.concatenate(sizes))
+    return sums_of_runs(np.vstack(members), np.concatenate(sizes))
 
 
 def highest_degree(molecule: Molecule, highest: int, terms: int) -> int:
@@ -133,24 +133,34 @@ def orbit_of(monomial: Product, group: Indices) -> list[Product]:
     return sorted(set(map(tuple, np.sort(group[:, monomial]).tolist())))
 
 
-def orbit_basis(leaders: Indices, group: Indices) -> Basis:
-    """Return the constant, which is the first leader, and the orbit sums of the others.
-
-    ``group`` is (elements, variables): what every element does to the variables.
-    """
-    sums = [orbit_of(leader, group) for leader in rows_of(leaders[1:])]
-    monomials = table([monomial for orbit in sums for monomial in orbit], leaders.shape[1])
-    return _sums(monomials, np.array(list(map(len, sums))))
-
-
 def some_of(sums: Basis, terms: Indices) -> Basis:
     """Return the constant and these terms of a basis of orbit sums, in their old order."""
     kept = np.sort(terms[terms > 0])
     monomials = sums.monomials[np.isin(1 + sums.orbit, kept)]
-    return _sums(monomials[:, : (monomials >= 0).sum(axis=1).max()], sums.sizes[kept])
+    return sums_of_runs(
+        monomials[:, : (monomials >= 0).sum(axis=1).max(initial=1)], sums.sizes[kept]
+    )
 
 
-def _sums(monomials: Indices, sizes: Indices) -> Basis:
+def joined(first: Basis, second: Basis) -> Basis:
+    """Return the constant and the orbit sums of two bases, one after the other."""
+    degree = max(first.monomials.shape[1], second.monomials.shape[1])
+    monomials = [_widened(sums.monomials, degree) for sums in (first, second)]
+    return sums_of_runs(np.vstack(monomials), np.append(first.sizes[1:], second.sizes[1:]))
+
+
+def apart_from(sums: Basis, others: Basis) -> Basis:
+    """Return the constant, and those orbit sums of a basis that another lacks."""
+    leaders = joined(others, sums).leaders
+    firsts = np.unique(leaders, axis=0, return_index=True)[1]
+    return some_of(sums, firsts - len(others) + 1)
+
+
+def _widened(monomials: Indices, degree: int) -> Indices:
+    return np.pad(monomials, [(0, 0), (0, degree - monomials.shape[1])], constant_values=-1)
+
+
+def sums_of_runs(monomials: Indices, sizes: Indices) -> Basis:
     """Return the constant, and the sums of runs of monomials that have these sizes."""
     orbit = np.repeat(np.arange(len(sizes)), sizes)
     return Basis(monomials.astype(np.int32), orbit, np.arange(-1, len(sizes))[:, None])

@@ -16,11 +16,11 @@ from scipy.sparse import csc_array
 from scipy.sparse.linalg import spsolve_triangular
 
 from deltapes.arrays import Array, Indices
+from deltapes.basis.action import Action
 from deltapes.basis.monomials import (
     Basis,
     Product,
     all_orbits,
-    orbit_basis,
     orbit_of,
     rows_of,
     table,
@@ -76,7 +76,7 @@ def leading_products(sums: Basis, group: Indices) -> Basis:
     kept = sorted(set().union(*terms), key=lambda row: (len(row), row))
     places = {leader: place for place, leader in enumerate(kept)}
     rows = [tuple(sorted(places[leader] for leader in leaders)) for leaders in terms]
-    orbits = orbit_basis(table([(), *kept], degree), group)
+    orbits = Action.permuting(group).sums(table([(), *kept], degree))
     return Basis(orbits.monomials, orbits.orbit, table([(), *rows], degree))
 
 

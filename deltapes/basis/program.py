@@ -1,6 +1,6 @@
 """A basis as a short program, kept in tables so that one compiled kernel serves every molecule.
 
-The program fills an array of nodes. Node 0 is 1 and the next are the variables. Each step
+The program fills an array of nodes. Node 0 is 1 and the next are the variables'. Each step
 ``(t, a, b)`` then does ``node[t] += node[a] * node[b]``. Terms are never stored: each is one or
 more products of two nodes of about half its degree, so a fitted polynomial is the bilinear form
 Σ c·node[a]·node[b], and its nodes are few enough to stay in the fastest cache.
@@ -69,12 +69,12 @@ class Form(NamedTuple):
 def compile_basis(basis: Basis, variables: Variables) -> tuple[Program, Indices]:
     """Return the program, and the rows ``(term, a, b)``: each term is Σ node[a]·node[b]."""
     if basis not in _STEPS:
-        _STEPS[basis] = _steps(basis, len(variables))
+        _STEPS[basis] = _steps(basis, variables)
     steps, runs, size, products = _STEPS[basis]
     return Program(variables.table, steps, runs, size), products
 
 
-def _steps(basis: Basis, variables: int) -> tuple[Indices, Indices, int, Indices]:
+def _steps(basis: Basis, variables: Variables) -> tuple[Indices, Indices, int, Indices]:
     """Return a program's steps, runs and size, and the terms' rows."""
     members: list[list[Product]] = [[] for _ in range(basis.orbit.max() + 1)]
     for orbit, monomial in zip(basis.orbit.tolist(), rows_of(basis.monomials), strict=True):
@@ -98,7 +98,7 @@ def _steps(basis: Basis, variables: int) -> tuple[Indices, Indices, int, Indices
         monomials = members[parts[0]] if of_sums else [parts]
         return [((False, cut, m[:cut]), (False, degree - cut, m[cut:])) for m in monomials]
 
-    given = [ONE, *((False, 1, (variable,)) for variable in range(variables))]
+    given = [ONE, *((False, 1, (variable,)) for variable in range(len(variables)))]
     recipes: dict[Node, list[tuple[Node, Node]]] = {node: [] for node in given}
 
     def require(factors: list[tuple[Node, Node]]) -> None:
@@ -114,15 +114,20 @@ def _steps(basis: Basis, variables: int) -> tuple[Indices, Indices, int, Indices
         expansions[term] = [(ONE, term)] if term in recipes else halves(term)
         require(expansions[term])
 
-    index = {node: place for place, node in enumerate(sorted(recipes))}
+    # The variables keep some nodes of their own, between them and their products.
+    made = sorted(recipes)[len(given) :]
+    size = variables.layout.size + len(made)
+    index = dict(zip(given, range(len(given)), strict=True))
+    index |= zip(made, range(variables.layout.size, size), strict=True)
     rows = [(index[t], index[a], index[b], t[1]) for t, pairs in recipes.items() for a, b in pairs]
-    targets, lefts, rights, levels = _unsigned(rows).reshape(-1, 4).T
+    rows += variables.layout.steps.tolist()
+    targets, lefts, rights, levels = np.array(rows, np.int64).reshape(-1, 4).T
     order, lefts, rights, runs = _in_runs(lefts, rights, levels)
     steps = _unsigned(np.column_stack([targets[order], lefts, rights]))
     products = [
         (t, index[a], index[b]) for t, term in enumerate(terms) for a, b in expansions[term]
     ]
-    return steps, runs, LANES * -(-len(index) // LANES), _unsigned(products)
+    return steps, runs, LANES * -(-size // LANES), _unsigned(products)
 
 
 def bilinear_form(

@@ -110,6 +110,7 @@ class DipoleLabels(Labels):
     """
 
     negligible = NEGLIGIBLE, NEGLIGIBLE
+    has_gradients = False
 
     @staticmethod
     def widths_of(data: Dataset) -> Indices:

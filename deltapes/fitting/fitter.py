@@ -13,6 +13,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from deltapes.arrays import Array, Indices
 from deltapes.core.domain import OneMolecule
 from deltapes.core.limits import Limits
 from deltapes.core.potential import Potential, Surface
@@ -75,6 +76,10 @@ class Fitter(Model):
         """Return the range (Å) of the Morse variables that the fit will have; 0 without any."""
         return 0.0
 
+    def _molecule_of(self, numbers: Indices, positions: Array) -> Molecule:
+        """Return the molecule that some frames show, the best first."""
+        return Molecule.from_frames(numbers, positions)
+
     def _adapt(self, molecule: Molecule) -> Molecule:
         """Return the molecule, with the bonds and the symmetry that this fitter gives it."""
         return molecule.with_symmetry(self.symmetry)
@@ -123,7 +128,7 @@ class Fitter(Model):
         if check is True:
             check_lengths(data)
         lowest_first = data.positions[np.argsort(data.energies)]
-        found = inherited or Molecule.from_frames(data.numbers, lowest_first)
+        found = inherited or self._molecule_of(data.numbers, lowest_first)
         molecule = self._adapt(found)
         log.info("molecule: %s", molecule)
         if len(molecule.graphs) < len(found.graphs):

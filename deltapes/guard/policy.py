@@ -28,7 +28,6 @@ from deltapes.guard.guarded import FLOOR, FLOOR_TAIL, FollowingFloor, Guarded
 from deltapes.guard.reference import Reference
 from deltapes.guard.reference_fits import bonded_reference, reactive_reference
 from deltapes.guard.spared import SAME_MINIMUM, determined, distinct, other_minima
-from deltapes.molecule.bonds import is_connected
 from deltapes.molecule.geometry import distances
 from deltapes.molecule.molecule import Molecule
 from deltapes.molecule.rotors import find_rotors
@@ -95,7 +94,7 @@ def _with_reference(bare: Term, molecule: Molecule, frames: Array) -> Guarded:
     cores = pair_cores(molecule, np.vstack([limits.shortest, distances(spared)]).min(axis=0))
 
     low_tail = TAIL
-    if _keeps_its_bonds(molecule):
+    if len(numbers) == 2 or molecule.keeps_its_bonds:
         reference, zero = bonded_reference(molecule, positions, energies, cores)
         references = reference.energies(positions)
         residuals = energies - zero - references
@@ -130,13 +129,6 @@ def _minima_of_data(
     others = other_minima(bare, molecule, frames, energies, limits)
     gaps = np.subtract.outer(bare.energies(numbers, others), bare.energies(numbers, lowest))
     return lowest, others[(abs(gaps) > SAME_MINIMUM).all(axis=1)]
-
-
-def _keeps_its_bonds(molecule: Molecule) -> bool:
-    """Return whether it is a diatomic, or one whole molecule whose bonds its symmetry keeps."""
-    graph = molecule.graphs[0]
-    invariant = (graph[molecule.pair_symmetry] == graph).all()
-    return len(graph) == 1 or (len(molecule.graphs) == 1 and invariant and is_connected(graph))
 
 
 def _floored(term: Corrected, molecule: Molecule, frames: Array, limits: Limits | None) -> Term:

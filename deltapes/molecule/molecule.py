@@ -83,6 +83,13 @@ class Molecule(Storable):
         """For each pair, the number of its class of equivalent pairs."""
         return groups.orbits(self.pair_symmetry)
 
+    @property
+    def keeps_its_bonds(self) -> bool:
+        """Whether it is one whole molecule, with one set of bonds that its symmetry keeps."""
+        graph = self.graphs[0]
+        is_invariant = (graph[self.pair_symmetry] == graph).all()
+        return bool(len(self.graphs) == 1 and is_invariant and bonds.is_connected(graph))
+
     def __repr__(self) -> str:
         classes = groups.orbits(self.symmetry)
         like = ""

@@ -72,8 +72,11 @@ class Polynomial(Term):
     def draws(self, numbers: Indices, positions: Array) -> Array:
         if self.uncertainty is None:
             return super().draws(numbers, positions)
+        classes = self.variables.classes
         draws = [
-            self.uncertainty.draws(self.term_values(x), self.variables(x), self.variables.classes)
+            self.uncertainty.draws(
+                self.term_values(x), self.variables(x)[:, : len(classes)], classes
+            )
             for x in _blocks(positions)
         ]
         return np.concatenate(draws)

@@ -282,5 +282,5 @@ def _with_constant(bayes: Bayes, part: Mask) -> Bayes:
     prior = bayes.prior
     base = np.append(prior.base, 2 * np.log(30 * bayes.noise.spread))
     traits = np.vstack([prior.traits, prior.traits[0, 0] * np.eye(1, prior.traits.shape[1])])
-    wider = replace(bayes.problem, rows=rows, terms=len(base))
+    wider = replace(bayes.problem, rows=rows, terms=len(base), by_atom=None)
     return replace(bayes, problem=wider, prior=Variances(base, traits))

@@ -7,17 +7,18 @@ Biometrics 51, 1440, 1995), which needs no further inverse.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import block_diag
 from scipy.optimize import minimize_scalar
 
-from deltapes.arrays import Array, Indices
+from deltapes.arrays import Array, Indices, Mask
 from deltapes.fitting.linear.noise import Noise, NoiseLevels, Variances, flattened
-from deltapes.fitting.linear.posterior import Posterior, posterior
+from deltapes.fitting.linear.posterior import Moments, Posterior, posterior
 from deltapes.fitting.linear.problem import Problem
 from deltapes.progress import progress
 
@@ -25,6 +26,8 @@ from deltapes.progress import progress
 #: of flops allows. The steps end once they have taken the second.
 ROWS_PER_TERM, STEP_FLOPS, REFINING_FLOPS = 2.5, 1e10, 3e12
 MOST_STEPS = 25
+#: Of a sparse prior, Newton's steps and the samples move so many traits.
+FREE_TRAITS = 300
 #: So many samples of θ are kept, after so many that let the chain leave the likeliest θ.
 SAMPLES, WARM_UP = 64, 4
 #: Each sample takes so many leapfrog steps, of at most this length.
@@ -73,6 +76,24 @@ class Bayes:
     def split(self, theta: Array) -> list[Array]:
         """Return the prior's part of θ, and the noise's."""
         return np.split(theta, [self.prior.traits.shape[1]])
+
+    def holding(self, theta: Array) -> tuple["Bayes", Mask]:
+        """Return the problem in which most of a sparse prior's θ is held, and what stays free.
+
+        That is the noise, and the traits that weigh most on the strongest terms.
+        """
+        free = np.ones(len(theta), dtype=bool)
+        traits = self.prior.traits
+        if not sparse.issparse(traits):
+            return self, free
+        of_prior = self.split(theta)[0]
+        strongest = np.argsort(-self.prior(of_prior))[: max(self.problem.size, FREE_TRAITS)]
+        weights = traits[strongest].power(2).sum(axis=0)
+        weights[0] = np.inf
+        free[np.argsort(-weights)[FREE_TRAITS:]] = False
+        is_free = self.split(free)[0]
+        base = self.prior.base + traits @ (of_prior * ~is_free)
+        return replace(self, prior=Variances(base, traits[:, is_free].toarray())), free
 
     def noise_levels(self, theta: Array) -> NoiseLevels:
         """Return the noise of a θ, in a few numbers."""
@@ -174,7 +195,25 @@ class Bayes:
             if index >= 0:
                 yield fit
 
-    def _gradient(self, fit: Posterior, theta: Array, scaling: float = 1.0) -> Array:
+    def rescaled(self, fit: Moments, theta: Array) -> tuple[Array, float, Array]:
+        """Scale all variances by the best common factor, which leaves the coefficients alone.
+
+        Returns that θ, its log probability less the fit's evidence, and the gradient of that.
+        """
+        squares = fit.mean @ (fit.mean / fit.variances) + fit.residuals @ fit.residuals
+        # A unit step along this direction multiplies every variance by e.
+        traits = [self.prior.traits, self.rows.traits]
+        alike = np.concatenate([np.eye(1, part.shape[1])[0] / part[0, 0] for part in traits])
+
+        def loss(log: float) -> float:
+            moved = theta + log * alike
+            return (squares * np.exp(-log) + self.problem.size * log + moved @ moved) / 2
+
+        scaling = minimize_scalar(loss, bounds=(-30, 30))
+        moved = theta + scaling.x * alike
+        return moved, squares / 2 - scaling.fun, self._gradient(fit, moved, np.exp(scaling.x))
+
+    def _gradient(self, fit: Moments, theta: Array, scaling: float = 1.0) -> Array:
         """Return that of θ's log probability, if θ has the fit's variances times a factor."""
         of_terms = fit.mean**2 / fit.variances / scaling - fit.determined
         of_rows = fit.residuals**2 / scaling - fit.redundancies
@@ -185,26 +224,17 @@ class Bayes:
 
         Each list holds what concerns the terms, and then what concerns the rows.
         """
+        moved, gain, gradient = self.rescaled(fit, theta)
+        scale = np.exp(self.prior.traits[0, 0] * (moved[0] - theta[0]) / 2)
         traits = [self.prior.traits, self.rows.traits]
-        deviates = [fit.mean / np.sqrt(fit.variances), fit.residuals]
+        deviates = [fit.mean / np.sqrt(fit.variances) / scale, fit.residuals / scale]
         counts = [np.maximum(fit.determined, 0), np.maximum(fit.redundancies, 0)]
-        squares = sum(part @ part for part in deviates)
-        # A unit step along this direction multiplies every variance by e.
-        alike = np.concatenate([np.eye(part.shape[1])[0] / part[0, 0] for part in traits])
-
-        def loss(log: float) -> float:
-            moved = theta + log * alike
-            return (squares * np.exp(-log) + self.problem.size * log + moved @ moved) / 2
-
-        scaling = minimize_scalar(loss, bounds=(-30, 30))
-        theta = theta + scaling.x * alike
-        deviates = [part * np.exp(-scaling.x / 2) for part in deviates]
         metrics = [x.T * count @ x / 2 for x, count in zip(traits, counts, strict=True)]
         products = fit.products(*(x * z[:, None] for x, z in zip(traits, deviates, strict=True)))
         return _Point(
-            theta,
-            fit.evidence + squares / 2 - scaling.fun,
-            self._gradient(fit, theta, np.exp(scaling.x)),
+            moved,
+            fit.evidence + gain,
+            gradient,
             products / 2 + np.eye(len(theta)),
             block_diag(*metrics) + np.eye(len(theta)),
             np.array([count.sum() for count in counts]),

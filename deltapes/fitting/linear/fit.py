@@ -12,7 +12,7 @@ their own mask beside ``Problem.is_slope``, and their own trait in ``Noise``.
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -23,7 +23,8 @@ from deltapes.fitting.linear.audit import NEGLIGIBLE, NEGLIGIBLE_SLOPE, Audit, V
 from deltapes.fitting.linear.evidence import Bayes, log_probability
 from deltapes.fitting.linear.noise import Noise, NoiseLevels, Variances
 from deltapes.fitting.linear.posterior import Misses, Posterior, Primal, require_room_for
-from deltapes.fitting.linear.problem import Problem
+from deltapes.fitting.linear.problem import Problem, sampled_frames
+from deltapes.fitting.linear.sharing import Sharing
 from deltapes.molecule.geometry import freedoms, internal_directions
 from deltapes.settings import MOST_WEIGHT, require
 from deltapes.terms.uncertainty import Uncertainty, member_count
@@ -48,6 +49,8 @@ class Observed(NamedTuple):
 
 #: Gives each term's rows (terms, frames, width): for energies, its value and then its slopes.
 Design = Callable[[Observed], Array]
+#: Gives the directions and the labels of frames that have one width.
+Observe = Callable[[Dataset, int], tuple[Array, Array]]
 
 
 class Features(NamedTuple):
@@ -57,18 +60,30 @@ class Features(NamedTuple):
     ----------
     prior : the variances of the coefficients, for labels of unit spread
     penalties : (terms,), each one's share of a ridge, in a fit that is given one
+    sharing : the means that alike terms share. The prior then has their variances too
     """
 
     design: Design
     prior: Variances
     penalties: Array | float = 1.0
+    sharing: Sharing | None = None
+
+    def columns(self, frames: Observed) -> Array:
+        """Return the terms' rows, and then those of any shared means."""
+        design = self.design(frames)
+        return design if self.sharing is None else self.sharing.with_sums(design)
+
+    def folded(self, coefficients: Array) -> Array:
+        """Turn the coefficients (..., columns) into the terms'."""
+        return coefficients if self.sharing is None else self.sharing.folded(coefficients)
 
 
 @dataclass(frozen=True, eq=False)
 class Labels:
     """The energies and forces of the frames that count, numbered through the datasets in turn.
 
-    A subclass for another quantity overrides ``widths_of``, ``sizes_of`` and ``observe``.
+    A subclass for another quantity overrides ``widths_of``, ``sizes_of`` and ``observe``, and
+    ``has_gradients`` if its slopes are not those of its value.
 
     Attributes
     ----------
@@ -84,6 +99,7 @@ class Labels:
     audited: bool = False
 
     negligible = NEGLIGIBLE, NEGLIGIBLE_SLOPE
+    has_gradients = True
 
     @classmethod
     def of(
@@ -132,25 +148,44 @@ class Labels:
         """How far to take the prior for very few labels: 1 for few rows, ½ at 30, 0 for many."""
         return 1 / (1 + (self.rows / 30) ** 2)
 
+    def sample(self, rows: float) -> Indices:
+        """Return random frames with about so many rows, the same every time."""
+        return sampled_frames(self.widths, rows)
+
     def problem(self, design: Design, terms: int) -> Problem:
         """Return the rows that some terms give these labels."""
         sizes = [len(data) for data in self.datasets]
         owners = np.repeat(np.arange(len(sizes)), sizes)
         places = np.concatenate([np.arange(size) for size in sizes])
 
-        def rows(frames: Indices) -> tuple[Array, Array]:
+        def rows(observe: Observe, frames: Indices) -> tuple[Array, Array]:
             dataset = owners[frames[0]]
             data = self.datasets[dataset][places[frames]]
-            directions, values = self.observe(data, self.widths[frames[0]])
+            directions, values = observe(data, self.widths[frames[0]])
             return design(Observed(data.positions, directions, dataset)), values
 
-        return Problem(rows, self.widths, terms, owners)
+        problem = Problem(partial(rows, self.observe), self.widths, terms, owners)
+        if not self.has_gradients:
+            return problem
+        axes = np.repeat([data.positions[0].size for data in self.datasets], sizes)
+        widths = 1 + axes * (self.widths > 1)
+        by_atom = Problem(partial(rows, _observe_axes), widths, terms, owners)
+        return replace(problem, by_atom=by_atom)
 
     def bayes(self, features: Features) -> Bayes:
         """Return the problem of some features, with their prior scaled to these labels."""
         base = features.prior.base + 2 * np.log(self.noise.spread)
-        problem = self.problem(features.design, len(base))
+        problem = self.problem(features.columns, len(base))
         return Bayes(problem, Variances(base, features.prior.traits), self.noise)
+
+
+def _observe_axes(data: Dataset, width: int) -> tuple[Array, Array]:
+    """Observe any forces along the atoms' own axes."""
+    if data.forces is None:
+        return Labels.observe(data, width)
+    axes = BOHR * np.eye(data.positions[0].size).reshape(-1, *data.shape[1:])
+    slopes = -BOHR * data.forces.reshape(len(data), -1)
+    return np.tile(axes, (len(data), 1, 1, 1)), np.column_stack([data.energies, slopes])
 
 
 class Solution(NamedTuple):
@@ -182,11 +217,14 @@ def fit_linear(
         return _fit_plain(bayes.problem, labels, ridge, ridge * features.penalties)
     if theta is None:
         theta, _ = bayes.sample(LEARNING_ROWS).learn(None)
-    fit, theta = bayes.fit(theta)
+    learned = theta.copy()
+    bayes, free = bayes.holding(theta)
+    fit, theta = bayes.fit(theta[free])
+    learned[free] = theta
     misses, frames = fit.left_out()
     coefficients = fit.mean
-    uncertainty = _calibrated(fit, misses, frames, labels).widened(bayes.optimism(fit, theta))
-    ridges = 1 / np.maximum(fit.variances * fit.squares, 1e-300)
+    uncertainty = calibrated(fit, misses, frames, labels).widened(bayes.optimism(fit, theta))
+    ridge = median_ridge(fit, np.equal(features.penalties, 1))
     verdict = Verdict(theta, misses, log_probability(fit, theta))
     # The audit fits again, and needs the memory.
     del fit
@@ -194,9 +232,10 @@ def fit_linear(
         Audit(bayes, verdict, labels.negligible).run()
     if labels.rows <= SAMPLED_ROWS:
         coefficients, uncertainty = _averaged(bayes.sampled_posteriors(theta), labels.trusted)
-    ridge = float(np.median(ridges[features.penalties == 1]))
+    coefficients = features.folded(coefficients)
+    uncertainty = replace(uncertainty, members=features.folded(uncertainty.members))
     error = float(np.sqrt(np.mean(misses.errors**2)))
-    return Solution(coefficients, uncertainty, ridge, theta, bayes.noise_levels(theta), error)
+    return Solution(coefficients, uncertainty, ridge, learned, bayes.noise_levels(theta), error)
 
 
 def first_theta(features: Features, labels: Labels, rows: float) -> tuple[Array, float]:
@@ -212,6 +251,12 @@ def first_theta(features: Features, labels: Labels, rows: float) -> tuple[Array,
     return theta, value
 
 
+def median_ridge(fit: Posterior, highest: Mask) -> float:
+    """Return the median ridge that a prior amounts to, on the terms of the highest degree."""
+    signals = (fit.variances * fit.squares)[np.flatnonzero(highest)]
+    return float(np.median(1 / np.maximum(signals, 1e-300)))
+
+
 def penalties(degrees: Array) -> Array:
     """Return each term's share of a ridge: 1 at the highest degree, and a tenth for each less."""
     return np.where(degrees > 0, 10.0 ** (degrees - degrees.max()), 0)
@@ -223,10 +268,10 @@ def _fit_plain(problem: Problem, labels: Labels, ridge: float, ridges: Array | f
     weights = np.repeat(labels.weights, problem.widths)
     weights = weights * np.where(problem.is_slope, labels.noise.force_weight or 1.0, 1)
     fit = Primal(problem, np.full(problem.terms, np.inf), 1 / weights, ridges)
-    return Solution(fit.mean, _calibrated(fit, *fit.left_out(), labels), ridge)
+    return Solution(fit.mean, calibrated(fit, *fit.left_out(), labels), ridge)
 
 
-def _calibrated(fit: Posterior, misses: Misses, frames: Indices, labels: Labels) -> Uncertainty:
+def calibrated(fit: Posterior, misses: Misses, frames: Indices, labels: Labels) -> Uncertainty:
     """Return draws of the posterior, calibrated on the misses of those frames that are trusted."""
     rows = fit.problem.starts[frames[labels.trusted[frames]]]
     members = fit.draws(member_count(fit.problem.terms))

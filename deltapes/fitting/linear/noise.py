@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy import sparse
 
 from deltapes.arrays import Array, Indices, Mask
 from deltapes.fitting.linear.problem import Problem
@@ -30,7 +31,7 @@ class Variances:
     """``log v = base + traits·θ``, for each of some terms or rows. The first trait is constant."""
 
     base: Array
-    traits: Array
+    traits: Array | sparse.csr_array
 
     @classmethod
     def alike(cls, terms: int) -> Self:

@@ -6,17 +6,23 @@ from functools import cached_property
 import numpy as np
 
 from deltapes.arrays import Array, Indices
+from deltapes.basis.action import Action
 from deltapes.basis.design import design_matrix
-from deltapes.basis.monomials import Basis
+from deltapes.basis.implicit import LinearRows
+from deltapes.basis.monomials import Basis, sums_of_runs
 from deltapes.basis.variables import Morse, Variables
+from deltapes.errors import DataError
 from deltapes.fitting.linear.evidence import Bayes
 from deltapes.fitting.linear.fit import Design, Features, Labels, penalties
 from deltapes.fitting.linear.noise import Variances
 from deltapes.fitting.linear.traits import Traits, log_mean_squares
 from deltapes.molecule.molecule import Molecule
+from deltapes.molecule.symmetry import elements, order
 
 #: How far (Å) a distance swings in an ordinary vibration.
 VIBRATION = 0.1
+#: Selecting terms goes through every element of the group.
+LARGEST_GROUP = 2000
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,12 @@ class Polynomials:
         return Traits(
             self.molecule, self.positions, self.labels.noise.usual_weights, self.labels.doubt
         )
+
+    @cached_property
+    def action(self) -> Action:
+        """What every element of the group does to the variables."""
+        self._require_small_group()
+        return Action.permuting(elements(self.molecule.pair_symmetry))
 
     def scaled(self, morse_range: float, weights: Array) -> Variables:
         """Return Morse variables of zero mean and unit deviation on the weighted frames."""
@@ -63,6 +75,22 @@ class Polynomials:
 
     def bayes(self, sums: Basis, morse_range: float) -> Bayes:
         return self.labels.bayes(self.features(sums, morse_range))
+
+    def linear_rows(self, morse_range: float, frames: Indices) -> LinearRows:
+        """Return the variables' own rows on some frames."""
+        variables = self.variables(morse_range)
+        count = len(variables)
+        basis = sums_of_runs(np.arange(count)[:, None], np.ones(count, np.int64))
+        problem = self.labels.problem(polynomial_design(basis, variables), len(basis))[frames]
+        return LinearRows.of(problem.whole[0][1:], problem.widths)
+
+    def _require_small_group(self) -> None:
+        if (size := order(self.molecule.symmetry)) > LARGEST_GROUP:
+            raise DataError(
+                f"terms are selected for groups of up to {LARGEST_GROUP:,} permutations, and this "
+                f"one has {size:,}: use GroupPIP, a smaller symmetry=, or a degree= without "
+                "max_terms="
+            )
 
 
 def polynomial_design(basis: Basis, variables: Variables) -> Design:

@@ -8,7 +8,7 @@ matrix. The matrices can take gigabytes, so BLAS and LAPACK work on them in plac
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ import numpy as np
 from scipy.linalg import blas, block_diag, lapack
 
 from deltapes.arrays import Array, Indices
+from deltapes.fitting.linear.normal import normal_equations
 from deltapes.fitting.linear.problem import BLOCK_BYTES, Block, Problem
 from deltapes.memory import require_memory
 from deltapes.progress import progress
@@ -24,6 +25,9 @@ from deltapes.progress import progress
 ROUNDING = 3e-14
 #: Leverages that would take more flops than this are estimated from so many random draws.
 EXACT_FLOPS, DRAWS = 1e11, 128
+#: Past so many flops the dual form estimates γ likewise, and sums terms in single precision for as
+#: long as their trace stays within the second number. Their rounding is then well below the noise.
+EXACT_DUAL_FLOPS, WEAK_TRACE = 4e9, 3e6
 
 
 class Misses(NamedTuple):
@@ -33,26 +37,40 @@ class Misses(NamedTuple):
     variances: Array
 
 
-class Posterior(ABC):
-    """What the labels say of the coefficients.
+@dataclass(eq=False)
+class Moments:
+    """What the labels say of each coefficient and each row, which is all that moves θ.
 
     Attributes
     ----------
-    variances, noise : s (terms,) and σ² (rows,)
+    variances : (terms,), s
     mean : (terms,), the fitted coefficients
     determined : (terms,), the share γ of each one's prior variance that the labels remove
-    squares : (terms,), each one's sum of squares over the rows, in units of σ
     residuals : (rows,), labels less fit, in units of σ
     redundancies : (rows,), one minus each row's leverage
-    log_determinant : that of K
     """
 
+    variances: Array
     mean: Array
     determined: Array
-    squares: Array
     residuals: Array
     redundancies: Array
+
+
+class Posterior(Moments, ABC):
+    """What the labels say of the coefficients together.
+
+    Attributes
+    ----------
+    noise : (rows,), σ²
+    squares : (terms,), each one's sum of squares over the rows, in units of σ
+    log_determinant : that of K
+    resolution : how near to 1 a γ can be told from it
+    """
+
+    squares: Array
     log_determinant: float
+    resolution = 1e-12
 
     def __init__(self, problem: Problem, variances: Array, noise: Array) -> None:
         self.problem = problem
@@ -98,6 +116,13 @@ class Posterior(ABC):
         """Return (count, terms): random deviations of the coefficients from their mean."""
 
     @abstractmethod
+    def probes(self, count: int) -> Array:
+        """Return (rows, count): random columns u for which ``(u·a)²`` averages to ``aᵀK⁻¹a``.
+
+        Here a is any term's column, and is in the labels' units.
+        """
+
+    @abstractmethod
     def redundancy_blocks(self, block: Block) -> Array:
         """Return each frame's block (frames, width, width) on the diagonal of K⁻¹."""
 
@@ -109,51 +134,89 @@ class Posterior(ABC):
 def posterior(problem: Problem, variances: Array, noise: Array) -> Posterior:
     """Return the posterior, in the cheaper of its two forms."""
     # With as many rows as terms, the dual form is quicker, but takes twice the memory.
-    few = problem.size < (problem.terms if problem.terms <= 4000 else problem.terms / 2)
+    few = problem.size < min(problem.terms, max(problem.terms / 2, 6000))
     require_room_for(problem.terms, problem.size, primal=not few)
     return (Dual if few else Primal)(problem, variances, noise)
 
 
 class Dual(Posterior):
-    """The form for few rows. It holds ``L⁻¹ W``, where ``K = L Lᵀ``."""
+    """The form for few rows, whose design is held whole. It keeps L⁻¹, where ``K = L Lᵀ``."""
 
     def __init__(self, problem: Problem, variances: Array, noise: Array) -> None:
         super().__init__(problem, variances, noise)
-        design, labels = _whole(problem, noise)
-        self.squares = np.einsum("tr,tr->t", design, design)
-        design *= np.sqrt(variances)[:, None]
-        factor = _factor_of_rows(blas.dsyrk(1.0, design.T, lower=1))
+        self._design, labels = problem.whole
+        self._scales = noise**-0.5
+        self.squares = np.concatenate([part**2 @ (1 / noise) for part in _parts(self._design)])
+        factor = _factor_of_rows(self._outer_products())
         self.log_determinant = 2 * np.log(factor.diagonal()).sum()
-        self._solved = blas.dtrsm(1.0, factor, design.T, lower=1, overwrite_b=1)
-        labels = blas.dtrsv(factor, labels, lower=1)
-        self.mean = np.sqrt(variances) * (labels @ self._solved)
-        self.residuals = blas.dtrsv(factor, labels, lower=1, trans=1)
-        self.determined = np.einsum("rt,rt->t", self._solved, self._solved)
+        self.residuals = lapack.dpotrs(factor, self._scales * labels, lower=1)[0]
+        self.mean = variances * (self._design @ (self._scales * self.residuals))
         self._root = lapack.dtrtri(factor, lower=1, overwrite_c=1)[0]
         self.redundancies = np.einsum("kr,kr->r", self._root, self._root)
+        if self._is_large:
+            self.resolution = (2 / DRAWS) ** 0.5
+
+    @cached_property
+    def determined(self) -> Array:  # type: ignore[override]
+        if self._is_large:
+            return self.variances * np.mean((self._design @ self.probes(DRAWS)) ** 2, axis=1)
+        return np.einsum("rt,rt->t", self._solved, self._solved)
+
+    def probes(self, count: int) -> Array:
+        return self._scales[:, None] * (self._root.T @ _directions(len(self._root), count, 0))
 
     def draws(self, count: int, seed: int = 0) -> Array:
         """Draw from the prior, less what the labels would have shown of it (Matheron's rule)."""
         terms = self.problem.terms
         prior, noise = np.split(_directions(terms + self.problem.size, count, seed), [terms])
-        left = prior - self._solved.T @ (self._solved @ prior + self._root @ noise)
-        return left.T * np.sqrt(self.variances)
+        prior *= np.sqrt(self.variances)[:, None]
+        shown = self._root @ (self._scales[:, None] * (self._design.T @ prior) + noise)
+        pulls = self._design @ (self._scales[:, None] * (self._root.T @ shown))
+        return (prior - self.variances[:, None] * pulls).T
 
     def redundancy_blocks(self, block: Block) -> Array:
         columns = self._root.T[block.rows]
         return columns @ columns.mT
 
     def products(self, of_terms: Array, of_rows: Array) -> Array:
-        columns = np.hstack([self._solved @ of_terms, self._root @ of_rows])
+        pulls = self._design.T @ (np.sqrt(self.variances)[:, None] * of_terms)
+        columns = self._root @ np.hstack([self._scales[:, None] * pulls, of_rows])
         return columns.T @ columns
+
+    @property
+    def _is_large(self) -> bool:
+        return self.problem.size**2 * self.problem.terms > EXACT_DUAL_FLOPS
+
+    @property
+    def _solved(self) -> Array:
+        """L⁻¹ W."""
+        weighted = self._design * self._scales * np.sqrt(self.variances)[:, None]
+        return blas.dtrmm(1.0, self._root, weighted.T, lower=1, overwrite_b=1)
+
+    def _outer_products(self) -> Array:
+        """Return W Wᵀ. In a large fit, the many weak terms are summed in single precision."""
+        traces = self.variances * self.squares
+        order = np.argsort(traces)
+        count = np.searchsorted(traces[order].cumsum(), WEAK_TRACE) if self._is_large else 0
+        matrix = np.zeros((self.problem.size,) * 2, np.float32, order="F")
+        for terms, kind in (order[:count], np.float32), (order[count:], np.float64):
+            matrix = matrix.astype(kind, copy=False)
+            syrk = blas.get_blas_funcs("syrk", dtype=kind)
+            for part in _parts(np.sort(terms)):
+                weighted = self._design[part].astype(kind, copy=False)
+                weighted *= np.sqrt(self.variances[part, None]).astype(kind)
+                weighted *= self._scales.astype(kind)
+                syrk(1.0, weighted.T, beta=1.0, c=matrix, lower=1, overwrite_c=1)
+        return matrix
 
 
 def determined(parts: Sequence[tuple[Problem, Array]], noise: Array) -> list[Array]:
     """Return γ alone, for terms that come in parts with their variances, and are never all held."""
 
     def weighted(problem: Problem, variances: Array) -> Array:
-        design, _ = _whole(replace(problem), noise)  # A copy, so that the part keeps no rows.
+        design, _ = replace(problem).whole  # A copy, so that the part keeps no rows.
         design *= np.sqrt(variances)[:, None]
+        design *= noise**-0.5
         return design.T
 
     matrix = np.zeros((len(noise),) * 2, order="F")
@@ -164,18 +227,9 @@ def determined(parts: Sequence[tuple[Problem, Array]], noise: Array) -> list[Arr
     return [np.einsum("rt,rt->t", each, each) for each in solved]
 
 
-def _whole(problem: Problem, noise: Array) -> tuple[Array, Array]:
-    """Return the design (terms, rows) and the labels, in units of σ."""
-    design = np.empty((problem.terms, problem.size))
-    labels = np.empty(problem.size)
-    for block in problem.blocks():
-        rows = block.rows.ravel()
-        # A slice is copied several times as fast as a list of columns.
-        place = slice(rows[0], rows[-1] + 1) if np.ptp(rows) < len(rows) else rows
-        design[:, place] = block.design
-        labels[rows] = block.labels
-    design *= noise**-0.5
-    return design, labels * noise**-0.5
+def _parts(of_terms: Array) -> list[Array]:
+    """Split an array along its terms, into parts whose copies are small enough to be reused."""
+    return [of_terms[start : start + 512] for start in range(0, len(of_terms), 512)]
 
 
 def _factor_of_rows(matrix: Array) -> Array:
@@ -195,16 +249,7 @@ class Primal(Posterior):
         self, problem: Problem, variances: Array, noise: Array, ridges: Array | float = ROUNDING
     ) -> None:
         super().__init__(problem, variances, noise)
-        matrix = np.zeros((problem.terms, problem.terms), order="F")
-        moments = np.zeros(problem.terms)
-        with progress(None, "fitting", total=len(problem.widths), unit="frame") as bar:
-            for block in problem.blocks():
-                scales = noise[block.rows.ravel()] ** -0.5
-                design = block.design * scales
-                blas.dsyrk(1.0, design.T, beta=1.0, c=matrix, trans=1, lower=1, overwrite_c=1)
-                moments += design @ (block.labels * scales)
-                bar.update(len(block.frames))
-                del block, design
+        matrix, moments = normal_equations(problem, noise)
         self.squares = matrix.diagonal().copy()
         diagonal = (1 + ridges) * self.squares + 1 / variances
         self._scale = np.divide(1, np.sqrt(diagonal), out=0 * diagonal, where=diagonal > 0)
@@ -249,6 +294,23 @@ class Primal(Posterior):
         directions = _directions(len(self.mean), count, seed)
         turned = blas.dtrmm(1.0, self._root, directions, lower=1, trans_a=1)
         return turned[np.argsort(self._order)].T * self._scale
+
+    def probes(self, count: int) -> Array:
+        """Return the residuals of fits to labels that are drawn from the prior and the noise."""
+        size = self.problem.size
+        noise, prior = np.split(_directions(size + len(self.mean), count, 0), [size])
+        noise /= np.sqrt(self.noise)[:, None]
+        moments = sum(each.design @ noise[each.rows.ravel()] for each in self.problem.blocks())
+        moments -= prior / np.sqrt(self.variances)[:, None]
+        solutions = np.array([self.solve(column) for column in moments.T])
+        for _, rows, design, _ in self.problem.blocks():
+            noise[rows.ravel()] -= (solutions @ design / self.noise[rows.ravel()]).T
+        return noise
+
+    def solve(self, moments: Array) -> Array:
+        """Return the coefficients' covariance times a vector, such as ``Aᵀb / σ²``."""
+        half = blas.dtrmv(self._root, (self._scale * moments)[self._order], lower=1)
+        return self._scale * blas.dtrmv(self._root, half, lower=1, trans=1)[np.argsort(self._order)]
 
     def redundancy_blocks(self, block: Block) -> Array:
         columns = self.whitened(block.design).T.reshape(*block.rows.shape, -1)

@@ -8,14 +8,24 @@ from dataclasses import replace
 
 import numpy as np
 
-from deltapes.arrays import Array
-from deltapes.basis.monomials import MOST_DEGREE
+from deltapes.arrays import Array, Indices
+from deltapes.basis.monomials import MOST_DEGREE, Basis
 from deltapes.basis.products import in_products, product_basis
+from deltapes.basis.valence import has_valence, with_its_bonds_alone
 from deltapes.core.batch import Geometries, as_batch
 from deltapes.errors import DataError
 from deltapes.fitting.fitter import Fitter
 from deltapes.fitting.linear.audit import Contradiction
-from deltapes.fitting.linear.fit import SAMPLED_ROWS, Features, fit_linear, penalties
+from deltapes.fitting.linear.fit import (
+    LEARNING_ROWS,
+    SAMPLED_ROWS,
+    Features,
+    Labels,
+    Solution,
+    first_theta,
+    fit_linear,
+    penalties,
+)
 from deltapes.fitting.linear.noise import Variances
 from deltapes.fitting.linear.polynomials import Polynomials, polynomial_design
 from deltapes.fitting.linear.posterior import require_room_for
@@ -31,12 +41,18 @@ from deltapes.fitting.pip.planning import (
 from deltapes.fitting.pip.prior import Prior, blank
 from deltapes.fitting.pip.shrinking import shrunk
 from deltapes.fitting.task import Check, Task, labels_of
+from deltapes.fitting.valence.fit import default_budget, first_pool, fit_valence
+from deltapes.fitting.valence.growth import Budget
+from deltapes.fitting.valence.polynomials import ValencePolynomials
 from deltapes.molecule.molecule import Molecule
 from deltapes.molecule.symmetry import Symmetry
 from deltapes.settings import require
 from deltapes.terms.polynomial import Polynomial
 from deltapes.terms.uncertainty import Uncertainty
 from deltapes.units import BOHR
+
+#: The sizes of molecule that get valence variables by default. Smaller ones afford a full basis.
+VALENCE_ATOMS = range(6, 61)
 
 
 class PIP(Fitter):
@@ -89,6 +105,8 @@ class PIP(Fitter):
         ridge: float | str = "auto",
         *,
         max_terms: int | None = None,
+        variables: str = "auto",
+        prior: Prior | None = None,
         products: bool = False,
         energy_weighting: float | None = None,
         guard: bool = True,
@@ -100,24 +118,81 @@ class PIP(Fitter):
         self.force_weight = force_weight
         self.ridge = ridge
         self.max_terms = max_terms
+        self.variables = variables
+        self.prior = prior
         self.products = products
         self.energy_weighting = energy_weighting
         self.guard = guard
         self.check_labels = check_labels
 
+    def _molecule_of(self, numbers: Indices, positions: Array) -> Molecule:
+        found = super()._molecule_of(numbers, positions)
+        if not self._wants_valence(found):
+            return found
+        narrowed = with_its_bonds_alone(found)
+        return narrowed if has_valence(narrowed, numbers, positions) else found
+
+    def _adapt(self, molecule: Molecule) -> Molecule:
+        self._check_settings()
+        if self.prior is None:
+            return super()._adapt(molecule)
+        assert self.prior.molecule is not None
+        return self.prior.molecule
+
     def _fit_term(self, task: Task) -> Polynomial:
         self._check_settings()
         centred, offset = task.centred()
         labels = labels_of(centred, force_weight=self.force_weight)
-        if self._ridge is None:
-            polynomial = self._fit_learned(task, Polynomials(task.molecule, labels))
+        polynomials = self._polynomials(task.molecule, labels)
+        if self._ridge is not None:
+            polynomial = self._fit_plain(
+                replace(polynomials, labels=replace(labels, audited=False))
+            )
         else:
-            polynomial = self._fit_plain(Polynomials(task.molecule, replace(labels, audited=False)))
+            polynomial = self._fit_learned(task, polynomials)
         self.polynomial_ = replace(polynomial, offset=offset)
         self.n_terms_ = len(polynomial.basis)
         return self.polynomial_
 
     def _fit_learned(self, task: Task, polynomials: Polynomials) -> Polynomial:
+        labels = polynomials.labels
+        if self.prior is not None:
+            basis, solution, self.prior_ = self._fit_borrowing(self.prior, labels)
+        elif isinstance(polynomials, ValencePolynomials):
+            basis, solution, self.prior_ = self._fit_valence(task, polynomials)
+        else:
+            basis, solution, self.prior_ = self._fit_pairs(task, polynomials)
+        self.ridge_ = solution.ridge
+        # The prior keeps the members small, so single precision is ample and halves a large file.
+        members = solution.uncertainty.members.astype("float32" if len(basis) > 2000 else "float64")
+        uncertainty = replace(solution.uncertainty, members=members)
+        polynomial = Polynomial(basis, self.prior_.variables, solution.coefficients, 0, uncertainty)
+        if task.is_correction and labels.rows <= SAMPLED_ROWS:
+            return shrunk(polynomial, labels.datasets[0])
+        return polynomial
+
+    def _fit_borrowing(self, prior: Prior, labels: Labels) -> tuple[Basis, Solution, Prior]:
+        prior = prior.strongest(self.max_terms or len(prior.sums))
+        features = prior.features()
+        theta, _ = first_theta(features, labels, LEARNING_ROWS)
+        solution = fit_linear(features, labels, theta)
+        bayes = labels.bayes(features)
+        variances = bayes.prior(bayes.split(solution.theta)[0])
+        return prior.sums, solution, replace(prior, variances=variances, noise=solution.noise)
+
+    def _fit_valence(
+        self, task: Task, polynomials: ValencePolynomials
+    ) -> tuple[Basis, Solution, Prior]:
+        budget = default_budget(polynomials.labels.rows, is_correction=task.is_correction)
+        if self.max_terms is not None:
+            # More would take over 20 GB.
+            require("max_terms", self.max_terms, 2, 1_000_000, whole=True)
+            budget = Budget(self.max_terms)
+        given = None if self.morse_range in (None, "auto") else float(self.morse_range)
+        sums, core, morse_range, solution = fit_valence(polynomials, self.degree, budget, given)
+        return sums, solution, Prior.of(polynomials, core, morse_range, solution.theta)
+
+    def _fit_pairs(self, task: Task, polynomials: Polynomials) -> tuple[Basis, Solution, Prior]:
         labels = polynomials.labels
         sums, is_full, morse_range, theta = chosen = self._plan(polynomials)
         basis = sums
@@ -132,21 +207,14 @@ class PIP(Fitter):
             # What a low degree cannot follow is no fault of the labels.
             audit(task, self.force_weight)
             solution = fit_linear(features, replace(labels, audited=False), theta)
-        self.ridge_ = solution.ridge
-        self.prior_ = Prior.of(polynomials, sums, morse_range, solution.theta)
-
+        prior = Prior.of(polynomials, sums, morse_range, solution.theta)
+        if not is_full:
+            return basis, solution, prior
         # The first row has the coefficients, and the others the members of their uncertainty.
-        rows = np.vstack([solution.coefficients, solution.uncertainty.members])
-        if is_full:
-            rows = in_products(basis, rows)
-            basis = product_basis(basis)
-        # The prior keeps the members small, so single precision is ample and halves a large file.
-        members = rows[1:].astype("float32" if len(basis) > 2000 else "float64")
-        uncertainty = replace(solution.uncertainty, members=members)
-        polynomial = Polynomial(basis, self.prior_.variables, rows[0].copy(), 0.0, uncertainty)
-        if task.is_correction and labels.rows <= SAMPLED_ROWS:
-            return shrunk(polynomial, labels.datasets[0])
-        return polynomial
+        rows = in_products(basis, np.vstack([solution.coefficients, solution.uncertainty.members]))
+        uncertainty = replace(solution.uncertainty, members=rows[1:])
+        solution = solution._replace(coefficients=rows[0].copy(), uncertainty=uncertainty)
+        return product_basis(basis), solution, prior
 
     def _fit_plain(self, polynomials: Polynomials) -> Polynomial:
         labels = polynomials.labels
@@ -188,21 +256,54 @@ class PIP(Fitter):
             molecule = self.molecule
         else:
             batch = as_batch(pool, molecule)
-            molecule = self._adapt(molecule or Molecule.from_frames(batch.numbers, batch.positions))
+            molecule = self._adapt(molecule or self._molecule_of(batch.numbers, batch.positions))
         assert molecule is not None
         positions = as_batch(pool, molecule).positions
         size = len(positions)
         if labelled is not None:
             positions = np.concatenate([positions, as_batch(labelled, molecule).positions])
-        prior = self.prior_
-        if prior is None:
-            morse_range = self._morse_range(molecule)
-            polynomials = Polynomials(molecule, blank(molecule, positions, self.force_weight))
-            full = full_sums(polynomials, self.degree, self.max_terms)
-            prior = Prior.of(polynomials, first_terms(polynomials, self.degree, full), morse_range)
+        prior = self.prior_ or self.prior or self._usual_prior(molecule, positions)
         return prior.information(molecule, positions, size, forces, plain=self._ridge is not None)
 
+    def _usual_prior(self, molecule: Molecule, positions: Array) -> Prior:
+        polynomials = self._polynomials(molecule, blank(molecule, positions, self.force_weight))
+        morse_range = self._morse_range(molecule)
+        if isinstance(polynomials, ValencePolynomials):
+            sums = first_pool(polynomials, self.degree, morse_range)
+        else:
+            full = full_sums(polynomials, self.degree, self.max_terms)
+            sums = first_terms(polynomials, self.degree, full)
+        return Prior.of(polynomials, sums, morse_range)
+
+    def _wants_valence(self, molecule: Molecule) -> bool:
+        """Return whether the settings and the molecule's size call for valence variables."""
+        if self.variables != "auto":
+            return self.variables == "valence"
+        of_pairs = self.degree or self._ridge is not None or self.products
+        has_range = self.morse_range not in (None, "auto")
+        return not of_pairs and not has_range and len(molecule.numbers) in VALENCE_ATOMS
+
+    def _polynomials(self, molecule: Molecule, labels: Labels) -> Polynomials:
+        """Choose the variables."""
+        if self.prior is None and self._wants_valence(molecule):
+            if has_valence(molecule, molecule.numbers, labels.datasets[0].positions):
+                return ValencePolynomials(molecule, labels)
+            if self.variables == "valence":
+                raise DataError(
+                    "variables='valence' needs one molecule of 3 to 60 atoms, whose bonds neither "
+                    "its frames nor its symmetry change: use variables='pairs'"
+                )
+        return Polynomials(molecule, labels)
+
     def _check_settings(self) -> None:
+        if self.variables not in ("auto", "pairs", "valence"):
+            raise DataError(
+                f"variables must be 'auto', 'pairs' or 'valence', not {self.variables!r}"
+            )
+        if self.variables == "valence" and (self.products or self._ridge is not None):
+            raise DataError("variables='valence' goes with neither ridge= nor products=True")
+        if self.prior is not None:
+            self._check_borrowing()
         if self.degree is not None:
             require("degree", self.degree, 1, MOST_DEGREE, whole=True)
         if self.morse_range not in (None, "auto"):
@@ -211,6 +312,21 @@ class PIP(Fitter):
             raise DataError("products=True needs the learned prior: leave out ridge=")
         if self.max_terms is not None:
             require("max_terms", self.max_terms, 2, whole=True)
+
+    def _check_borrowing(self) -> None:
+        if not isinstance(self.prior, Prior) or self.prior.molecule is None:
+            raise DataError(
+                "prior must be the prior_ of a PIP that this version of deltapes has fitted, such "
+                f"as cheap.correction_.prior_, not {self.prior!r}"
+            )
+        usual = PIP().get_params()
+        for name in "degree", "symmetry", "morse_range", "ridge", "variables", "products":
+            if not np.array_equal(getattr(self, name), usual[name]):
+                raise DataError(f"a prior brings its own terms and variables: leave out {name}=")
+
+    @property
+    def variables_(self) -> str:
+        return "valence" if self.polynomial_.variables.is_valence else "pairs"
 
     @property
     def degree_(self) -> int:
@@ -230,10 +346,12 @@ class PIP(Fitter):
         return 2 * BOHR if self.morse_range in (None, "auto") else float(self.morse_range)
 
     def _details(self) -> dict[str, object]:
+        kind = " in bonds, angles and torsions" if self.variables_ == "valence" else ""
         shape = (
-            f"{self.n_terms_:,} terms up to degree {self.degree_}, "
+            f"{self.n_terms_:,} terms up to degree {self.degree_}{kind}, "
             f"Morse range {self.morse_range_:.3g} Å"
         )
         if self.prior_ is None:
             return {"polynomial": f"{shape}, ridge {self.ridge_:.0e}"}
-        return {"polynomial": f"{shape}, learned prior", "noise": self.prior_.noise}
+        source = "learned" if self.prior is None else "borrowed"
+        return {"polynomial": f"{shape}, {source} prior", "noise": self.prior_.noise}

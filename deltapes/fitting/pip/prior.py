@@ -1,23 +1,25 @@
-"""What a fit has learned of its terms and its noise, and so what a new frame would teach it.
+"""What a fit has learned of its terms and its noise, which another fit may borrow.
 
 Given those, the posterior covariance of the coefficients depends on the geometries and not on their
-labels. So a frame's worth is known before it is labelled.
+labels. So a frame's worth is also known before it is labelled.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy.special import logsumexp
 
 from deltapes.arrays import Array
 from deltapes.basis.design import design_matrix, term_values
 from deltapes.basis.monomials import Basis, some_of
 from deltapes.basis.variables import Variables
 from deltapes.data.dataset import Dataset
-from deltapes.fitting.linear.fit import Labels
-from deltapes.fitting.linear.noise import SLOPES, NoiseLevels
+from deltapes.fitting.linear.fit import Features, Labels, penalties
+from deltapes.fitting.linear.noise import SLOPES, NoiseLevels, Variances
 from deltapes.fitting.linear.polynomials import Polynomials, polynomial_design
 from deltapes.fitting.linear.posterior import Primal
+from deltapes.fitting.linear.sharing import Sharing
 from deltapes.fitting.linear.traits import log_mean_squares
 from deltapes.memory import require_memory
 from deltapes.molecule.geometry import internal_directions
@@ -26,33 +28,89 @@ from deltapes.storable import Storable
 from deltapes.units import BOHR
 
 
-@dataclass(frozen=True, eq=False)
+#: A prior keeps so many of a fit's terms, and chooses frames with so many, which is quick.
+KEPT_TERMS, CHOOSING_TERMS = 8000, 1500
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Prior(Storable):
-    """Orbit sums with the variances of their coefficients, and the noise of the labels."""
+    """Orbit sums with the variances of their coefficients, and the noise of the labels.
+
+    Attributes
+    ----------
+    variances : those of the terms, and then those of any means that they share
+    molecule : the one whose atoms the variables take. Files before format 5 do not hold it
+    """
 
     sums: Basis
     variables: Variables
     variances: Array
     noise: NoiseLevels
+    sharing: Sharing | None = None
+    molecule: Molecule | None = None
 
     @classmethod
     def of(
         cls, polynomials: Polynomials, sums: Basis, morse_range: float, theta: Array | None = None
     ) -> Self:
         """Return the prior of this θ or, without one, the usual prior."""
-        bayes = polynomials.bayes(sums, morse_range)
+        features = polynomials.features(sums, morse_range)
+        bayes = polynomials.labels.bayes(features)
         theta = bayes.usual if theta is None else theta
-        variances = bayes.prior(bayes.split(theta)[0])
-        importance = np.log(variances) + log_mean_squares(sums.leaders, sums.sizes)
-        # The constant and the most important terms are kept, so that choosing frames stays quick.
-        kept = np.union1d(0, np.argsort(-importance)[:1500])
-        noise = bayes.noise_levels(theta)
-        return cls(some_of(sums, kept), polynomials.variables(morse_range), variances[kept], noise)
+        whole = cls(
+            sums,
+            polynomials.variables(morse_range),
+            bayes.prior(bayes.split(theta)[0]),
+            bayes.noise_levels(theta),
+            features.sharing,
+            polynomials.molecule,
+        )
+        return whole.strongest(KEPT_TERMS)
+
+    def strongest(self, count: int) -> Self:
+        """Return the prior of the constant and the most important terms, so many in all."""
+        kept = np.union1d(0, 1 + np.argsort(-self._importance[1:])[: count - 1])
+        columns = kept
+        sharing = None
+        if self.sharing is not None:
+            sharing, sets = self.sharing.among(kept)
+            columns = np.append(kept, len(self.sums) + sets)
+        sums = some_of(self.sums, kept)
+        return replace(self, sums=sums, variances=self.variances[columns], sharing=sharing)
+
+    def features(self) -> Features:
+        """Return the terms for a fit to other labels, which learns only their common scale."""
+        base = np.log(self.variances) - logsumexp(self._importance[1:])
+        # The constant is all but free.
+        base[0] = 3.0
+        prior = replace(Variances.alike(len(base)), base=base)
+        design = polynomial_design(self.sums, self.variables)
+        return Features(design, prior, penalties(self.sums.degrees), self.sharing)
+
+    def __repr__(self) -> str:
+        return f"<prior of {len(self.sums):,} terms>"
+
+    @property
+    def _of_terms(self) -> Array:
+        """The variance of each term's coefficient, with what its shared means add."""
+        of_terms, of_sets = np.split(self.variances, [len(self.sums)])
+        return of_terms if self.sharing is None else of_terms + of_sets @ self.sharing.matrix**2
+
+    @property
+    def _importance(self) -> Array:
+        """The logarithm of the mean square that each term is expected to add to the surface."""
+        sums = self.sums
+        if self.variables.is_valence:
+            return np.log(self._of_terms * sums.sizes)
+        return np.log(self._of_terms) + log_mean_squares(sums.leaders, sums.sizes)
 
     def information(
         self, molecule: Molecule, positions: Array, size: int, forces: bool, *, plain: bool
     ) -> tuple[Array, Array]:
         """Return a model's ``_information``. The first ``size`` frames are the pool."""
+        if len(self.sums) > CHOOSING_TERMS:
+            fewer = self.strongest(CHOOSING_TERMS)
+            return fewer.information(molecule, positions, size, forces, plain=plain)
         terms = len(self.sums)
         width = positions[0].size if forces else 1
         require_memory(
@@ -69,7 +127,7 @@ class Prior(Storable):
         problem = labels.problem(polynomial_design(self.sums, self.variables), terms)
         known = problem[np.arange(size, len(positions))]
         fit = Primal(
-            known, self.variances, np.where(known.is_slope, slope_noise, energy_noise) ** 2
+            known, self._of_terms, np.where(known.is_slope, slope_noise, energy_noise) ** 2
         )
 
         directions = BOHR / slope_noise * internal_directions(positions[:size])

@@ -25,9 +25,10 @@ def shrunk(correction: Polynomial, data: Dataset) -> Polynomial:
         return correction
     members = correction.uncertainty.members
     # The cloud's atoms move by about a half to two times the smallest deviation of a distance.
-    deviations = correction.morse_range * correction.variables.deviation / correction.variables.mean
     rng = np.random.default_rng(0)
-    amplitudes = min(deviations.min(), VIBRATION) * rng.uniform(0.45, 2.25, (PROBES, 1, 1))
+    amplitudes = min(correction.variables.swings.min(), VIBRATION) * rng.uniform(
+        0.45, 2.25, (PROBES, 1, 1)
+    )
     cloud = rng.normal(data.positions[np.arange(PROBES) % len(data)], amplitudes)
     values = correction.term_values(cloud)
 

@@ -1,0 +1,6 @@
+"""Fits in a molecule's bonds, angles and torsions, which ``basis/valence.py`` defines.
+
+- ``traits.py`` tells how large a term is expected to be, and ``likeness.py`` which terms are alike;
+- ``polynomials.py`` makes features of those;
+- ``growth.py`` proposes terms and rates them, and ``fit.py`` goes through its rounds.
+"""

@@ -1,0 +1,141 @@
+"""Proposing terms in valence variables, and measuring them against a fit.
+
+A prior that is learned on a pool of terms proposes candidates of every degree. The best of those
+join the best of the pool. The pool's strongest terms always stay, since candidates that repeat each
+other all look good.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from deltapes.arrays import Array, Indices
+from deltapes.basis.implicit import ImplicitDesign, LinearRows
+from deltapes.basis.monomials import Basis, apart_from, joined, some_of
+from deltapes.basis.search import best_leaders, scored
+from deltapes.fitting.linear.evidence import Bayes
+from deltapes.fitting.linear.posterior import Posterior
+from deltapes.fitting.valence.polynomials import ValencePolynomials
+
+#: The most that each degree, from 1 on, may have of the first pool.
+FIRST_SHARES = np.array([0.3, 0.45, 0.4, 0.25, 0.1, 0.03, 0.01])
+#: So many candidates are measured for each place, with so many random probes.
+CHOICE, PROBES = 2.5, 8
+#: A term's merit is divided by this power of its number of monomials, which is its cost.
+THRIFT = 0.3
+
+
+class Budget(NamedTuple):
+    """The most terms of a polynomial, and the most monomials in them all."""
+
+    terms: int
+    monomials: float = np.inf
+
+    def holds(self, sums: Basis) -> bool:
+        return len(sums) <= self.terms and len(sums.monomials) <= self.monomials
+
+    def beyond(self, sums: Basis) -> "Budget":
+        """Return what is left for another basis, which has a constant too."""
+        return Budget(self.terms - len(sums) + 1, self.monomials - len(sums.monomials))
+
+
+class Rated(NamedTuple):
+    """Terms, with what each is worth to a fit that has all the others.
+
+    Attributes
+    ----------
+    expected : ``s·aᵀK⁻¹a``, the ratio of its signal to the noise, as the prior expects it
+    shown : the fall in χ² that the labels show
+    """
+
+    sums: Basis
+    expected: Array
+    shown: Array
+
+    def __add__(self, other: "Rated") -> "Rated":  # type: ignore[override]
+        expected = np.append(self.expected, other.expected[1:])
+        shown = np.append(self.shown, other.shown[1:])
+        return Rated(joined(self.sums, other.sums), expected, shown)
+
+    @property
+    def ranking(self) -> Indices:
+        """The terms but the constant, by falling merit. χ² alone would favour fits to the noise."""
+        merits = (0.7 * self.expected + 0.3 * self.shown) / self.sums.sizes**THRIFT
+        return 1 + np.argsort(-merits[1:], kind="stable")
+
+    def sparing(self, count: float) -> "Rated":
+        """Return the terms, of which the best so many are now sure to be kept."""
+        expected = self.expected.copy()
+        expected[self.ranking[: int(count)]] += 1e30
+        return self._replace(expected=expected)
+
+    def best(self, budget: Budget) -> "Rated":
+        """Return the constant and the best terms, in their old order."""
+        best = self.ranking[: budget.terms - 1]
+        best = best[: max(np.searchsorted(self.sums.sizes[best].cumsum(), budget.monomials), 1)]
+        kept = np.union1d(0, best)
+        return Rated(some_of(self.sums, kept), self.expected[kept], self.shown[kept])
+
+
+@dataclass(frozen=True, eq=False)
+class Growth:
+    """Proposes terms up to a degree, and rates them on some frames."""
+
+    polynomials: ValencePolynomials
+    morse_range: float
+    degree: int
+    frames: Indices
+
+    def first(self, size: int) -> Basis:
+        """Return the best terms by the usual prior."""
+        return self._proposed(None, FIRST_SHARES, size)
+
+    def bayes(self, sums: Basis) -> Bayes:
+        return self.polynomials.bayes(sums, self.morse_range)[self.frames]
+
+    def rated(self, pool: Basis, fit: Posterior) -> Rated:
+        """Rate a fit's own terms. Each gets its part of what its shared means are worth."""
+        left = np.maximum(1 - fit.determined, fit.resolution)
+        worths = np.array([fit.determined, fit.mean**2 / fit.variances]) / left
+        of_terms, of_sets = np.split(worths, [len(pool)], axis=1)
+        if sharing := self.polynomials.sharing(pool, self.morse_range):
+            of_terms += of_sets @ sharing.means
+        return Rated(pool, *of_terms)
+
+    def candidates(self, pool: Basis, fit: Posterior, theta: Array, places: int) -> Rated:
+        """Return terms that a fit lacks, enough to fill so many places with a choice."""
+        shares = np.bincount(pool.degrees, minlength=self.degree + 1) / len(pool)
+        # A degree may grow by what it has itself, and by what the one below it has.
+        shares = 0.02 + 0.75 * (shares[1:] + shares[:-1])
+        sums = apart_from(self._proposed(theta, shares, int(CHOICE * places)), pool)
+        design = self.design(sums)
+        variances = self.variances(sums, theta)
+        probed = [design.transposed(probe) for probe in fit.probes(PROBES).T]
+        expected = variances * np.mean(np.square(probed), axis=0)
+        pulls = design.transposed(fit.residuals / np.sqrt(fit.noise))
+        return Rated(sums, expected, variances * pulls**2 / (1 + expected))
+
+    def design(self, sums: Basis) -> ImplicitDesign:
+        return ImplicitDesign(sums, self._linear)
+
+    def variances(self, sums: Basis, theta: Array) -> Array:
+        """Return those of any number of terms, without forming their traits."""
+        logs = self.polynomials.traits_at(self.morse_range).log_variances(theta)
+        spread = self.polynomials.labels.noise.spread
+        return spread**2 * np.exp(scored(logs, sums.leaders, sums.sizes))
+
+    @cached_property
+    def _linear(self) -> LinearRows:
+        return self.polynomials.linear_rows(self.morse_range, self.frames)
+
+    def _proposed(self, theta: Array | None, shares: Array, count: int) -> Basis:
+        action = self.polynomials.action
+        logs = self.polynomials.traits_at(self.morse_range).log_variances(theta)
+
+        def score(leaders: Indices, sizes: Indices) -> Array:
+            return logs(leaders, sizes) + np.log(sizes)
+
+        quotas = np.ceil(shares[: self.degree] * count).astype(int).tolist()
+        return action.sums(best_leaders(action, score, quotas, count))

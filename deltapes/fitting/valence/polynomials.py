@@ -1,0 +1,69 @@
+"""The features of a molecule's polynomials in valence variables."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from deltapes.arrays import Array, Indices
+from deltapes.basis.action import Action
+from deltapes.basis.monomials import Basis
+from deltapes.basis.valence import Valence
+from deltapes.basis.variables import Variables
+from deltapes.fitting.linear.fit import Features, penalties
+from deltapes.fitting.linear.polynomials import VIBRATION, Polynomials, polynomial_design
+from deltapes.fitting.linear.sharing import Sharing
+from deltapes.fitting.valence.likeness import Likeness
+from deltapes.fitting.valence.traits import ValenceTraits
+
+#: A fit of up to so many rows is solved among them, and its alike terms share a mean.
+FEW_ROWS = 6000
+
+
+@dataclass(frozen=True)
+class ValencePolynomials(Polynomials):
+    """Gives orbit sums their variables, their prior and their shared means."""
+
+    _traits: dict[float, ValenceTraits] = field(default_factory=dict)
+
+    @cached_property
+    def valence(self) -> Valence:
+        return Valence(self.molecule, self.positions)
+
+    @cached_property
+    def likeness(self) -> Likeness:
+        return Likeness(self.valence)
+
+    @cached_property
+    def action(self) -> Action:
+        self._require_small_group()
+        return self.valence.action
+
+    def variables(self, morse_range: float) -> Variables:
+        unseen = 3 * VIBRATION / len(self.positions)
+        return self.valence.variables(morse_range, self.labels.noise.usual_weights, unseen)
+
+    def traits_at(self, morse_range: float) -> ValenceTraits:
+        if morse_range not in self._traits:
+            variables = self.variables(morse_range)
+            self._traits[morse_range] = ValenceTraits(self.likeness, variables, self.labels.doubt)
+        return self._traits[morse_range]
+
+    def sharing(self, sums: Basis, morse_range: float) -> Sharing | None:
+        """Return the shared means, unless the rows are enough to tell each term's own size."""
+        if self.labels.rows > FEW_ROWS:
+            return None
+        scales = log_scales(sums.leaders, self.variables(morse_range))
+        return Sharing.of(self.likeness.keys(sums.leaders), scales)
+
+    def features(self, sums: Basis, morse_range: float) -> Features:
+        design = polynomial_design(sums, self.variables(morse_range))
+        prior = self.traits_at(morse_range).variances(sums.leaders, sums.sizes)
+        if sharing := self.sharing(sums, morse_range):
+            prior = sharing.prior(prior, sums.degrees)
+        return Features(design, prior, penalties(sums.degrees), sharing)
+
+
+def log_scales(leaders: Indices, variables: Variables) -> Array:
+    """Return the logarithm of the product of each monomial's deviations."""
+    return np.log(variables.deviation)[leaders].sum(axis=1, where=leaders >= 0)
