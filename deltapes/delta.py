@@ -19,6 +19,7 @@ from deltapes.fitting.baseline import Baseline
 from deltapes.fitting.dipoles import fit_dipoles
 from deltapes.fitting.fitter import Fitter
 from deltapes.fitting.model import Model
+from deltapes.fitting.pip.prior import Prior
 from deltapes.fitting.task import Check, least_check
 from deltapes.guard.policy import guard
 from deltapes.molecule.molecule import Molecule
@@ -75,9 +76,9 @@ class DeltaModel(Model):
         given = as_potential(self.baseline)
         correction = clone(self.correction)
         check = least_check(self.check_labels, correction.check_labels)
-        tasks = correction._fit(
-            high, sample_weight, check, Baseline(given._surface, given._is_level, low)
-        )
+        lent = given._lent if isinstance(given, Model) else None
+        under = Baseline(given._surface, given._is_level, low, lent)
+        tasks = correction._fit(high, sample_weight, check, under)
 
         # The baseline now has the correction's atom order and electronic state.
         task = tasks[0]
@@ -118,6 +119,11 @@ class DeltaModel(Model):
     @property
     def _direct(self) -> Fitter:
         return self.correction
+
+    @property
+    def _lent(self) -> Prior | None:
+        """That of the part which has seen the most labels, and so knows the terms best."""
+        return self.baseline_._lent if isinstance(self.baseline_, Model) else self.correction_._lent
 
     def _information(
         self, pool: Geometries, labelled: Geometries | None, forces: bool, _: Molecule | None = None

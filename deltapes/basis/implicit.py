@@ -104,9 +104,9 @@ def _times(
                 energy += product
                 after = spread(1.0)
                 for back in range(degree):
-                    slot = degree - back - np.uintp(1)
-                    by_z[factors[first + slot]] += before[slot] * after
-                    after *= z[factors[first + slot]]
+                    place = degree - back - np.uintp(1)
+                    by_z[factors[first + place]] += before[place] * after
+                    after *= z[factors[first + place]]
                 first += degree
         by_z[count] = energy
         adjoints[block] = work[1][:count]

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from deltapes.arrays import Array, Indices
+from deltapes.arrays import Array, Indices, Mask
 from deltapes.basis.action import Action
 
 #: A degree weighs so many products for each term that it may keep, within the next two numbers.
@@ -23,7 +23,13 @@ Score = Callable[[Indices, Indices], Array]
 
 
 def best_leaders(
-    action: Action, score: Score, quotas: Sequence[int], count: int, monomials: float = np.inf
+    action: Action,
+    score: Score,
+    quotas: Sequence[int],
+    count: int,
+    monomials: float = np.inf,
+    *,
+    only: Callable[[Indices], Mask] | None = None,
 ) -> Indices:
     """Return the leading monomials of the best orbit sums, by rising degree from the constant.
 
@@ -31,6 +37,7 @@ def best_leaders(
     ----------
     quotas : the most orbit sums of each degree from 1 on
     count, monomials : the most orbit sums, and the most monomials in them all
+    only : tells from their leading monomials which orbit sums may be kept
     """
     quotas = quotas[: action.most_degree]
     variables = np.arange(len(action.odd))
@@ -43,7 +50,8 @@ def best_leaders(
         leaders, new_sizes, invariant = action.orbits(products)
         new_scores = scored(score, leaders, new_sizes)
         ranking = np.argsort(-new_scores, kind="stable")
-        new = ranking[invariant[ranking]][:quota]
+        allowed = invariant if only is None else invariant & only(leaders)
+        new = ranking[allowed[ranking]][:quota]
         filling = [(0, 0), (0, len(quotas) - degree)]
         kept = np.vstack([kept, np.pad(leaders[new], filling, constant_values=-1)])
         scores = np.append(scores, new_scores[new])

@@ -31,8 +31,11 @@ class FitterSettings:
     degree: Annotated[int | None, about("Of the polynomial, or of a network's inputs.")] = None
     symmetry: Annotated[str, about('"auto", "full", or block sizes such as "4 1".')] = "auto"
     max_terms: Annotated[
-        int | None, about("The most terms of the polynomial: by default up to 8,000.")
+        int | None, about("The most terms of the polynomial: by default they grow with the data.")
     ] = None
+    variables: Annotated[
+        Literal["auto", "pairs", "valence"], about("All distances, or bonds, angles and torsions.")
+    ] = "auto"
     products: Annotated[
         bool, about("Fit products in place of the selected terms: faster, and a little less exact.")
     ] = False

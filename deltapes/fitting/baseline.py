@@ -12,6 +12,7 @@ from deltapes.core.term import Term
 from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError
 from deltapes.fitting.checks import SKIP, check_differences, check_levels, checked_labels
+from deltapes.fitting.pip.prior import Prior
 from deltapes.fitting.task import Task, predicted
 from deltapes.molecule.geometry import best_turn
 
@@ -27,11 +28,13 @@ class Baseline:
     ----------
     is_level : whether it was fitted to a level of theory, and so has about the labels' slopes
     low : that level's own labels at the correction's frames, which then stand in for the surface's
+    prior : what its own fit learned of a polynomial's terms, which a correction may borrow
     """
 
     surface: Surface
     is_level: bool
     low: Dataset | None = None
+    prior: Prior | None = None
 
     def under(self, task: Task, morse_range: float) -> Task:
         """Return the task of fitting ``labels − baseline``, in variables of a Morse range (Å)."""
@@ -54,7 +57,7 @@ class Baseline:
             check_levels(high[kept], fitted[kept])
         if task.strict and not surface.term.crude:
             check_differences((high - fitted)[kept], task.molecule, high.energies[kept])
-        return replace(task, target=high - cheap, baseline=surface)
+        return replace(task, target=high - cheap, baseline=surface, lent=self.prior)
 
 
 def _aligned(low: object, high: Dataset) -> Dataset:

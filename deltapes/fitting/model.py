@@ -19,6 +19,7 @@ from deltapes.core.potential import BuiltIn, Surface
 from deltapes.core.term import Term
 from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError, named_frames
+from deltapes.fitting.pip.prior import Prior
 from deltapes.fitting.task import Task
 from deltapes.molecule.molecule import Molecule
 from deltapes.storable import Storable
@@ -89,6 +90,11 @@ class Model(BuiltIn, BaseEstimator):
     @property
     def _direct(self) -> "Model | None":
         """The fitter that a learning curve compares the model with, if there is one."""
+        return None
+
+    @property
+    def _lent(self) -> Prior | None:
+        """The prior that a correction to this model may borrow, if it has one."""
         return None
 
     def _with_surface(self, surface: Surface) -> Self:

@@ -23,6 +23,7 @@ from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError
 from deltapes.fitting.linear.fit import Labels
 from deltapes.fitting.linear.noise import heights_of
+from deltapes.fitting.pip.prior import Prior
 from deltapes.molecule.geometry import distances
 from deltapes.molecule.molecule import Molecule
 from deltapes.progress import log
@@ -48,6 +49,7 @@ class Task:
     heights : (frames,), eV, what a learned noise grows with, in place of the energy. Extreme
         energies are then damped, since the noise does not see them
     baseline : the surface that a correction stands on
+    lent : the prior of that surface's own fit, if it has one
     """
 
     molecule: Molecule
@@ -58,6 +60,7 @@ class Task:
     strict: bool
     heights: Array | None = None
     baseline: Surface | None = None
+    lent: Prior | None = None
 
     @property
     def energies(self) -> Array:

@@ -2,6 +2,7 @@
 
 from deltapes.learning.choosing import choose
 from deltapes.learning.clusters import sample_clusters
+from deltapes.learning.distilling import distil
 from deltapes.learning.loop import Learning
 from deltapes.learning.recipes import learn, learn_actively
 from deltapes.learning.sampling import sample_dynamics, sample_modes
@@ -15,6 +16,7 @@ __all__ = [
     "Learning",
     "PySCF",
     "choose",
+    "distil",
     "label",
     "label_clusters",
     "learn",

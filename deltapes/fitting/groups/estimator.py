@@ -6,12 +6,14 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from deltapes.core.domain import Family
+from deltapes.core import domain
 from deltapes.core.potential import Surface
 from deltapes.fitting.baseline import Baseline
 from deltapes.fitting.fitter import Fitter
-from deltapes.fitting.groups.design import FamilyTerms
+from deltapes.fitting.groups.design import Family, FamilyTerms
 from deltapes.fitting.groups.family import Members
+from deltapes.fitting.groups.pair_terms import pair_features, pair_terms
+from deltapes.fitting.groups.valence_terms import Pieces
 from deltapes.fitting.linear.fit import first_theta, fit_linear
 from deltapes.fitting.linear.noise import NoiseLevels
 from deltapes.fitting.model import training_errors
@@ -22,13 +24,14 @@ from deltapes.molecule.elements import formula
 from deltapes.molecule.state import State
 from deltapes.settings import require
 from deltapes.terms.groups.surface import GroupSurface
+from deltapes.terms.groups.topology import NEAR
 
 
 class GroupPIP(Fitter):
     """``V = offset + force field + Σ contacts + Σ p(group)``, for any molecule of known groups.
 
-    A group is two to four atoms within three bonds of each other. Groups with the same types of
-    atom, the same numbers of bonds apart, share one invariant polynomial p in ``exp(-r / λ)``.
+    A group is two to six connected atoms. Groups with the same types of atom, bonded in the same
+    way, share one invariant polynomial p in their bonds, angles and torsions.
 
     Each training molecule has its own offset, and so keeps the zero of its labels. Any other
     molecule's offset is a sum over its atoms, fitted to those. Differences of energy within one
@@ -38,10 +41,12 @@ class GroupPIP(Fitter):
 
     Parameters
     ----------
-    degree : of the polynomials on four atoms. Those on three have two more, and on two four more
-    far_degree : the same for groups that span four bonds, or None to leave them out.
-        ``GroupPIP(4, far_degree=2)`` is the accurate setting
+    degree : a number gives polynomials in ``exp(-r / λ)`` instead, on every two to four atoms within
+        three bonds of each other. It is their degree on four atoms; those on three have two more,
+        and on two four more. A ``far_degree`` or a ``ridge`` gives those too, by default of degree 3
+    far_degree : the same for groups that span four bonds, or None to leave them out
     morse_range : λ, Å
+    max_terms : how many terms are selected for all groups together, where there is no ``degree``
     force_weight, ridge, energy_weighting, guard, check_labels : as in ``PIP``
 
     Attributes
@@ -58,12 +63,13 @@ class GroupPIP(Fitter):
 
     def __init__(
         self,
-        degree: int = 3,
+        degree: int | None = None,
         far_degree: int | None = None,
         morse_range: float = 2.0,
         force_weight: float | None = None,
         ridge: float | str = "auto",
         *,
+        max_terms: int = 4000,
         energy_weighting: float | None = None,
         guard: bool = True,
         check_labels: Check = True,
@@ -73,6 +79,7 @@ class GroupPIP(Fitter):
         self.morse_range = morse_range
         self.force_weight = force_weight
         self.ridge = ridge
+        self.max_terms = max_terms
         self.energy_weighting = energy_weighting
         self.guard = guard
         self.check_labels = check_labels
@@ -91,29 +98,34 @@ class GroupPIP(Fitter):
         charges = {task.labels.charge or 0 for task in tasks}
         spins = {task.labels.multiplicity for task in tasks}
         state = State(*(values.pop() if len(values) == 1 else None for values in (charges, spins)))
-        self._finish(Surface(guard(term, covered, enabled=self.guard), Family(), state), tasks)
+        self._finish(
+            Surface(guard(term, covered, enabled=self.guard), domain.Family(), state), tasks
+        )
         return tasks
 
     def _fit_term(self, *tasks: Task) -> GroupSurface:  # type: ignore[override]
-        degrees = [self.degree] if self.far_degree is None else [self.degree, self.far_degree]
-        for name, degree in zip(("degree", "far_degree, unless None,"), degrees, strict=False):
-            # Past degree 8, a group of four atoms alone has thousands of terms.
-            require(name, degree, 2, 8, whole=True)
-        require("morse_range", self.morse_range, 0, above=True)
         members = Members(tasks)
         labels = labels_of(*members.residuals, force_weight=self.force_weight)
-        terms = FamilyTerms(
-            labels, members.topologies, members.molecules, degrees, self.morse_range
-        )
-        features = terms.features()
-        # All molecules share the rows on which the prior is first learned, so they are many.
-        theta = first_theta(features, labels, 6000)[0] if self._ridge is None else None
+        degrees = self._degrees()
+        span = NEAR + (len(degrees) != 1)
+        family = Family(labels, members.topologies, members.molecules, span, not degrees)
+        if degrees:
+            groups = [
+                pair_terms(kind, degrees, x, self.morse_range) for kind, x in family.samples.items()
+            ]
+            terms = FamilyTerms(family, groups)
+            features = pair_features(terms)
+            # All molecules share the rows on which the prior is first learned, so they are many.
+            theta = first_theta(features, labels, 6000)[0] if self._ridge is None else None
+        else:
+            count = min(self.max_terms, max(2 * labels.rows, 500))
+            terms, features, theta = Pieces(family, self.morse_range).selected(count)
         solution = fit_linear(features, labels, theta, ridge=self._ridge)
 
         polynomials, contacts, offsets = terms.unpack(solution.coefficients)
         offsets = offsets + members.zeros
         distinct = [members.topologies[first] for first in members.firsts]
-        counts = [[topology.labels.count(name) for name in terms.types] for topology in distinct]
+        counts = [[topology.labels.count(name) for name in family.types] for topology in distinct]
         self.ridge_ = solution.ridge
         self.noise_ = solution.noise
         self.kinds_ = list(polynomials)
@@ -121,14 +133,28 @@ class GroupPIP(Fitter):
         self.n_terms_ = sum(len(polynomial.basis) for polynomial in polynomials.values())
         known = zip(distinct, offsets.tolist(), strict=True)
         return GroupSurface(
-            terms.types,
+            family.types,
             members.field,
-            terms.span,
+            span,
             polynomials,
             contacts,
             tuple((topology.numbers, topology.bonds, offset) for topology, offset in known),
             increments=np.linalg.lstsq(counts, offsets)[0],
+            connected=family.connected,
         )
+
+    def _degrees(self) -> list[int]:
+        """Return those of ordinary groups and of any far ones; none for valence variables."""
+        require("morse_range", self.morse_range, 0, above=True)
+        require("max_terms", self.max_terms, 100, 20_000, whole=True)
+        if self.degree is None and self.far_degree is None and self._ridge is None:
+            return []
+        degrees = [3 if self.degree is None else self.degree]
+        degrees += [] if self.far_degree is None else [self.far_degree]
+        for name, degree in zip(("degree", "far_degree, unless None,"), degrees, strict=False):
+            # Past degree 8, a group of four atoms alone has thousands of terms.
+            require(name, degree, 2, 8, whole=True)
+        return degrees
 
     def _finish(self, surface: Surface, tasks: Sequence[Task]) -> Self:
         self.dataset_errors_ = [

@@ -228,6 +228,8 @@ def check_zeros(bayes: Bayes, sample: Indices, theta: Array) -> None:
     """
     if len(sample) < FEW_FRAMES:
         return
+    bayes, free = bayes.holding(theta)
+    theta = theta[free]
     sampled = bayes[sample]
     energy_rows = sampled.problem.starts
     plain = sampled.posterior(theta)

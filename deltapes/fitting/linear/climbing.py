@@ -65,11 +65,8 @@ def stepped(bayes: Bayes, moments: Moments, theta: Array) -> Array:
     moved, _, gradient = bayes.rescaled(moments, theta)
     shown = np.append(moments.mean**2 / moments.variances, moments.residuals**2)
     shown *= np.exp(traits @ (theta - moved))
-    weights = (shown + np.append(moments.determined, moments.redundancies)) / CARE
+    weights = (shown + np.append(moments.determined, moments.redundancies)) / 4
     return moved + _bounded(traits, weights, _direction(traits, weights, [], gradient))
-
-
-CARE = 5
 
 
 def _traits(bayes: Bayes) -> sparse.csr_array:

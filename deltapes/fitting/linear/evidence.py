@@ -84,14 +84,14 @@ class Bayes:
         """
         free = np.ones(len(theta), dtype=bool)
         traits = self.prior.traits
-        if not sparse.issparse(traits):
+        if not isinstance(traits, sparse.csr_array):
             return self, free
         of_prior = self.split(theta)[0]
         strongest = np.argsort(-self.prior(of_prior))[: max(self.problem.size, FREE_TRAITS)]
         weights = traits[strongest].power(2).sum(axis=0)
         weights[0] = np.inf
         free[np.argsort(-weights)[FREE_TRAITS:]] = False
-        is_free = self.split(free)[0]
+        is_free = free[: len(of_prior)]
         base = self.prior.base + traits @ (of_prior * ~is_free)
         return replace(self, prior=Variances(base, traits[:, is_free].toarray())), free
 

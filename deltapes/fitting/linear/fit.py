@@ -73,6 +73,19 @@ class Features(NamedTuple):
         design = self.design(frames)
         return design if self.sharing is None else self.sharing.with_sums(design)
 
+    def worth(self, fit: Posterior) -> Array:
+        """Return (2, terms): what each is worth to a fit that has all the others.
+
+        The first is the ratio of its signal to the noise, ``γ / (1 − γ)``, and the second is the
+        fall in χ² that it brings. A term also gets its part of what its shared means are worth.
+        """
+        left = np.maximum(1 - fit.determined, fit.resolution)
+        worths = np.array([fit.determined, fit.mean**2 / fit.variances]) / left
+        if self.sharing is None:
+            return worths
+        of_terms, of_sets = np.split(worths, [self.sharing.sets.shape[1]], axis=1)
+        return of_terms + of_sets @ self.sharing.means
+
     def folded(self, coefficients: Array) -> Array:
         """Turn the coefficients (..., columns) into the terms'."""
         return coefficients if self.sharing is None else self.sharing.folded(coefficients)

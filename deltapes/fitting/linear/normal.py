@@ -46,7 +46,11 @@ def _terms_on_atoms(problem: Problem) -> list[Indices] | None:
     design, _ = problem.by_atom.rows(widest)
     moves = design[:, :, 1:].any(axis=1).reshape(problem.terms, -1, 3).any(axis=2)
     work = 1 + 3 * np.sum(moves.mean(axis=0) ** 2)
-    return list(map(np.flatnonzero, moves.T)) if work < problem.widths.max() / 2 else None
+    return (
+        [np.flatnonzero(atom) for atom in np.transpose(moves)]
+        if work < problem.widths.max() / 2
+        else None
+    )
 
 
 def _add_products(matrix: Array, design: Array) -> None:

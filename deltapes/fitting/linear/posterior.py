@@ -199,6 +199,7 @@ class Dual(Posterior):
         order = np.argsort(traces)
         count = np.searchsorted(traces[order].cumsum(), WEAK_TRACE) if self._is_large else 0
         matrix = np.zeros((self.problem.size,) * 2, np.float32, order="F")
+        kind: type
         for terms, kind in (order[:count], np.float32), (order[count:], np.float64):
             matrix = matrix.astype(kind, copy=False)
             syrk = blas.get_blas_funcs("syrk", dtype=kind)
@@ -227,7 +228,7 @@ def determined(parts: Sequence[tuple[Problem, Array]], noise: Array) -> list[Arr
     return [np.einsum("rt,rt->t", each, each) for each in solved]
 
 
-def _parts(of_terms: Array) -> list[Array]:
+def _parts(of_terms: np.ndarray) -> list[np.ndarray]:
     """Split an array along its terms, into parts whose copies are small enough to be reused."""
     return [of_terms[start : start + 512] for start in range(0, len(of_terms), 512)]
 

@@ -1,7 +1,8 @@
-"""The ``PIP`` fitter: permutationally invariant polynomials in Morse variables.
+"""The ``PIP`` fitter: permutationally invariant polynomials.
 
 The method is that of Braams and Bowman, Int. Rev. Phys. Chem. 28, 577 (2009), and MSA is the
-program of Xie and Bowman, J. Chem. Theory Comput. 6, 26 (2010). ``planning.py`` chooses the terms.
+program of Xie and Bowman, J. Chem. Theory Comput. 6, 26 (2010). ``planning.py`` chooses the terms
+in pair variables, and ``valence/fit.py`` those in valence variables.
 """
 
 from dataclasses import replace
@@ -53,10 +54,15 @@ from deltapes.units import BOHR
 
 #: The sizes of molecule that get valence variables by default. Smaller ones afford a full basis.
 VALENCE_ATOMS = range(6, 61)
+#: A correction with up to so many energies and force components borrows its baseline's prior.
+BORROWING_ROWS = 600
 
 
 class PIP(Fitter):
-    """``V = Σ c·p(y)``: permutationally invariant polynomials p in ``y = exp(-r / λ)``.
+    """``V = Σ c·p(y)``: permutationally invariant polynomials p.
+
+    The variables y are ``exp(-r / λ)`` of all distances or, for a molecule of six or more atoms
+    that keeps its bonds, its bonds, angles and torsions.
 
     It needs no settings. What is not given is learned from the labels, and ``print`` shows it.
 
@@ -76,8 +82,12 @@ class PIP(Fitter):
         and λ and the force weight default to MSA's, 2 bohr and 1. ``morse_range="auto"`` still
         learns λ
     max_terms : the most terms to use, which are those that matter most. Without it or a degree,
-        the budget is 8,000 terms. It is at most five for each energy or force component, beyond
-        the first 1,000 terms, and shrinks past 60,000 of those
+        they grow with the labels: up to 8,000 in pair variables, and in valence variables up to
+        40,000 with at most 80,000 monomials, or half that for a correction
+    variables : ``"pairs"`` or ``"valence"``. The default takes pairs for up to five atoms, where
+        bonds change, and with a ``degree``, a ``morse_range``, a ``ridge`` or ``products``
+    prior : another fit's ``prior_``, whose terms and their relative sizes are then borrowed. A
+        correction with few labels borrows that of a baseline in valence variables by default
     products : whether to fit products of short orbit sums in place of the selected ones. They
         take about 60% of the time for a tenth more error or so, given many thousands of terms
         and far more energies and force components. It does not go with a ``ridge``
@@ -89,12 +99,14 @@ class PIP(Fitter):
     Attributes
     ----------
     n_terms_, degree_, morse_range_ : the size of the basis, its highest degree, and λ
+    variables_, borrowed_ : ``"pairs"`` or ``"valence"``, and whether the prior was borrowed
     ridge_ : the ridge that was given, or the median that the prior amounts to at the highest degree
     prior_ : the learned sizes of the coefficients and of the noise; None for a plain fit
     polynomial_, committee_ : the bare fit, and what gives its uncertainty
     """
 
     prior_: Prior | None = None
+    borrowed_ = False
 
     def __init__(
         self,
@@ -156,8 +168,10 @@ class PIP(Fitter):
 
     def _fit_learned(self, task: Task, polynomials: Polynomials) -> Polynomial:
         labels = polynomials.labels
-        if self.prior is not None:
-            basis, solution, self.prior_ = self._fit_borrowing(self.prior, labels)
+        borrowed = self.prior or self._offered(task, polynomials)
+        self.borrowed_ = borrowed is not None
+        if borrowed is not None:
+            basis, solution, self.prior_ = self._fit_borrowing(borrowed, labels)
         elif isinstance(polynomials, ValencePolynomials):
             basis, solution, self.prior_ = self._fit_valence(task, polynomials)
         else:
@@ -171,11 +185,21 @@ class PIP(Fitter):
             return shrunk(polynomial, labels.datasets[0])
         return polynomial
 
+    def _offered(self, task: Task, polynomials: Polynomials) -> Prior | None:
+        """Return the baseline's prior, if it suits and the labels are too few to learn a better."""
+        lent = task.lent
+        is_open = self.degree is None and self.morse_range in (None, "auto")
+        if lent is None or not is_open or polynomials.labels.rows > BORROWING_ROWS:
+            return None
+        is_valence = isinstance(polynomials, ValencePolynomials) and lent.variables.is_valence
+        return lent if is_valence and lent.suits(task.molecule) else None
+
     def _fit_borrowing(self, prior: Prior, labels: Labels) -> tuple[Basis, Solution, Prior]:
         prior = prior.strongest(self.max_terms or len(prior.sums))
         features = prior.features()
         theta, _ = first_theta(features, labels, LEARNING_ROWS)
         solution = fit_linear(features, labels, theta)
+        assert solution.theta is not None and solution.noise is not None
         bayes = labels.bayes(features)
         variances = bayes.prior(bayes.split(solution.theta)[0])
         return prior.sums, solution, replace(prior, variances=variances, noise=solution.noise)
@@ -185,8 +209,6 @@ class PIP(Fitter):
     ) -> tuple[Basis, Solution, Prior]:
         budget = default_budget(polynomials.labels.rows, is_correction=task.is_correction)
         if self.max_terms is not None:
-            # More would take over 20 GB.
-            require("max_terms", self.max_terms, 2, 1_000_000, whole=True)
             budget = Budget(self.max_terms)
         given = None if self.morse_range in (None, "auto") else float(self.morse_range)
         sums, core, morse_range, solution = fit_valence(polynomials, self.degree, budget, given)
@@ -238,6 +260,7 @@ class PIP(Fitter):
         solution = fit_linear(features, labels, ridge=self._ridge)
         self.ridge_ = solution.ridge
         self.prior_ = None
+        self.borrowed_ = False
         return Polynomial(basis, variables, solution.coefficients, 0.0, solution.uncertainty)
 
     def _plan(self, polynomials: Polynomials) -> Plan:
@@ -325,6 +348,10 @@ class PIP(Fitter):
                 raise DataError(f"a prior brings its own terms and variables: leave out {name}=")
 
     @property
+    def _lent(self) -> Prior | None:
+        return self.prior_
+
+    @property
     def variables_(self) -> str:
         return "valence" if self.polynomial_.variables.is_valence else "pairs"
 
@@ -353,5 +380,5 @@ class PIP(Fitter):
         )
         if self.prior_ is None:
             return {"polynomial": f"{shape}, ridge {self.ridge_:.0e}"}
-        source = "learned" if self.prior is None else "borrowed"
+        source = "borrowed" if self.borrowed_ else "learned"
         return {"polynomial": f"{shape}, {source} prior", "noise": self.prior_.noise}

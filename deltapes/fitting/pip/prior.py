@@ -27,9 +27,10 @@ from deltapes.molecule.molecule import Molecule
 from deltapes.storable import Storable
 from deltapes.units import BOHR
 
-
 #: A prior keeps so many of a fit's terms, and chooses frames with so many, which is quick.
 KEPT_TERMS, CHOOSING_TERMS = 8000, 1500
+#: How far the log variances of a borrowed prior are expected to stray, for each power of a term.
+STRAY = 0.3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -78,17 +79,37 @@ class Prior(Storable):
         sums = some_of(self.sums, kept)
         return replace(self, sums=sums, variances=self.variances[columns], sharing=sharing)
 
+    def suits(self, molecule: Molecule) -> bool:
+        """Return whether it is of a molecule with the same atoms, bonds and symmetry."""
+        parts = "numbers", "graphs", "symmetry"
+        own = self.molecule
+        return own is not None and all(
+            np.array_equal(vars(own)[p], vars(molecule)[p]) for p in parts
+        )
+
     def features(self) -> Features:
-        """Return the terms for a fit to other labels, which learns only their common scale."""
+        """Return the terms for a fit to other labels, which learns only a few traits anew."""
         base = np.log(self.variances) - logsumexp(self._importance[1:])
         # The constant is all but free.
         base[0] = 3.0
-        prior = replace(Variances.alike(len(base)), base=base)
+        prior = Variances(base, self._traits)
         design = polynomial_design(self.sums, self.variables)
         return Features(design, prior, penalties(self.sums.degrees), self.sharing)
 
     def __repr__(self) -> str:
         return f"<prior of {len(self.sums):,} terms>"
+
+    @property
+    def _traits(self) -> Array:
+        """A common scale, and how many powers each term has: of all variables, and of each form."""
+        variables = self.variables
+        sizes = map(len, (variables.pairs, variables.angles, variables.torsions, variables.triples))
+        forms = np.append(np.repeat([0, 1, 2, 2], list(sizes)), -1)[self.sums.leaders]
+        powers = (forms[..., None] == np.arange(3)).sum(axis=1)
+        traits = STRAY * np.column_stack([powers.sum(axis=1) - 2, powers - powers.mean(axis=0)])
+        if self.sharing is not None:
+            traits = np.vstack([traits, self.sharing.means @ traits])
+        return np.column_stack([np.full(len(traits), 3.0), traits])
 
     @property
     def _of_terms(self) -> Array:

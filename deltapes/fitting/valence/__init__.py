@@ -2,5 +2,5 @@
 
 - ``traits.py`` tells how large a term is expected to be, and ``likeness.py`` which terms are alike;
 - ``polynomials.py`` makes features of those;
-- ``growth.py`` proposes terms and rates them, and ``fit.py`` goes through its rounds.
+- ``growth.py`` proposes terms and rates them, in the rounds of ``fit.py`` and ``tailed.py``.
 """

@@ -1,7 +1,7 @@
 """A whole fit in valence variables, from a first pool of terms to their coefficients.
 
 The pool grows in rounds, on few enough rows for the dual form. If those are all the rows, it is
-then fitted as it is. With more, the rounds go on with a core and a tail (``linear/tail.py``).
+then fitted as it is. With more, the rounds go on with a core and a tail (``tailed.py``).
 """
 
 import math
@@ -11,14 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from deltapes.arrays import Array
-from deltapes.basis.monomials import Basis, joined
+from deltapes.basis.monomials import Basis
 from deltapes.fitting.linear.audit import check_zeros
-from deltapes.fitting.linear.climbing import Climbed, climb, stepped
-from deltapes.fitting.linear.fit import Solution, fit_linear, median_ridge
-from deltapes.fitting.linear.posterior import Primal, require_room_for
-from deltapes.fitting.linear.tail import Tail
+from deltapes.fitting.linear.climbing import Climbed, climb
+from deltapes.fitting.linear.fit import Solution, fit_linear
+from deltapes.fitting.linear.posterior import require_room_for
 from deltapes.fitting.valence.growth import FIRST_SHARES, Budget, Growth, Rated
 from deltapes.fitting.valence.polynomials import FEW_ROWS, ValencePolynomials
+from deltapes.fitting.valence.tailed import core_size, fit_with_tail, refined
 from deltapes.memory import require_memory
 from deltapes.progress import progress
 from deltapes.units import BOHR
@@ -29,10 +29,8 @@ MORSE_RANGES = BOHR * np.array([2, 3, 4.5, 7])
 POOL_ROWS, POOL_TERMS = 3000, 12_000
 #: The steps that learn the prior on the first pool, and on each later one.
 FIRST_STEPS, LATER_STEPS = 15, 6
-#: The best terms of a pool keep this share of the next one's places, and of the next core's.
-POOL_KEPT, CORE_KEPT = 0.4, 0.5
-#: So many rounds have a tail. Its monomials times the frames are at most the second number.
-TAIL_ROUNDS, TAIL_WORK = 3, 2e8
+#: The best terms of a pool keep this share of the next one's places.
+KEPT = 0.4
 #: The most monomials of a default surface, and of a default correction.
 SURFACE_MONOMIALS, CORRECTION_MONOMIALS = 80_000, 40_000
 
@@ -53,7 +51,7 @@ def default_budget(rows: int, *, is_correction: bool) -> Budget:
 
 
 def first_pool(polynomials: ValencePolynomials, degree: int | None, morse_range: float) -> Basis:
-    """Return the best terms by the usual prior: twenty for each class of variable, within limits."""
+    """Return the best terms by the usual prior: about twenty for each class of variable."""
     size = np.clip(20 * (polynomials.valence.classes.max() + 1), 3000, 6000)
     return _growth(polynomials, degree, morse_range).first(size)
 
@@ -76,7 +74,7 @@ def fit_valence(
     rounds = max(math.ceil(math.log2(largest / len(pool)) + 0.25), 0)
     sizes = np.geomspace(len(pool), largest, rounds + 1)[1:].round().astype(int)
     for size in progress(sizes, "choosing terms", unit="round"):
-        kept = growth.rated(pool, best.fit).sparing(POOL_KEPT * size)
+        kept = growth.rated(pool, best.fit).sparing(KEPT * size)
         candidates = growth.candidates(pool, best.fit, best.theta, size)
         pool = (kept + candidates).best(Budget(size, budget.monomials)).sums
         if has_few_rows and size == sizes[-1] and budget.holds(pool):
@@ -118,16 +116,14 @@ def _audit(growth: Growth, pool: Basis, theta: Array) -> None:
     """Look for wrong labels with the first pool, before they cost a large fit or mislead it."""
     features = growth.polynomials.features(pool, growth.morse_range)
     labels = growth.polynomials.labels
-    bayes, free = labels.bayes(features).holding(theta)
-    check_zeros(bayes, growth.frames, theta[free])
+    check_zeros(labels.bayes(features), growth.frames, theta)
     fit_linear(features, labels, theta)
 
 
 def _pruned(growth: Growth, rated: Rated, theta: Array, budget: Budget) -> tuple[Basis, Array]:
     """Drop terms by a third at a time, since each of several that repeat each other looks idle."""
     while not budget.holds(rated.sums):
-        size = max(2 * len(rated.sums) // 3, min(budget.terms, len(rated.sums)))
-        pool = rated.best(Budget(size, budget.monomials)).sums
+        pool = rated.best(budget.toward(rated.sums, 2 / 3)).sums
         if budget.holds(pool):
             return pool, theta
         best = climb(growth.bayes(pool), theta, 1)
@@ -143,83 +139,20 @@ def _fit_densely(growth: Growth, sums: Basis, theta: Array) -> Fitted:
 
 
 def _fit_many_rows(growth: Growth, rated: Rated, theta: Array, budget: Budget) -> Fitted:
-    polynomials = growth.polynomials
-    labels = polynomials.labels
-    core_size = _core_size(polynomials)
-    growth = replace(growth, frames=labels.sample(max(20_000, 2000 * labels.widths.mean())))
-    of_rounds = Budget(min(8 * budget.terms, 60_000), TAIL_WORK / len(growth.frames))
-    size = min(4000, core_size, 2 * budget.terms + 1000)
-    for _ in progress(range(TAIL_ROUNDS), "choosing terms", unit="round"):
-        core = rated.best(Budget(size)).sums
-        fit = _primal(growth, core, theta)
-        weak = growth.candidates(core, fit, theta, of_rounds.terms).best(of_rounds)
-        moments = _tail(growth, core, fit, weak, theta).moments()
-        theta = stepped(growth.bayes(joined(core, weak.sums)), moments, theta)
-        # A tail's own fit tells its terms apart far better than each one's measure alone did.
-        squares = (moments.mean**2 / moments.variances)[len(core) - 1 :]
-        weak = weak._replace(shown=2 * squares * (1 + weak.expected))
-        rated = growth.rated(core, fit).sparing(CORE_KEPT * size) + weak
-        DEBUG(growth, joined(core, weak.sums), moments.mean, theta)
-        del fit
-
-    if budget.terms <= core_size:
-        pool = rated.best(Budget(min(3 * budget.terms // 2, core_size), budget.monomials)).sums
-        rated = growth.rated(pool, growth.bayes(pool).posterior(theta))
-        return _fit_densely(growth, *_pruned(growth, rated, theta, budget))
-    growth = replace(growth, frames=np.arange(len(labels.widths)))
-    core = rated.best(Budget(core_size, 0.8 * budget.monomials)).sums
-    theta = growth.bayes(core).tempered(theta, len(core))
-    fit = _primal(growth, core, theta)
-    DEBUG(growth, core, fit.mean, theta)
-    weak = growth.candidates(core, fit, theta, max(budget.terms, of_rounds.terms))
-    weak = weak.best(Budget(max(budget.terms, of_rounds.terms)))
-    left = budget.beyond(core)
-    while not left.holds(weak.sums):
-        weak = weak.best(
-            Budget(
-                max(left.terms, len(weak.sums) // 2),
-                max(left.monomials, len(weak.sums.monomials) / 2),
-            )
-        )
-        if left.holds(weak.sums):
-            break
-        deviates = _tail(growth, core, fit, weak, theta).deviates()
-        weak = weak._replace(shown=SHOWN * deviates**2 * (1 + weak.expected))
-    coefficients, uncertainty = _tail(growth, core, fit, weak, theta).solution(labels)
-    noise = growth.bayes(core).noise_levels(theta)
-    ridge = median_ridge(fit, core.degrees == core.degrees.max())
-    solution = Solution(coefficients, uncertainty, ridge, theta, noise)
-    return Fitted(joined(core, weak.sums), core, growth.morse_range, solution)
-
-
-SHOWN = 2
-
-
-def DEBUG(*a):
-    pass
-
-
-def _core_size(polynomials: ValencePolynomials) -> int:
-    """Return what 4e12 flops allow, up to 8,000. Summed by atom, no frame costs over 22 rows."""
-    rows = np.minimum(polynomials.labels.widths, 22).sum()
-    return min(int(math.sqrt(4e12 / rows)), 8000)
-
-
-def _primal(growth: Growth, core: Basis, theta: Array) -> Primal:
-    bayes = growth.bayes(core)
-    of_prior, of_noise = bayes.split(theta)
-    return Primal(bayes.problem, bayes.prior(of_prior), bayes.rows(of_noise))
-
-
-def _tail(growth: Growth, core: Basis, fit: Primal, weak: Rated, theta: Array) -> Tail:
-    variances = growth.variances(weak.sums, theta)
-    return Tail(fit, growth.design(core), growth.design(weak.sums), variances, weak.expected)
+    growth, rated, theta = refined(growth, rated, theta, budget.terms)
+    most = core_size(growth.polynomials.labels)
+    if budget.terms > most:
+        core, sums, solution = fit_with_tail(growth, rated, theta, budget)
+        return Fitted(sums, core, growth.morse_range, solution)
+    pool = rated.best(Budget(min(3 * budget.terms // 2, most), budget.monomials)).sums
+    rated = growth.rated(pool, growth.bayes(pool).posterior(theta))
+    return _fit_densely(growth, *_pruned(growth, rated, theta, budget))
 
 
 def _require_room(polynomials: ValencePolynomials, budget: Budget) -> None:
     rows = polynomials.labels.rows
     if rows > FEW_ROWS:
-        require_room_for(min(budget.terms, _core_size(polynomials)), rows, primal=True)
+        require_room_for(min(budget.terms, core_size(polynomials.labels)), rows, primal=True)
     # The pool's design is held whole, with its shared means, and once more in parts.
     terms = budget.terms if rows <= FEW_ROWS else min(3 * budget.terms, POOL_TERMS)
     held = rows if rows <= FEW_ROWS else POOL_ROWS

@@ -5,7 +5,7 @@ join the best of the pool. The pool's strongest terms always stay, since candida
 other all look good.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -27,6 +27,20 @@ CHOICE, PROBES = 2.5, 8
 THRIFT = 0.3
 
 
+def merits(expected: Array, shown: Array) -> Array:
+    """Blend the two worths of ``Rated``. The second alone would favour terms that fit the noise."""
+    return 0.7 * expected + 0.3 * shown
+
+
+def worth_beside(products: Array, variances: Array) -> tuple[Array, Array]:
+    """Return those two for terms that a fit lacks, each as if it alone were added.
+
+    ``products`` has those of their columns with the fit's ``K⁻¹b``, and then with its probes.
+    """
+    expected = variances * np.mean(products[1:] ** 2, axis=0)
+    return expected, variances * products[0] ** 2 / (1 + expected)
+
+
 class Budget(NamedTuple):
     """The most terms of a polynomial, and the most monomials in them all."""
 
@@ -36,12 +50,18 @@ class Budget(NamedTuple):
     def holds(self, sums: Basis) -> bool:
         return len(sums) <= self.terms and len(sums.monomials) <= self.monomials
 
+    def toward(self, sums: Basis, share: float) -> "Budget":
+        """Return a share of what a basis has, or this budget where that is more."""
+        terms = max(self.terms, int(share * len(sums)))
+        return Budget(terms, max(self.monomials, share * len(sums.monomials)))
+
     def beyond(self, sums: Basis) -> "Budget":
         """Return what is left for another basis, which has a constant too."""
         return Budget(self.terms - len(sums) + 1, self.monomials - len(sums.monomials))
 
 
-class Rated(NamedTuple):
+@dataclass(frozen=True)
+class Rated:
     """Terms, with what each is worth to a fit that has all the others.
 
     Attributes
@@ -54,22 +74,22 @@ class Rated(NamedTuple):
     expected: Array
     shown: Array
 
-    def __add__(self, other: "Rated") -> "Rated":  # type: ignore[override]
+    def __add__(self, other: "Rated") -> "Rated":
         expected = np.append(self.expected, other.expected[1:])
         shown = np.append(self.shown, other.shown[1:])
         return Rated(joined(self.sums, other.sums), expected, shown)
 
     @property
     def ranking(self) -> Indices:
-        """The terms but the constant, by falling merit. χ² alone would favour fits to the noise."""
-        merits = (0.7 * self.expected + 0.3 * self.shown) / self.sums.sizes**THRIFT
-        return 1 + np.argsort(-merits[1:], kind="stable")
+        """The terms but the constant, by falling merit for their cost."""
+        values = merits(self.expected, self.shown) / self.sums.sizes**THRIFT
+        return 1 + np.argsort(-values[1:], kind="stable")
 
     def sparing(self, count: float) -> "Rated":
         """Return the terms, of which the best so many are now sure to be kept."""
         expected = self.expected.copy()
         expected[self.ranking[: int(count)]] += 1e30
-        return self._replace(expected=expected)
+        return replace(self, expected=expected)
 
     def best(self, budget: Budget) -> "Rated":
         """Return the constant and the best terms, in their old order."""
@@ -96,13 +116,8 @@ class Growth:
         return self.polynomials.bayes(sums, self.morse_range)[self.frames]
 
     def rated(self, pool: Basis, fit: Posterior) -> Rated:
-        """Rate a fit's own terms. Each gets its part of what its shared means are worth."""
-        left = np.maximum(1 - fit.determined, fit.resolution)
-        worths = np.array([fit.determined, fit.mean**2 / fit.variances]) / left
-        of_terms, of_sets = np.split(worths, [len(pool)], axis=1)
-        if sharing := self.polynomials.sharing(pool, self.morse_range):
-            of_terms += of_sets @ sharing.means
-        return Rated(pool, *of_terms)
+        """Rate a fit's own terms."""
+        return Rated(pool, *self.polynomials.features(pool, self.morse_range).worth(fit))
 
     def candidates(self, pool: Basis, fit: Posterior, theta: Array, places: int) -> Rated:
         """Return terms that a fit lacks, enough to fill so many places with a choice."""
@@ -111,11 +126,9 @@ class Growth:
         shares = 0.02 + 0.75 * (shares[1:] + shares[:-1])
         sums = apart_from(self._proposed(theta, shares, int(CHOICE * places)), pool)
         design = self.design(sums)
-        variances = self.variances(sums, theta)
-        probed = [design.transposed(probe) for probe in fit.probes(PROBES).T]
-        expected = variances * np.mean(np.square(probed), axis=0)
-        pulls = design.transposed(fit.residuals / np.sqrt(fit.noise))
-        return Rated(sums, expected, variances * pulls**2 / (1 + expected))
+        factors = [fit.residuals / np.sqrt(fit.noise), *fit.probes(PROBES).T]
+        products = np.array([design.transposed(each) for each in factors])
+        return Rated(sums, *worth_beside(products, self.variances(sums, theta)))
 
     def design(self, sums: Basis) -> ImplicitDesign:
         return ImplicitDesign(sums, self._linear)

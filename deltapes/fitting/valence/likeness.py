@@ -57,9 +57,17 @@ class Likeness:
         in_ring = self.valence.ring_bonds.any(axis=1)
         return np.array([32 * numbers + 2 * bonds + in_ring, numbers == 1])
 
-    def keys(self, leaders: Indices) -> Indices:
-        """Return (2, terms): keys that alike monomials share, under each of the two typings."""
-        return np.array([self._keys(leaders, types) for types in self.types])
+    @cached_property
+    def own(self) -> Indices:
+        """A key for each variable, which none of another molecule has."""
+        molecule = self.valence.molecule
+        graph = np.append(molecule.numbers, molecule.graphs[0])
+        name = hashed(hashed(graph) + np.arange(len(graph), dtype=np.uint64)).sum()
+        return hashed(hashed(np.arange(len(self.valence.kinds))) + name)
+
+    def keys(self, leaders: Indices, typings: Indices) -> Indices:
+        """Return keys (typings, terms) that alike monomials share, given (typings, atoms)."""
+        return np.array([self._keys(leaders, types) for types in typings])
 
     def _keys(self, leaders: Indices, types: Indices) -> Indices:
         factors, powers = factors_of(leaders)
@@ -78,7 +86,7 @@ class Likeness:
         keys = couples.sum(axis=(1, 2), where=has[:, :, None] & has[:, None])
         # The sign of a pyramid depends on how its atoms are numbered, so such a term stands alone.
         is_signed = ((kinds == Kind.PYRAMID) & (powers % 2 == 1)).any(axis=1)
-        return np.where(is_signed, np.arange(len(keys), dtype=np.uint64), keys)
+        return np.where(is_signed, self.own[leaders].sum(axis=1, where=leaders >= 0), keys)
 
 
 def factors_of(leaders: Indices) -> tuple[Indices, Indices]:

@@ -49,18 +49,16 @@ class ValencePolynomials(Polynomials):
             self._traits[morse_range] = ValenceTraits(self.likeness, variables, self.labels.doubt)
         return self._traits[morse_range]
 
-    def sharing(self, sums: Basis, morse_range: float) -> Sharing | None:
-        """Return the shared means, unless the rows are enough to tell each term's own size."""
-        if self.labels.rows > FEW_ROWS:
-            return None
-        scales = log_scales(sums.leaders, self.variables(morse_range))
-        return Sharing.of(self.likeness.keys(sums.leaders), scales)
-
     def features(self, sums: Basis, morse_range: float) -> Features:
-        design = polynomial_design(sums, self.variables(morse_range))
+        variables = self.variables(morse_range)
+        design = polynomial_design(sums, variables)
         prior = self.traits_at(morse_range).variances(sums.leaders, sums.sizes)
-        if sharing := self.sharing(sums, morse_range):
-            prior = sharing.prior(prior, sums.degrees)
+        if self.labels.rows > FEW_ROWS:
+            # So many rows tell each term's own coefficient.
+            return Features(design, prior, penalties(sums.degrees))
+        keys = self.likeness.keys(sums.leaders, self.likeness.types)
+        sharing = Sharing.of(keys, log_scales(sums.leaders, variables))
+        prior = sharing.prior(prior, sums.degrees)
         return Features(design, prior, penalties(sums.degrees), sharing)
 
 

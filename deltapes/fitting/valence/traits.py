@@ -33,11 +33,18 @@ STRAY = 0.65
 APART = 99
 
 
+class Columns(NamedTuple):
+    """Some traits (descriptions, traits), each with a label that it has in any molecule."""
+
+    values: sparse.csr_array
+    labels: Indices
+
+
 class Table(NamedTuple):
-    """The usual log variances (descriptions,) and the traits (descriptions, traits)."""
+    """The usual log variances of some descriptions, and their traits."""
 
     usual: Array
-    traits: sparse.csr_array
+    traits: list[Columns]
 
 
 class ValenceTraits:
@@ -57,7 +64,11 @@ class ValenceTraits:
         self._usual = np.concatenate([table.usual for table in tables])
         degrees = np.arange(MOST_COUNT + 1)
         self._usual[self._starts[2] + degrees] += 3 - doubt * gammaln(degrees + 1)
-        self._traits = sparse.block_diag([table.traits for table in tables], format="csr")
+        blocks = [sparse.hstack([part.values for part in table.traits]) for table in tables]
+        parts = enumerate(part for table in tables for part in table.traits)
+        #: A key for each trait but the constant one, which means the same in any molecule.
+        self.names = np.concatenate([hashed(part.labels) + np.uint64(n) for n, part in parts])
+        self._traits = sparse.block_diag(blocks, format="csr")
         self._traits *= STRAY * (1 - 0.85 * doubt)
 
     def variances(self, leaders: Indices, sizes: Indices) -> Variances:
@@ -111,7 +122,7 @@ class ValenceTraits:
         power += 1
         kinds = self._valence.kinds[variable]
         elements = self._likeness.elements[variable]
-        classes = self._valence.classes[variable]
+        classes = self._likeness.own[self._valence.classes[variable]]
         swing, nearness = self._measures()[:, variable]
         traits = []
         sorts = self._likeness.sorts[variable]
@@ -121,12 +132,12 @@ class ValenceTraits:
             traits.append(_one_hot(hashed(labels) + power.astype(np.uint64), stray))
         for measure in swing, swing * power, nearness, nearness * power / 2:
             traits.append(_one_hot(kinds, measure))
-        traits.append(sparse.csr_array(gammaln(power + 1)[:, None]))
+        traits.append(_one_hot(np.zeros_like(power), gammaln(power + 1)))
 
         usual = PRESENCE[kinds] + power * (EACH_POWER[kinds] + 0.8 * swing) + 1.5 * nearness
         # Where a bond turns freely, the square of a sine only repeats that of its cosine.
         is_free = (kinds == Kind.SINE) & (self._variables.deviation[variable] > 0.4)
-        return Table(usual - 5 * is_free * (power - 1), sparse.hstack(traits))
+        return Table(usual - 5 * is_free * (power - 1), traits)
 
     def _measures(self) -> Array:
         """Return the logarithms of how far each variable swings, and of how near a far pair is."""
@@ -149,7 +160,7 @@ class ValenceTraits:
         layouts = self._likeness.layouts
         shared = self._touches @ self._touches.T.astype(np.int64)
         overlaps = (8 * shared + np.minimum(self._gaps, 4)).astype(np.uint64)
-        images = hashed(self._valence.action.images)
+        images = self._likeness.own[self._valence.action.images]
         orbits = reduce(np.minimum, map(np.add.outer, images, images))
 
         def both(labels: Indices) -> Indices:
@@ -167,14 +178,14 @@ class ValenceTraits:
         is_torsion = np.isin(kinds, [Kind.COSINE, Kind.SINE])
         axes = hashed(self._valence.atoms[:, 1:3]).sum(axis=1)
         coaxial = np.outer(is_torsion, is_torsion) & np.equal.outer(axes, axes) & (shared < 4)
-        return Table(-6.0 * coaxial.ravel(), sparse.hstack(traits))
+        return Table(-6.0 * coaxial.ravel(), traits)
 
 
 def _of_count(usual: float) -> Table:
     """Describe each value of a count, by a slope and by a trait for each of the lower values."""
     values = np.arange(MOST_COUNT + 1)
     traits = np.column_stack([values / 2 - 1, 0.7 * np.eye(len(values), 14)])
-    return Table(usual * values, sparse.csr_array(traits))
+    return Table(usual * values, [Columns(sparse.csr_array(traits), np.arange(traits.shape[1]))])
 
 
 def _spanning_edges(lengths: Indices, has: Indices) -> Indices:
@@ -195,8 +206,8 @@ def _spanning_edges(lengths: Indices, has: Indices) -> Indices:
     return edges
 
 
-def _one_hot(labels: Indices, size: Array | float) -> sparse.csr_array:
+def _one_hot(labels: Indices, size: Array | float) -> Columns:
     """Return a trait for each distinct label, of this size where the label applies."""
-    columns = np.unique(labels.ravel(), return_inverse=True)[1]
+    distinct, columns = np.unique(labels.ravel(), return_inverse=True)
     values = np.broadcast_to(size, columns.shape).astype(float)
-    return sparse.csr_array((values, columns, np.arange(len(columns) + 1)))
+    return Columns(sparse.csr_array((values, columns, np.arange(len(columns) + 1))), distinct)

@@ -53,6 +53,7 @@ class GroupSurface(Assembled):
         These three are None until the surface is given its guard
     bonds : those of the one molecule that the surface is tied to, if it is
     wall : what a pair gains (eV) far past those distances, as the sites near it may all sink
+    connected : whether the groups are connected pieces, whose polynomials are in valence variables
     """
 
     types: tuple[str, ...]
@@ -68,6 +69,7 @@ class GroupSurface(Assembled):
     guarded: bool = False
     bonds: Indices | None = None
     wall: float = 0.0
+    connected: bool = False
 
     def prepared(self, batch: Batch) -> Term:
         """Tie the surface to the bonds of a batch, if its frames all have the same."""
@@ -156,7 +158,12 @@ class GroupSurface(Assembled):
     def _laid_out(self, elements: tuple[int, ...], graph: Graph) -> tuple[Topology, Sites, Sum]:
         """Return a molecule's topology, its groups' polynomials, and the sum of all its terms."""
         topology = Topology(np.array(elements), bonds_of(graph))
-        groups = {str(kind): atoms for kind, atoms in topology.groups(self.span).items()}
+        groups = {
+            str(kind): atoms
+            for kind, atoms in topology.groups(self.span, self.connected).items()
+            # A coupling that the data lack keeps the mean of its prior, which is zero.
+            if kind.is_essential or str(kind) in self.polynomials
+        }
         self._require_seen(topology, groups)
         types = topology.indices(self.types)
         shortest, longest, windows = self._ranges

@@ -1,11 +1,11 @@
 """The groups of a bond graph, and their kinds.
 
-A group is any set of two to four atoms that lie within a few bonds of each other. Within three,
-in a molecule without rings, those are the sets that lie on one bond and its neighbours.
+The atoms of a group lie within a few bonds of each other. For valence variables it is a connected
+piece of two to six atoms. For pair variables it is any set of two to four.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import combinations, permutations
@@ -23,6 +23,8 @@ from deltapes.terms.bonded_types import Layout, bonded_paths, by_type
 NEAR = 3
 #: The most atoms in a group. Four are the fewest that describe a torsion.
 LARGEST = 4
+#: The most atoms in a connected group.
+LARGEST_PIECE = 6
 
 Atomset = tuple[int, ...]
 
@@ -35,6 +37,16 @@ class Kind(NamedTuple):
 
     def __str__(self) -> str:
         return f"{' '.join(self.labels)} ({' '.join(map(str, self.hops))} bonds apart)"
+
+    @property
+    def is_essential(self) -> bool:
+        """Whether it is no larger than a torsion. Larger groups only couple such ones."""
+        return len(self.labels) <= LARGEST
+
+    @property
+    def symmetry(self) -> Indices:
+        """The orders of its atoms that leave it as it is, (elements, size)."""
+        return np.array([order for order, image in self.images().items() if image == self])
 
     def images(self) -> dict[Atomset, "Kind"]:
         """Return the same group with its atoms in every order."""
@@ -132,24 +144,43 @@ class Topology:
         np.subtract.at(pairs, tuple(indices[self.near[:, :2].T]), 1)
         return pairs > 0
 
-    def groups(self, span: int) -> dict[Kind, Indices]:
-        """Return the atoms (groups, size) of each kind, in that kind's order, small kinds first."""
+    def groups(self, span: int, connected: bool = False) -> dict[Kind, Indices]:
+        """Return the atoms (groups, size) of each kind, in that kind's order, small kinds first.
+
+        No two atoms of a group are more than ``span`` bonds apart.
+        """
+        members = defaultdict(list)
+        for atoms in self._pieces(span) if connected else self._sets(span):
+            kind, order = _canonical(
+                tuple(self.labels[atom] for atom in atoms),
+                tuple(self.hops[i][j] for i, j in combinations(atoms, 2)),
+            )
+            members[kind].append([atoms[place] for place in order])
+        return {kind: np.array(rows) for kind, rows in members.items()}
+
+    def _sets(self, span: int) -> Iterator[Atomset]:
         later = [
             {j for j, hop in hops.items() if j > i and hop <= span}
             for i, hops in enumerate(self.hops)
         ]
         # Each group so far, with the later atoms that lie within the span of all its own.
         growing: list[tuple[Atomset, set[int]]] = [((i,), rest) for i, rest in enumerate(later)]
-        members = defaultdict(list)
         for _ in range(LARGEST - 1):
             growing = [((*atoms, j), rest & later[j]) for atoms, rest in growing for j in rest]
-            for atoms, _rest in growing:
-                kind, order = _canonical(
-                    tuple(self.labels[atom] for atom in atoms),
-                    tuple(self.hops[i][j] for i, j in combinations(atoms, 2)),
-                )
-                members[kind].append([atoms[place] for place in order])
-        return {kind: np.array(rows) for kind, rows in members.items()}
+            yield from (atoms for atoms, _ in growing)
+
+    def _pieces(self, span: int) -> Iterator[Atomset]:
+        near = [{j for j, hop in hops.items() if 0 < hop <= span} for hops in self.hops]
+        bonded = [{j for j, hop in hops.items() if hop == 1} for hops in self.hops]
+        pieces: list[Atomset] = [(atom,) for atom in range(len(near))]
+        for _ in range(LARGEST_PIECE - 1):
+            grown: set[Atomset] = set()
+            for atoms in pieces:
+                additions = set.union(*(bonded[i] for i in atoms))
+                additions.intersection_update(*(near[i] for i in atoms))
+                grown.update(tuple(sorted((*atoms, j))) for j in additions)
+            pieces = sorted(grown)
+            yield from pieces
 
 
 @cache
