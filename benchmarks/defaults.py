@@ -20,38 +20,51 @@ from deltapes.units import WAVENUMBER
 #: For each name: the reference set, the number of training frames, ``max_terms``, and the targets
 #: of the energies' RMSE and the forces' MAE.
 FITS = {
-    "b3lyp": ("ethanol-b3lyp", None, 15_000, "≤ 21", None),
-    "b3lyp-default": ("ethanol-b3lyp", None, None, None, None),
-    "rmd17-50": ("rmd17-ethanol", 50, None, None, "≤ 35"),
-    "rmd17-ethanol": ("rmd17-ethanol", None, 15_000, None, "≤ 4.3"),
-    "rmd17-ethanol-7000": ("rmd17-ethanol", None, 7000, None, None),
-    "rmd17-aspirin": ("rmd17-aspirin", None, 10_000, None, "≤ 16.4"),
+    "b3lyp": ("ethanol-b3lyp", None, 15_000, "≤ 20", None),
+    "b3lyp-1000": ("ethanol-b3lyp", 1000, None, "≤ 28", None),
+    "ethanol-50": ("rmd17-ethanol", 50, None, None, "≤ 16"),
+    "ethanol-50-xtb": ("rmd17-ethanol", 50, None, None, "≤ 11"),
+    "ethanol": ("rmd17-ethanol", None, None, None, "≤ 2.0"),
+    "ethanol-large": ("rmd17-ethanol", None, 70_000, None, "≤ 1.5"),
+    "aspirin-50": ("rmd17-aspirin", 50, None, None, "≤ 31"),
+    "aspirin-50-xtb": ("rmd17-aspirin", 50, None, None, "≤ 23"),
+    "aspirin": ("rmd17-aspirin", None, None, None, None),
+    "aspirin-large": ("rmd17-aspirin", None, 250_000, None, "≤ 8"),
 }
 
 
-def timed(model, train):
-    """Fit, and return rows with what it cost."""
+def timed(fit):
+    """Return a fitted model, and rows with what it cost."""
     start, processor = time.perf_counter(), time.process_time()
-    print(model.fit(train))
-    return [
+    print(model := fit())
+    return model, [
         ("minutes", (time.perf_counter() - start) / 60, None),
         ("core-minutes", (time.process_time() - processor) / 60, None),
         ("peak memory, GB", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9, None),
     ]
 
 
-def standard(name, frames, max_terms, energy_target, force_target):
-    train, test = dp.datasets.split(name)
-    rows = timed(model := PIP(max_terms=max_terms), train[:frames])
+def on_xtb(train):
+    """Distil GFN2-xTB about the frames, and fit what it leaves of their labels."""
+    return dp.DeltaModel(dp.workflows.distil("GFN2-xTB", train), PIP()).fit(train)
+
+
+def standard(name):
+    data, frames, max_terms, energy_target, force_target = FITS[name]
+    train, test = dp.datasets.split(data)
+    fit = on_xtb if name.endswith("xtb") else PIP(max_terms=max_terms).fit
+    model, rows = timed(lambda: fit(train[:frames]))
     report = model.evaluate(test)
+    is_covered = abs(model.energy(test) - test.energies) < 2 * model.uncertainty(test)
     with threads(1):
-        seconds = best_time(lambda: model.energy_and_forces(test.positions)) / len(test)
+        seconds = best_time(lambda: model.energy_and_forces(test.positions), 3) / len(test)
     rows += [
         ("test RMSE, cm⁻¹", report.rmse, energy_target),
         ("test force MAE, meV/Å", report.force_mae, force_target),
+        ("errors within 2σ, %", 100 * is_covered.mean(), "90–98"),
         ("energy and forces, batch, L", seconds / limit(), None),
     ]
-    if name.startswith("rmd17"):
+    if data.startswith("rmd17"):
         options = {"steps": 20_000, "timestep_fs": 0.5, "temperature_K": 500, "damping_fs": 100}
         run = dp.simulation.dynamics(model, list(test[:16]), interval=50, **options)
         rows.append(("intact after 10 ps at 500 K", int(run.intact.sum()), "16"))
@@ -61,7 +74,7 @@ def standard(name, frames, max_terms, energy_target, force_target):
 def malonaldehyde():
     """Fit four fifths of Wang et al.'s energies, from ``Malonaldehyde.zip`` of the QM-22 set."""
     train, test = dp.read(Path(os.environ["DELTAPES_DATA"], "Malonaldehyde.zip")).split()
-    rows = timed(model := PIP(), train)
+    model, rows = timed(lambda: PIP().fit(train))
     well = dp.analysis.minimize(model)
     barrier = np.ptp(model.energy([well, dp.analysis.saddle(model)])) / WAVENUMBER
     return model, [
@@ -74,7 +87,7 @@ def malonaldehyde():
 def main(name: str, /, *, save: Path | None = None):
     """Run one of the names in FITS, or malonaldehyde."""
     warnings.simplefilter("ignore", dp.ExtrapolationWarning)
-    model, rows = malonaldehyde() if name == "malonaldehyde" else standard(*FITS[name])
+    model, rows = malonaldehyde() if name == "malonaldehyde" else standard(name)
     show(name, rows)
     if save:
         model.save(save)

@@ -82,14 +82,16 @@ def shipped(*, fits: Path | None = None):
         ("    of it in the kernel", ""): in_kernel(dft, positions[:100]),
         ("  through ASE", "≤ 15"): singly(move_and_ask(dft), singles),
         ("  a Hessian in a batch", "40 gradients"): batch(dft.hessian, frames[:64]),
-        ("ethanol-ccsdt in a batch", "≤ 8"): batch(ccsdt.energy_and_forces, frames[:2000]),
+        ("ethanol-ccsdt in a batch", "≤ 25"): batch(ccsdt.energy_and_forces, frames[:2000]),
         ("  one geometry", " "): singly(ccsdt.energy_and_forces, singles),
         ("  through ASE", ""): singly(move_and_ask(ccsdt), singles),
     }
-    for name, target in {"rmd17-ethanol-7000": "≤ 7", "rmd17-aspirin": "≤ 10"}.items():
+    for name, target in {"ethanol": "≤ 25", "aspirin": ""}.items():
         if fits is not None:
             model, test = dp.load(fits / f"{name}.h5"), dp.datasets.split(FITS[name][0])[1]
-            jobs[f"{name} in a batch", target] = batch(model.energy_and_forces, test.positions)
+            jobs[f"rMD17 {name} in a batch", target] = batch(
+                model.energy_and_forces, test.positions
+            )
     with threads(1):
         unit, *times = best_times(dgemm(), *jobs.values(), rounds=60)
     rows = [

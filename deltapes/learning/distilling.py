@@ -1,5 +1,6 @@
 """Distilling: fitting a quick polynomial to a slower surface or to a cheap level of theory."""
 
+import copy
 import math
 import warnings
 from pathlib import Path
@@ -55,7 +56,8 @@ def distil(
     student = PIP(max_terms=max_terms, check_labels="outliers")
     student._check_settings()
     level = as_level(teacher)
-    surface = level.potential or as_potential(level.calculator)
+    # A calculator that has run may hold what ``label`` cannot copy.
+    surface = level.potential or as_potential(copy.deepcopy(level.calculator))
     starts = as_images(geometries)
     rng = random_numbers(seed)
     with TemporaryDirectory() as folder, warnings.catch_warnings():

@@ -17,14 +17,14 @@ def main(folder: Path) -> None:
     high, high_test = dp.datasets.split("ethanol-ccsdt")
     surfaces = {
         "ethanol-b3lyp.h5": dp.PIP(degree=4, ridge=RIDGES["B3LYP"]),
-        "baseline.h5": dp.PIP(max_terms=16_000, products=True),
+        "baseline.h5": dp.PIP(max_terms=11_000),
     }
     for name, fitter in surfaces.items():
         if not (folder / name).exists():
             fitter.fit(low).save(folder / name, note=f"Data: {low.credit}")
             print(fitter, fitter.evaluate(low_test), sep="\n")
 
-    model = dp.DeltaModel(dp.load(folder / "baseline.h5"), dp.PIP(3)).fit(high)
+    model = dp.DeltaModel(dp.load(folder / "baseline.h5"), dp.PIP(max_terms=5000)).fit(high)
     model.save(folder / "ethanol-ccsdt.h5", note=f"Data: {high.credit}; {low.credit}")
     print(model, model.evaluate(high_test), sep="\n")
 

@@ -24,7 +24,7 @@ from deltapes.molecule.elements import formula
 from deltapes.molecule.state import State
 from deltapes.settings import require
 from deltapes.terms.groups.surface import GroupSurface
-from deltapes.terms.groups.topology import NEAR
+from deltapes.terms.groups.topology import LARGEST_PIECE, NEAR
 
 
 class GroupPIP(Fitter):
@@ -41,11 +41,11 @@ class GroupPIP(Fitter):
 
     Parameters
     ----------
-    degree : a number gives polynomials in ``exp(-r / λ)`` instead, on every two to four atoms within
-        three bonds of each other. It is their degree on four atoms; those on three have two more,
-        and on two four more. A ``far_degree`` or a ``ridge`` gives those too, by default of degree 3
+    degree : a number gives polynomials in ``exp(-r / λ)`` instead, on every two to four atoms
+        within three bonds of each other. It is their degree on four atoms; those on three have two
+        more, and on two four more. A ``far_degree`` or a ``ridge`` gives those too, of degree 3
     far_degree : the same for groups that span four bonds, or None to leave them out
-    morse_range : λ, Å
+    morse_range : λ, Å. By default it is 3, or 2 with a ``degree``
     max_terms : how many terms are selected for all groups together, where there is no ``degree``
     force_weight, ridge, energy_weighting, guard, check_labels : as in ``PIP``
 
@@ -65,11 +65,11 @@ class GroupPIP(Fitter):
         self,
         degree: int | None = None,
         far_degree: int | None = None,
-        morse_range: float = 2.0,
+        morse_range: float | None = None,
         force_weight: float | None = None,
         ridge: float | str = "auto",
         *,
-        max_terms: int = 4000,
+        max_terms: int = 3000,
         energy_weighting: float | None = None,
         guard: bool = True,
         check_labels: Check = True,
@@ -107,11 +107,12 @@ class GroupPIP(Fitter):
         members = Members(tasks)
         labels = labels_of(*members.residuals, force_weight=self.force_weight)
         degrees = self._degrees()
-        span = NEAR + (len(degrees) != 1)
+        span = NEAR + len(degrees) - 1 if degrees else LARGEST_PIECE - 1
         family = Family(labels, members.topologies, members.molecules, span, not degrees)
         if degrees:
             groups = [
-                pair_terms(kind, degrees, x, self.morse_range) for kind, x in family.samples.items()
+                pair_terms(kind, degrees, x, self.morse_range or 2.0)
+                for kind, x in family.samples.items()
             ]
             terms = FamilyTerms(family, groups)
             features = pair_features(terms)
@@ -119,7 +120,7 @@ class GroupPIP(Fitter):
             theta = first_theta(features, labels, 6000)[0] if self._ridge is None else None
         else:
             count = min(self.max_terms, max(2 * labels.rows, 500))
-            terms, features, theta = Pieces(family, self.morse_range).selected(count)
+            terms, features, theta = Pieces(family, self.morse_range or 3.0).selected(count)
         solution = fit_linear(features, labels, theta, ridge=self._ridge)
 
         polynomials, contacts, offsets = terms.unpack(solution.coefficients)
@@ -145,7 +146,8 @@ class GroupPIP(Fitter):
 
     def _degrees(self) -> list[int]:
         """Return those of ordinary groups and of any far ones; none for valence variables."""
-        require("morse_range", self.morse_range, 0, above=True)
+        if self.morse_range is not None:
+            require("morse_range", self.morse_range, 0, above=True)
         require("max_terms", self.max_terms, 100, 20_000, whole=True)
         if self.degree is None and self.far_degree is None and self._ridge is None:
             return []

@@ -146,17 +146,19 @@ class Bayes:
         # After a step that gained, one more is taken on trust.
         return best.theta + step if latest is best else best.theta, best.value + gain
 
-    def optimism(self, fit: Posterior, theta: Array) -> float:
+    def optimism(self, fit: Posterior, theta: Array, held: Array) -> float:
         """Return how many times larger new frames' errors are than those of frames left out.
 
         θ has seen the second. With p of its numbers settled by n rows, the ratio of the squares is
-        that of Akaike's final prediction error, ``(n + p) / (n − p)``.
+        that of Akaike's final prediction error, ``(n + p) / (n − p)``. Each of the ``held``
+        numbers was settled, on average, by as much as its square.
         """
         rows = self.problem.size
         if rows > 3000:
             # Among so many rows, θ cannot fit the labels of any one frame.
             return 1.0
         settled = len(theta) - np.trace(np.linalg.inv(self._point(fit, theta).information))
+        settled = min(settled + held @ held, max(settled, rows / 2))
         return float(np.sqrt((rows + settled) / max(rows - settled, 1)))
 
     def sampled_posteriors(self, theta: Array) -> Iterator[Posterior]:

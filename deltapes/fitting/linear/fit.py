@@ -236,7 +236,8 @@ def fit_linear(
     learned[free] = theta
     misses, frames = fit.left_out()
     coefficients = fit.mean
-    uncertainty = calibrated(fit, misses, frames, labels).widened(bayes.optimism(fit, theta))
+    optimism = bayes.optimism(fit, theta, learned[~free])
+    uncertainty = calibrated(fit, misses, frames, labels).widened(optimism)
     ridge = median_ridge(fit, np.equal(features.penalties, 1))
     verdict = Verdict(theta, misses, log_probability(fit, theta))
     # The audit fits again, and needs the memory.

@@ -79,9 +79,11 @@ class Tail:
         misses = self._pulls * self.fit.noise
         deviates = self._solved(inverse(misses), inverse, FINAL_STEPS)
         is_energy = ~problem.is_slope[rows]
-        before = np.abs(misses_of(misses)[is_energy]).mean()
-        after = np.abs(misses_of(misses - self._values(deviates))[is_energy]).mean()
-        uncertainty = calibrated(self.fit, *self.fit.left_out(), labels).widened(after / before)
+        before = misses_of(misses)[is_energy]
+        after = misses_of(misses - self._values(deviates))[is_energy]
+        # The tail may gain less on the largest errors than on the typical ones, or the reverse.
+        share = max(np.linalg.norm(after, p) / np.linalg.norm(before, p) for p in (1, 2))
+        uncertainty = calibrated(self.fit, *self.fit.left_out(), labels).widened(float(share))
 
         deviates = self._solved(self._pulls, self._inverse, FINAL_STEPS, deviates)
         members = np.pad(uncertainty.members, [(0, 0), (0, len(deviates) - 1)])
@@ -104,7 +106,7 @@ class Tail:
         guess = sparse.diags_array(1 / (1 + self.expected))
         with progress(None, "fitting the weak terms", total=steps, unit="step") as bar:
             options = {"maxiter": steps, "M": guess, "callback": lambda _: bar.update()}
-            return cg(matrix, moments, start, rtol=1e-4, **options)[0]
+            return cg(matrix, moments, start, rtol=1e-7, **options)[0]
 
     def _without(
         self, frames: Indices

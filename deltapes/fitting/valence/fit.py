@@ -25,6 +25,8 @@ from deltapes.units import BOHR
 
 #: The ranges (Å) that are tried, uphill from the second.
 MORSE_RANGES = BOHR * np.array([2, 3, 4.5, 7])
+#: The fewest and the most terms of the first pool.
+FIRST_POOL = 3000, 6000
 #: Pools grow on so many rows, and to so many terms unless a fit of few rows is to have more.
 POOL_ROWS, POOL_TERMS = 3000, 12_000
 #: The steps that learn the prior on the first pool, and on each later one.
@@ -52,7 +54,7 @@ def default_budget(rows: int, *, is_correction: bool) -> Budget:
 
 def first_pool(polynomials: ValencePolynomials, degree: int | None, morse_range: float) -> Basis:
     """Return the best terms by the usual prior: about twenty for each class of variable."""
-    size = np.clip(20 * (polynomials.valence.classes.max() + 1), 3000, 6000)
+    size = np.clip(20 * (polynomials.valence.classes.max() + 1), *FIRST_POOL)
     return _growth(polynomials, degree, morse_range).first(size)
 
 

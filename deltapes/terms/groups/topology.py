@@ -80,12 +80,12 @@ class Topology:
 
     @cached_property
     def hops(self) -> list[dict[int, int]]:
-        """For each atom, how many bonds away the others are, up to the span of far groups."""
+        """For each atom, how many bonds away the others are, up to the span of any group."""
         import networkx as nx
 
         graph: nx.Graph = nx.empty_graph(len(self.numbers))
         graph.add_edges_from(self.bonds.tolist())
-        return [hops for _, hops in nx.all_pairs_shortest_path_length(graph, NEAR + 1)]
+        return [hops for _, hops in nx.all_pairs_shortest_path_length(graph, LARGEST_PIECE - 1)]
 
     @cached_property
     def near(self) -> Indices:

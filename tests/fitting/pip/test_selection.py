@@ -7,10 +7,11 @@ from surfaces import labelled
 
 import deltapes as dp
 from deltapes import PIP
-from deltapes.basis.monomials import all_orbits, orbit_basis
+from deltapes.basis.action import Action
+from deltapes.basis.monomials import all_orbits
+from deltapes.basis.search import best_leaders
 from deltapes.fitting.linear.traits import Traits
 from deltapes.fitting.pip.planning import affordable_terms
-from deltapes.fitting.pip.selection import best_leaders
 from deltapes.molecule.symmetry import elements
 from deltapes.units import BOHR
 
@@ -34,7 +35,8 @@ def test_the_search_finds_the_best_of_all_orbit_sums(name, seed, count):
     def score(leaders, sizes):
         return -costs[leaders].sum(axis=1)
 
-    found = orbit_basis(best_leaders(group, score, 4, count, 10**6), group)
+    action = Action.permuting(group)
+    found = action.sums(best_leaders(action, score, [count] * 4, count))
     expected = np.sort(score(every.leaders, None))[::-1][:count]
     np.testing.assert_allclose(np.sort(score(found.leaders, None))[::-1], expected)
 
