@@ -1,6 +1,7 @@
 """The ``GroupPIP`` fitter, whose domain is a family of molecules."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -69,7 +70,7 @@ class GroupPIP(Fitter):
         force_weight: float | None = None,
         ridge: float | str = "auto",
         *,
-        max_terms: int = 3000,
+        max_terms: int = 4000,
         energy_weighting: float | None = None,
         guard: bool = True,
         check_labels: Check = True,
@@ -121,6 +122,7 @@ class GroupPIP(Fitter):
         else:
             count = min(self.max_terms, max(2 * labels.rows, 500))
             terms, features, theta = Pieces(family, self.morse_range or 3.0).selected(count)
+            labels = replace(labels, audited=False)
         solution = fit_linear(features, labels, theta, ridge=self._ridge)
 
         polynomials, contacts, offsets = terms.unpack(solution.coefficients)

@@ -13,9 +13,8 @@ from deltapes.arrays import Array, Indices
 from deltapes.basis.monomials import Basis, apart_from, joined, some_of
 from deltapes.fitting.groups.design import Family, FamilyTerms, GroupTerms
 from deltapes.fitting.groups.pieces import Piece
-from deltapes.fitting.linear.audit import check_zeros
 from deltapes.fitting.linear.climbing import climb
-from deltapes.fitting.linear.fit import Features
+from deltapes.fitting.linear.fit import Features, audit_first
 from deltapes.fitting.linear.noise import Variances
 from deltapes.fitting.linear.posterior import Posterior
 from deltapes.fitting.linear.sharing import Sharing
@@ -26,11 +25,11 @@ from deltapes.progress import progress
 #: The first pool, over the number of terms that are wanted. θ is learned on so many rows.
 FIRST_POOL, LEARNING_ROWS = 0.5, 4000
 #: Each round's steps of learning, its rows for each wanted term, and the next pool's size likewise.
-ROUNDS = (10, 1.3, 0.8), (4, 3.0, 1.3)
+ROUNDS = (10, 1.3, 0.7), (4, 3.0, 1.1), (0, 5.0, 1.3)
 #: The last pool is judged on so many rows for each wanted term.
-JUDGING_ROWS = 4
+JUDGING_ROWS = 6
 #: The best terms of a pool keep this share of the next one's places.
-KEPT = 0.5
+KEPT = 0.6
 #: A kind of group that is not essential needs so many terms to be kept.
 FEWEST_TERMS = 10
 
@@ -48,16 +47,17 @@ class Pieces:
         self._names = np.unique(np.concatenate([piece.traits.names for piece in self._pieces]))
 
     def selected(self, count: int) -> tuple[FamilyTerms, Features, Array]:
-        """Return about so many terms, with their features and their θ."""
+        """Return about so many terms, with their features and their θ. The labels are audited."""
         labels = self._family.labels
         pool = self._proposed(None, int(FIRST_POOL * count))
         theta = None
         for steps, rows, size in progress(ROUNDS, "choosing terms", unit="round"):
-            bayes = labels.bayes(self._features(pool))
+            features = self._features(pool)
+            bayes = labels.bayes(features)
             is_first = theta is None
             theta = climb(bayes.sample(LEARNING_ROWS), theta, steps).theta
             if is_first and labels.audited:
-                check_zeros(bayes, labels.sample(LEARNING_ROWS), theta)
+                audit_first(features, labels, theta)
             judging = bayes.tempered(theta, count)
             pool = self._grown(pool, judging, labels.sample(rows * count), int(size * count))
         assert theta is not None

@@ -265,6 +265,12 @@ def first_theta(features: Features, labels: Labels, rows: float) -> tuple[Array,
     return theta, value
 
 
+def audit_first(features: Features, labels: Labels, theta: Array) -> None:
+    """Look for wrong labels with a first pool of terms, before they mislead the choice of more."""
+    check_zeros(labels.bayes(features), labels.sample(LEARNING_ROWS), theta)
+    fit_linear(features, labels, theta)
+
+
 def median_ridge(fit: Posterior, highest: Mask) -> float:
     """Return the median ridge that a prior amounts to, on the terms of the highest degree."""
     signals = (fit.variances * fit.squares)[np.flatnonzero(highest)]

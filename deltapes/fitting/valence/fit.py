@@ -12,9 +12,8 @@ import numpy as np
 
 from deltapes.arrays import Array
 from deltapes.basis.monomials import Basis
-from deltapes.fitting.linear.audit import check_zeros
 from deltapes.fitting.linear.climbing import Climbed, climb
-from deltapes.fitting.linear.fit import Solution, fit_linear
+from deltapes.fitting.linear.fit import Solution, audit_first, fit_linear
 from deltapes.fitting.linear.posterior import require_room_for
 from deltapes.fitting.valence.growth import FIRST_SHARES, Budget, Growth, Rated
 from deltapes.fitting.valence.polynomials import FEW_ROWS, ValencePolynomials
@@ -68,7 +67,7 @@ def fit_valence(
     pool = first_pool(polynomials, degree, morse_range or MORSE_RANGES[1])
     growth, best = _start(_growth(polynomials, degree, MORSE_RANGES[1]), pool, morse_range)
     if labels.audited:
-        _audit(growth, pool, best.theta)
+        audit_first(polynomials.features(pool, growth.morse_range), labels, best.theta)
 
     # Even a small polynomial is chosen from a large pool.
     largest = min(3 * budget.terms, POOL_TERMS)
@@ -112,14 +111,6 @@ def _start(growth: Growth, pool: Basis, morse_range: float | None) -> tuple[Grow
         if best is not start:
             break
     return growth, best
-
-
-def _audit(growth: Growth, pool: Basis, theta: Array) -> None:
-    """Look for wrong labels with the first pool, before they cost a large fit or mislead it."""
-    features = growth.polynomials.features(pool, growth.morse_range)
-    labels = growth.polynomials.labels
-    check_zeros(labels.bayes(features), growth.frames, theta)
-    fit_linear(features, labels, theta)
 
 
 def _pruned(growth: Growth, rated: Rated, theta: Array, budget: Budget) -> tuple[Basis, Array]:

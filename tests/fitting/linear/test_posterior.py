@@ -116,7 +116,9 @@ def test_errors_are_widened_by_the_numbers_that_the_labels_have_settled():
     noise = Noise.of(labels[problem.starts], np.ones(20), np.zeros(20), 1.0)
     bayes = Bayes(problem, Variances.alike(8), noise)
     expected = (problem.size + 2) / (problem.size - 2)
-    assert bayes.optimism(*bayes.fit(bayes.usual)) ** 2 == pytest.approx(expected, abs=0.01)
+    assert bayes.optimism(*bayes.fit(bayes.usual), np.zeros(0)) ** 2 == pytest.approx(
+        expected, abs=0.01
+    )
 
 
 @pytest.mark.parametrize("terms", [10, 150])

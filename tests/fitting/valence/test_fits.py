@@ -70,7 +70,7 @@ def test_many_rows_go_through_a_core_and_a_tail(frames, fitted, monkeypatch):
     errors = [model.evaluate(test).force_mae for model in (large, small, fitted)]
     assert errors[0] < 0.6 * min(errors[1:])
     covered = abs(large.energy(test) - test.energies) < 2 * large.uncertainty(test)
-    assert 0.8 < covered.mean()
+    assert covered.mean() > 0.8
 
 
 def test_a_wrong_label_is_left_out_in_any_atom_order():
