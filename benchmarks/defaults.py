@@ -20,7 +20,7 @@ from deltapes.units import WAVENUMBER
 #: For each name: the reference set, the number of training frames, ``max_terms``, and the targets
 #: of the energies' RMSE and the forces' MAE.
 FITS = {
-    "b3lyp": ("ethanol-b3lyp", None, 15_000, "≤ 20", None),
+    "b3lyp": ("ethanol-b3lyp", None, 11_000, "≤ 20", None),
     "b3lyp-1000": ("ethanol-b3lyp", 1000, None, "≤ 28", None),
     "ethanol-50": ("rmd17-ethanol", 50, None, None, "≤ 16"),
     "ethanol-50-xtb": ("rmd17-ethanol", 50, None, None, "≤ 11"),

@@ -87,7 +87,8 @@ def _times(
 ) -> None:
     """Set the energies, and their derivatives by the variables."""
     count = values.shape[1]
-    work = aligned_zeros(count), aligned_zeros(count + 1), aligned_zeros(degrees.max())
+    highest = degrees.max() if len(degrees) else 1
+    work = aligned_zeros(count), aligned_zeros(count + 1), aligned_zeros(np.intp(highest))
     for block in range(len(values)):
         work[0][:] = values[block]
         work[1][:] = 0.0

@@ -49,7 +49,7 @@ class Basis(Storable):
     @property
     def degrees(self) -> Indices:
         """The degree of each term."""
-        of_orbit = np.zeros(self.orbit.max() + 2, dtype=np.int64)
+        of_orbit = np.zeros(self.orbit.max(initial=-1) + 2, dtype=np.int64)
         of_orbit[self.orbit] = (self.monomials >= 0).sum(axis=1)
         return of_orbit[self.terms].sum(axis=1)
 
@@ -57,7 +57,7 @@ class Basis(Storable):
     def leaders(self) -> Indices:
         """The first monomial of each term, (terms, degree)."""
         firsts = self.monomials[np.unique(self.orbit, return_index=True)[1]]
-        factors = np.vstack([firsts, np.full_like(firsts[:1], -1)])[self.terms]
+        factors = np.pad(firsts, [(0, 1), (0, 0)], constant_values=-1)[self.terms]
         # As an unsigned number, the filling sorts last.
         rows = np.sort(factors.reshape(len(self), -1).astype(np.uint32))
         return rows[:, : firsts.shape[1]].astype(np.int32)

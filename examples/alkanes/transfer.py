@@ -18,7 +18,6 @@ UNIT = "cm-1/bohr"
 def main(
     folder: Path = Path(),
     *,
-    accurate: bool = False,
     offline: bool = False,
     frames: int = 300,
     picoseconds: float = 10.0,
@@ -29,22 +28,18 @@ def main(
     ----------
     folder
         Where to put the model, the figure and the trajectory.
-    accurate
-        Fit GroupPIP(4, far_degree=2) in place of the default.
     offline
-        Run the dynamics alone, on the stored default fit, without the public data.
+        Run the dynamics alone, on the stored fit, without the public data.
     frames
         How many random frames of each short alkane to train on.
     picoseconds
         The length of the dynamics; 0 leaves it out.
     """
-    if offline and accurate:
-        raise SystemExit("--accurate needs the public data, so it cannot be --offline")
     folder.mkdir(parents=True, exist_ok=True)
     if offline:
         model = dp.load(FITTED)
     else:
-        model = dp.GroupPIP(4, far_degree=2) if accurate else dp.GroupPIP()
+        model = dp.GroupPIP()
         # The files are sorted by energy, so the frames must be drawn at random.
         tests, trains = zip(
             *(dp.datasets.load(name).split(frames) for name in TRAINING), strict=True

@@ -1,4 +1,5 @@
 import importlib
+from functools import partial
 from pathlib import Path
 
 import ase.io
@@ -33,7 +34,10 @@ def test_the_stored_fit_keeps_a_long_chain_intact(script, tmp_path, capsys):
     assert np.abs(last.positions - first.positions).max() > 0.3
 
 
-def test_a_small_fit_transfers_to_dodecane(script, public_data, tmp_path, capsys):
+def test_a_small_fit_transfers_to_dodecane(script, public_data, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(dp, "GroupPIP", partial(dp.GroupPIP, max_terms=500))
+    monkeypatch.setattr("deltapes.fitting.groups.valence_terms.LEARNING_ROWS", 1500)
+    monkeypatch.setattr("deltapes.basis.search.FEWEST_PRODUCTS", 1000)
     script.main(tmp_path, frames=30, picoseconds=0)
     name, _, gradient_rmse, *_ = capsys.readouterr().out.splitlines()[-1].split()
     assert name == "dodecane"
@@ -43,4 +47,4 @@ def test_a_small_fit_transfers_to_dodecane(script, public_data, tmp_path, capsys
 
 def test_the_stored_fit_has_its_stated_error_on_dodecane(script, public_data):
     errors = dp.load(script.FITTED).evaluate(dp.datasets.load("dodecane"), force_unit=script.UNIT)
-    assert errors.force_rmse < 150
+    assert errors.force_rmse < 85

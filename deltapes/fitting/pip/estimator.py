@@ -11,19 +11,16 @@ import numpy as np
 
 from deltapes.arrays import Array, Indices
 from deltapes.basis.monomials import MOST_DEGREE, Basis
-from deltapes.basis.products import in_products, product_basis
+from deltapes.basis.products import product_basis
 from deltapes.basis.valence import has_valence, with_its_bonds_alone
 from deltapes.core.batch import Geometries, as_batch
 from deltapes.errors import DataError
 from deltapes.fitting.fitter import Fitter
-from deltapes.fitting.linear.audit import Contradiction
 from deltapes.fitting.linear.fit import (
-    LEARNING_ROWS,
     SAMPLED_ROWS,
     Features,
     Labels,
     Solution,
-    first_theta,
     fit_linear,
     penalties,
 )
@@ -32,14 +29,12 @@ from deltapes.fitting.linear.polynomials import Polynomials, polynomial_design
 from deltapes.fitting.linear.posterior import require_room_for
 from deltapes.fitting.pip.planning import (
     Plan,
-    as_products,
-    audit,
-    audit_degree,
     first_terms,
+    fit_plan,
     full_sums,
     plan,
 )
-from deltapes.fitting.pip.prior import Prior, blank
+from deltapes.fitting.pip.prior import KEPT_TERMS, Prior, blank
 from deltapes.fitting.pip.shrinking import shrunk
 from deltapes.fitting.task import Check, Task, labels_of
 from deltapes.fitting.valence.fit import default_budget, first_pool, fit_valence
@@ -171,11 +166,15 @@ class PIP(Fitter):
         borrowed = self.prior or self._offered(task, polynomials)
         self.borrowed_ = borrowed is not None
         if borrowed is not None:
-            basis, solution, self.prior_ = self._fit_borrowing(borrowed, labels)
+            solution, self.prior_ = borrowed.strongest(self.max_terms or KEPT_TERMS).fit(labels)
+            basis = self.prior_.sums
         elif isinstance(polynomials, ValencePolynomials):
             basis, solution, self.prior_ = self._fit_valence(task, polynomials)
         else:
-            basis, solution, self.prior_ = self._fit_pairs(task, polynomials)
+            chosen = self._plan(polynomials)
+            basis, solution, self.prior_ = fit_plan(
+                task, polynomials, chosen, self.force_weight, products=self.products
+            )
         self.ridge_ = solution.ridge
         # The prior keeps the members small, so single precision is ample and halves a large file.
         members = solution.uncertainty.members.astype("float32" if len(basis) > 2000 else "float64")
@@ -194,16 +193,6 @@ class PIP(Fitter):
         is_valence = isinstance(polynomials, ValencePolynomials) and lent.variables.is_valence
         return lent if is_valence and lent.suits(task.molecule) else None
 
-    def _fit_borrowing(self, prior: Prior, labels: Labels) -> tuple[Basis, Solution, Prior]:
-        prior = prior.strongest(self.max_terms or len(prior.sums))
-        features = prior.features()
-        theta, _ = first_theta(features, labels, LEARNING_ROWS)
-        solution = fit_linear(features, labels, theta)
-        assert solution.theta is not None and solution.noise is not None
-        bayes = labels.bayes(features)
-        variances = bayes.prior(bayes.split(solution.theta)[0])
-        return prior.sums, solution, replace(prior, variances=variances, noise=solution.noise)
-
     def _fit_valence(
         self, task: Task, polynomials: ValencePolynomials
     ) -> tuple[Basis, Solution, Prior]:
@@ -213,30 +202,6 @@ class PIP(Fitter):
         given = None if self.morse_range in (None, "auto") else float(self.morse_range)
         sums, core, morse_range, solution = fit_valence(polynomials, self.degree, budget, given)
         return sums, solution, Prior.of(polynomials, core, morse_range, solution.theta)
-
-    def _fit_pairs(self, task: Task, polynomials: Polynomials) -> tuple[Basis, Solution, Prior]:
-        labels = polynomials.labels
-        sums, is_full, morse_range, theta = chosen = self._plan(polynomials)
-        basis = sums
-        if self.products and not is_full:
-            basis, theta = as_products(polynomials, chosen)
-        features = polynomials.features(basis, morse_range)
-        try:
-            solution = fit_linear(features, labels, theta)
-        except Contradiction:
-            if basis.degrees.max() >= audit_degree(task.molecule):
-                raise
-            # What a low degree cannot follow is no fault of the labels.
-            audit(task, self.force_weight)
-            solution = fit_linear(features, replace(labels, audited=False), theta)
-        prior = Prior.of(polynomials, sums, morse_range, solution.theta)
-        if not is_full:
-            return basis, solution, prior
-        # The first row has the coefficients, and the others the members of their uncertainty.
-        rows = in_products(basis, np.vstack([solution.coefficients, solution.uncertainty.members]))
-        uncertainty = replace(solution.uncertainty, members=rows[1:])
-        solution = solution._replace(coefficients=rows[0].copy(), uncertainty=uncertainty)
-        return product_basis(basis), solution, prior
 
     def _fit_plain(self, polynomials: Polynomials) -> Polynomial:
         labels = polynomials.labels

@@ -1,6 +1,7 @@
-"""Choosing a polynomial's degree, size and Morse range, on few enough frames to be quick."""
+"""A fit in pair variables. Its degree, size and Morse range are chosen on few frames, for speed."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +10,13 @@ from scipy.spatial.distance import squareform
 
 from deltapes.arrays import Array
 from deltapes.basis.monomials import Basis, all_orbits, highest_degree, some_of
-from deltapes.basis.products import leading_products
+from deltapes.basis.products import in_products, leading_products, product_basis
 from deltapes.errors import warn
-from deltapes.fitting.linear.fit import LEARNING_ROWS, first_theta, fit_linear
+from deltapes.fitting.linear.audit import Contradiction
+from deltapes.fitting.linear.fit import LEARNING_ROWS, Solution, first_theta, fit_linear
 from deltapes.fitting.linear.polynomials import Polynomials
 from deltapes.fitting.linear.posterior import require_room_for
+from deltapes.fitting.pip.prior import Prior
 from deltapes.fitting.pip.selection import CHOICE, POOLS, proposed, select
 from deltapes.fitting.task import Task, labels_of
 from deltapes.molecule.geometry import distances
@@ -70,6 +73,39 @@ def plan(
         needed = np.count_nonzero(shares[::-1].cumsum() > 0.005 * shares.sum()) - 1
         full = some_of(full, np.flatnonzero(full.degrees <= max(needed, 2)))
     return Plan(full, True, morse_range, theta)
+
+
+def fit_plan(
+    task: Task,
+    polynomials: Polynomials,
+    chosen: Plan,
+    force_weight: float | None,
+    *,
+    products: bool,
+) -> tuple[Basis, Solution, Prior]:
+    """Return the terms that a plan leads to, their solution, and their prior."""
+    labels = polynomials.labels
+    sums, is_full, morse_range, theta = chosen
+    basis = sums
+    if products and not is_full:
+        basis, theta = as_products(polynomials, chosen)
+    features = polynomials.features(basis, morse_range)
+    try:
+        solution = fit_linear(features, labels, theta)
+    except Contradiction:
+        if basis.degrees.max() >= audit_degree(task.molecule):
+            raise
+        # What a low degree cannot follow is no fault of the labels.
+        audit(task, force_weight)
+        solution = fit_linear(features, replace(labels, audited=False), theta)
+    prior = Prior.of(polynomials, sums, morse_range, solution.theta)
+    if not is_full:
+        return basis, solution, prior
+    # The first row has the coefficients, and the others the members of their uncertainty.
+    rows = in_products(basis, np.vstack([solution.coefficients, solution.uncertainty.members]))
+    uncertainty = replace(solution.uncertainty, members=rows[1:])
+    solution = solution._replace(coefficients=rows[0].copy(), uncertainty=uncertainty)
+    return product_basis(basis), solution, prior
 
 
 def as_products(polynomials: Polynomials, chosen: Plan) -> tuple[Basis, Array]:

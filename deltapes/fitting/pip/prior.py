@@ -15,7 +15,15 @@ from deltapes.basis.design import design_matrix, term_values
 from deltapes.basis.monomials import Basis, some_of
 from deltapes.basis.variables import Variables
 from deltapes.data.dataset import Dataset
-from deltapes.fitting.linear.fit import Features, Labels, penalties
+from deltapes.fitting.linear.fit import (
+    LEARNING_ROWS,
+    Features,
+    Labels,
+    Solution,
+    first_theta,
+    fit_linear,
+    penalties,
+)
 from deltapes.fitting.linear.noise import SLOPES, NoiseLevels, Variances
 from deltapes.fitting.linear.polynomials import Polynomials, polynomial_design
 from deltapes.fitting.linear.posterior import Primal
@@ -87,8 +95,18 @@ class Prior(Storable):
             np.array_equal(vars(own)[p], vars(molecule)[p]) for p in parts
         )
 
-    def features(self) -> Features:
-        """Return the terms for a fit to other labels, which learns only a few traits anew."""
+    def fit(self, labels: Labels) -> tuple[Solution, Self]:
+        """Fit its terms to other labels; return the solution, and the prior as they leave it."""
+        features = self._features()
+        theta, _ = first_theta(features, labels, LEARNING_ROWS)
+        solution = fit_linear(features, labels, theta)
+        assert solution.theta is not None and solution.noise is not None
+        bayes = labels.bayes(features)
+        variances = bayes.prior(bayes.split(solution.theta)[0])
+        return solution, replace(self, variances=variances, noise=solution.noise)
+
+    def _features(self) -> Features:
+        """Return the terms with their variances, of which a fit learns only a few traits anew."""
         base = np.log(self.variances) - logsumexp(self._importance[1:])
         # The constant is all but free.
         base[0] = 3.0

@@ -1,12 +1,16 @@
+from itertools import combinations
+
+import networkx as nx
 import numpy as np
 import pytest
 from ase.build import molecule
 from scipy.sparse.csgraph import shortest_path
 from sklearn.base import clone
-from surfaces import Springs
+from surfaces import Springs, numerical_forces
 
 import deltapes as dp
-from deltapes.fitting.groups.design import FamilyTerms
+from deltapes.fitting.groups.design import Family, FamilyTerms
+from deltapes.fitting.groups.pair_terms import pair_terms
 from deltapes.fitting.linear.fit import Labels, Observed
 from deltapes.terms.groups.topology import Topology
 
@@ -45,7 +49,9 @@ def test_the_slopes_of_every_column_are_those_of_its_values(alkane):
     data = labelled(alkane(4), 3)
     topology = Topology(data.numbers, dp.Molecule.from_atoms(alkane(4)).bonds)
     labels = Labels.of([data], np.ones(3), np.zeros(3), None)
-    design = FamilyTerms(labels, [topology], np.array([0]), [2], 2.0).features().design
+    family = Family(labels, [topology], np.array([0]), 3, False)
+    groups = [pair_terms(kind, [2], samples, 2.0) for kind, samples in family.samples.items()]
+    design = FamilyTerms(family, groups).design
     moves = np.random.default_rng(0).normal(size=data.shape)
     here, ahead, behind = (
         design(Observed(data.positions + step * moves, moves[:, None], 0))
@@ -62,6 +68,36 @@ def test_a_fit_to_short_chains_predicts_a_long_one_with_its_total_energy(model, 
     assert abs(errors.offset) < 0.5
     assert model.molecule is None
     assert "160 frames of C3H8, C4H10, C5H12," in str(model)
+
+
+def test_groups_in_valence_variables_transfer_and_are_stored(
+    datasets, alkane, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("deltapes.basis.search.FEWEST_PRODUCTS", 1000)
+    dp.GroupPIP(max_terms=400).fit([data[:15] for data in datasets[:2]]).save(tmp_path / "model.h5")
+    model = dp.load(tmp_path / "model.h5")
+    # Octane has longer groups than butane, which add nothing.
+    test = labelled(alkane(8), 5, spread=0.04, seed=1)
+    assert model.evaluate(test, "eV", "eV/Å").force_rmse < 0.02 * test.forces.std()
+    atoms = test.atoms(0)
+    energy, forces = model.energy_and_forces(atoms)
+    np.testing.assert_allclose(forces, numerical_forces(model, atoms), atol=1e-4)
+    atoms.positions *= -1
+    shuffled = atoms[np.random.default_rng(0).permutation(len(atoms))]
+    assert model.energy(shuffled) == pytest.approx(energy, abs=1e-9)
+    with pytest.raises(dp.DataError, match="group CX4 CX4 CX4 CX4"):
+        model.energy(molecule("isobutane"))
+
+
+@pytest.mark.parametrize("name", ["isobutane", "C4H4O"])
+def test_the_connected_groups_are_all_connected_sets_of_up_to_six_atoms(name):
+    atoms = molecule(name)
+    topology = Topology(atoms.numbers, dp.Molecule.from_atoms(atoms).bonds)
+    graph = nx.Graph(topology.bonds.tolist())
+    sets = (each for size in range(2, 7) for each in combinations(range(len(atoms)), size))
+    expected = [each for each in sets if nx.is_connected(graph.subgraph(each))]
+    found = [tuple(sorted(row)) for rows in topology.groups(5, True).values() for row in rows]
+    assert sorted(found) == sorted(expected)
 
 
 def test_each_molecule_keeps_its_zero_and_isomers_their_own_bonds(datasets):

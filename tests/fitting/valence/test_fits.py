@@ -73,6 +73,16 @@ def test_many_rows_go_through_a_core_and_a_tail(frames, fitted, monkeypatch):
     assert covered.mean() > 0.8
 
 
+@pytest.mark.parametrize("few_rows", [6000, 50])
+def test_a_small_molecule_runs_out_of_terms_and_is_fitted(few_rows, monkeypatch):
+    for module in "fit", "polynomials":
+        monkeypatch.setattr(f"deltapes.fitting.valence.{module}.FEW_ROWS", few_rows)
+    train, test = labelled("H2O", 60).split()
+    model = PIP(variables="valence", max_terms=9000).fit(train)
+    assert model.n_terms_ < 100
+    assert model.evaluate(test).rmse < 1
+
+
 def test_a_wrong_label_is_left_out_in_any_atom_order():
     data = labelled("CH3OH", 30)
     data = data.replace(energies=data.energies + 0.5 * (np.arange(30) == 7))
