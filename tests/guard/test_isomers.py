@@ -10,7 +10,6 @@ from surfaces import labelled, numerical_forces
 import deltapes as dp
 from deltapes.core.domain import OneMolecule
 from deltapes.core.potential import Surface
-from deltapes.guard import policy
 from deltapes.guard.guarded import FLOOR, FLOOR_TAIL, Guarded
 from deltapes.guard.reference import Reference
 from deltapes.units import WAVENUMBER
@@ -178,7 +177,7 @@ def test_an_isomer_whose_frames_are_all_hot_keeps_its_minimum(baseline, fitted_b
 
 
 def test_a_direct_fit_of_changing_bonds_keeps_a_hot_isomers_minimum(monkeypatch):
-    monkeypatch.setattr(policy, "_keeps_its_bonds", lambda molecule: False)
+    monkeypatch.setattr(dp.Molecule, "keeps_its_bonds", False)
     truth = TwoWells(0.1)
     data = both(frames(truth, UPPER, 100, 0.01), frames(truth, LOWER, 60, 0.05, above=0.2))
     model = dp.PIP(6, check_labels=False).fit(data)

@@ -61,12 +61,15 @@ class Features(NamedTuple):
     prior : the variances of the coefficients, for labels of unit spread
     penalties : (terms,), each one's share of a ridge, in a fit that is given one
     sharing : the means that alike terms share. The prior then has their variances too
+    is_selected : whether the terms and their prior were tuned on few frames. Those then look too
+        good when left out, so they may widen the posterior's σ but not narrow it
     """
 
     design: Design
     prior: Variances
     penalties: Array | float = 1.0
     sharing: Sharing | None = None
+    is_selected: bool = False
 
     def columns(self, frames: Observed) -> Array:
         """Return the terms' rows, and then those of any shared means."""
@@ -237,7 +240,8 @@ def fit_linear(
     misses, frames = fit.left_out()
     coefficients = fit.mean
     optimism = bayes.optimism(fit, theta, learned[~free])
-    uncertainty = calibrated(fit, misses, frames, labels).widened(optimism)
+    uncertainty = calibrated(fit, misses, frames, labels, at_least=features.is_selected)
+    uncertainty = uncertainty.widened(optimism)
     ridge = median_ridge(fit, np.equal(features.penalties, 1))
     verdict = Verdict(theta, misses, log_probability(fit, theta))
     # The audit fits again, and needs the memory.
@@ -291,11 +295,17 @@ def _fit_plain(problem: Problem, labels: Labels, ridge: float, ridges: Array | f
     return Solution(fit.mean, calibrated(fit, *fit.left_out(), labels), ridge)
 
 
-def calibrated(fit: Posterior, misses: Misses, frames: Indices, labels: Labels) -> Uncertainty:
+def calibrated(
+    fit: Posterior, misses: Misses, frames: Indices, labels: Labels, *, at_least: bool = False
+) -> Uncertainty:
     """Return draws of the posterior, calibrated on the misses of those frames that are trusted."""
     rows = fit.problem.starts[frames[labels.trusted[frames]]]
     members = fit.draws(member_count(fit.problem.terms))
-    return Uncertainty.calibrated(members, np.sqrt(misses.variances[rows]), misses.errors[rows])
+    spreads = np.sqrt(misses.variances[rows])
+    if at_least:
+        noise = float(np.median(fit.noise[rows]) ** 0.5)
+        return Uncertainty.of_mixture(members, spreads, misses.errors[rows], noise)
+    return Uncertainty.calibrated(members, spreads, misses.errors[rows])
 
 
 def _averaged(fits: Iterable[Posterior], trusted: Mask) -> tuple[Array, Uncertainty]:

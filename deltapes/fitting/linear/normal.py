@@ -39,7 +39,7 @@ def normal_equations(problem: Problem, noise: Array) -> tuple[Array, Array]:
 
 def _terms_on_atoms(problem: Problem) -> list[Indices] | None:
     """Return the terms that each atom moves, if summing by atom saves half of the work."""
-    if problem.by_atom is None or problem.datasets.any():
+    if problem.by_atom is None or problem.datasets.any() or not problem.is_slope.any():
         return None
     widest = np.argsort(-problem.widths, kind="stable")[:8]
     widest = widest[problem.widths[widest] == problem.widths.max()]

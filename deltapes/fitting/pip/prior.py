@@ -112,7 +112,7 @@ class Prior(Storable):
         base[0] = 3.0
         prior = Variances(base, self._traits)
         design = polynomial_design(self.sums, self.variables)
-        return Features(design, prior, penalties(self.sums.degrees), self.sharing)
+        return Features(design, prior, penalties(self.sums.degrees), self.sharing, is_selected=True)
 
     def __repr__(self) -> str:
         return f"<prior of {len(self.sums):,} terms>"

@@ -59,7 +59,7 @@ class ValencePolynomials(Polynomials):
         keys = self.likeness.keys(sums.leaders, self.likeness.types)
         sharing = Sharing.of(keys, log_scales(sums.leaders, variables))
         prior = sharing.prior(prior, sums.degrees)
-        return Features(design, prior, penalties(sums.degrees), sharing)
+        return Features(design, prior, penalties(sums.degrees), sharing, is_selected=True)
 
 
 def log_scales(leaders: Indices, variables: Variables) -> Array:
