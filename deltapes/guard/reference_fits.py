@@ -21,6 +21,8 @@ from deltapes.units import WAVENUMBER
 MISS = 1000 * WAVENUMBER
 #: How far q rises from a well's centre to its farthest frame. U is then under 1% of its plateau.
 RISE = 0.2
+#: An angle is straight if its cosine is below this in the coldest frames.
+STRAIGHT = -0.95
 
 
 def bonded_reference(
@@ -60,7 +62,9 @@ def _fit_bonded(
     for re in lengths:
         table += [(4, 0.05, 30, 4), (2, 0.3, 2.2, 1), (re, re / 2, 2 * re, 0.1)]
     for rest in rests:
-        table += [(2, 0.02, 30, 2), (rest, -1.001, 1.001, 0.2)]
+        # At a straight angle the cosine has no slope, so a harmonic bend needs its rest below −1.
+        of_rest = (-1.5, -2, -0.9, 0.2) if rest < STRAIGHT else (rest, -1.001, 1.001, 0.2)
+        table += [(2, 0.02, 30, 2), of_rest]
     guess, least, most, widths = np.transpose([*table, (0, -np.inf, np.inf, 10)])
 
     def unpack(values: Array) -> tuple[Array, Array, float]:

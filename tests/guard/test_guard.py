@@ -7,6 +7,7 @@ from surfaces import Springs, labelled
 import deltapes as dp
 from deltapes import PIP, DeltaModel
 from deltapes.analysis.holes import find_holes
+from deltapes.guard.reference_fits import bonded_reference
 from deltapes.units import WAVENUMBER
 
 pytestmark = pytest.mark.filterwarnings("ignore::deltapes.ExtrapolationWarning")
@@ -66,6 +67,20 @@ def test_the_guard_is_smooth_and_invariant_where_it_acts(fitted):
     for generator in model.molecule.symmetry:
         np.testing.assert_allclose(model.energy(x[:, generator]), energies, rtol=0, atol=1e-7)
     np.testing.assert_allclose(model.energy_and_forces(x[-1])[1], forces[-1], atol=1e-7)
+
+
+def test_the_reference_bends_a_straight_molecule_harmonically():
+    atoms = molecule("CO2")
+    x = np.random.default_rng(0).normal(atoms.positions, 0.04, (60, 3, 3))
+    arms = x[:, 1:] - x[:, :1]
+    lengths = np.linalg.norm(arms, axis=2)
+    bend = np.pi - np.arccos((arms[:, 0] * arms[:, 1]).sum(axis=1) / lengths.prod(axis=1))
+    energies = 2 * bend**2 + 40 * ((lengths - 1.18) ** 2).sum(axis=1)
+    shape = dp.Molecule.from_atoms(atoms)
+    reference, _ = bonded_reference(shape, x, energies, np.full(3, 0.5))
+    bent = np.array([atoms.positions] * 2)
+    bent[1, 1] = 1.18 * np.array([np.sin(0.4), 0, np.cos(0.4)])
+    assert np.diff(reference.energies(bent)) == pytest.approx(2 * 0.4**2, rel=0.3)
 
 
 def test_guard_false_is_the_bare_fit():

@@ -27,6 +27,7 @@ from deltapes.fitting.linear.fit import (
 from deltapes.fitting.linear.noise import Variances
 from deltapes.fitting.linear.polynomials import Polynomials, polynomial_design
 from deltapes.fitting.linear.posterior import require_room_for
+from deltapes.fitting.pip.lending import offered
 from deltapes.fitting.pip.planning import (
     Plan,
     first_terms,
@@ -49,8 +50,6 @@ from deltapes.units import BOHR
 
 #: The sizes of molecule that get valence variables by default. Smaller ones afford a full basis.
 VALENCE_ATOMS = range(6, 61)
-#: A correction with up to so many energies and force components borrows its baseline's prior.
-BORROWING_ROWS = 600
 
 
 class PIP(Fitter):
@@ -82,7 +81,7 @@ class PIP(Fitter):
     variables : ``"pairs"`` or ``"valence"``. The default takes pairs for up to five atoms, where
         bonds change, and with a ``degree``, a ``morse_range``, a ``ridge`` or ``products``
     prior : another fit's ``prior_``, whose terms and their relative sizes are then borrowed. A
-        correction with few labels borrows that of a baseline in valence variables by default
+        correction with few labels in valence variables takes one from its baseline by default
     products : whether to fit products of short orbit sums in place of the selected ones. They
         take about 60% of the time for a tenth more error or so, given many thousands of terms
         and far more energies and force components. It does not go with a ``ridge``
@@ -163,7 +162,10 @@ class PIP(Fitter):
 
     def _fit_learned(self, task: Task, polynomials: Polynomials) -> Polynomial:
         labels = polynomials.labels
-        borrowed = self.prior or self._offered(task, polynomials)
+        borrowed = self.prior
+        is_open = self.degree is None and self.morse_range in (None, "auto")
+        if is_open and isinstance(polynomials, ValencePolynomials):
+            borrowed = offered(task, labels)
         self.borrowed_ = borrowed is not None
         if borrowed is not None:
             solution, self.prior_ = borrowed.strongest(self.max_terms or KEPT_TERMS).fit(labels)
@@ -183,15 +185,6 @@ class PIP(Fitter):
         if task.is_correction and labels.rows <= SAMPLED_ROWS:
             return shrunk(polynomial, labels.datasets[0])
         return polynomial
-
-    def _offered(self, task: Task, polynomials: Polynomials) -> Prior | None:
-        """Return the baseline's prior, if it suits and the labels are too few to learn a better."""
-        lent = task.lent
-        is_open = self.degree is None and self.morse_range in (None, "auto")
-        if lent is None or not is_open or polynomials.labels.rows > BORROWING_ROWS:
-            return None
-        is_valence = isinstance(polynomials, ValencePolynomials) and lent.variables.is_valence
-        return lent if is_valence and lent.suits(task.molecule) else None
 
     def _fit_valence(
         self, task: Task, polynomials: ValencePolynomials

@@ -74,9 +74,10 @@ def test_groups_in_valence_variables_transfer_and_are_stored(
     datasets, alkane, tmp_path, monkeypatch
 ):
     monkeypatch.setattr("deltapes.basis.search.FEWEST_PRODUCTS", 1000)
-    dp.GroupPIP(max_terms=400).fit([data[:15] for data in datasets[:2]]).save(tmp_path / "model.h5")
+    fitted = dp.GroupPIP(max_terms=400).fit([data[:12] for data in datasets[1:3]])
+    fitted.save(tmp_path / "model.h5")
     model = dp.load(tmp_path / "model.h5")
-    # Octane has longer groups than butane, which add nothing.
+    # Octane has longer groups than pentane, which add nothing.
     test = labelled(alkane(8), 5, spread=0.04, seed=1)
     assert model.evaluate(test, "eV", "eV/Å").force_rmse < 0.02 * test.forces.std()
     atoms = test.atoms(0)

@@ -171,6 +171,15 @@ def test_a_correction_on_few_labels_borrows_its_baselines_prior(frames, ethanol)
     assert not DeltaModel(baseline, PIP(2)).fit(train[:10]).correction_.borrowed_
 
 
+def test_a_correction_on_energies_learns_its_prior_from_the_baselines_forces(frames, monkeypatch):
+    monkeypatch.setattr("deltapes.fitting.pip.lending.TAUGHT_TERMS", 300)
+    train, test = frames
+    model = DeltaModel(dp.pretrained("ethanol-b3lyp"), PIP()).fit(train[:25].without_forces())
+    assert model.correction_.borrowed_
+    report = model.evaluate(test)
+    assert report.rmse < report.baseline.rmse / 2
+
+
 def test_a_large_surface_teaches_a_small_one_and_says_what_it_gave_up(frames, ethanol):
     train, test = frames
     student = dp.workflows.distil(ethanol, train[:10], max_terms=300, frames=40)
