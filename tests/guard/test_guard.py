@@ -8,6 +8,7 @@ import deltapes as dp
 from deltapes import PIP, DeltaModel
 from deltapes.analysis.holes import find_holes
 from deltapes.guard.reference_fits import bonded_reference
+from deltapes.terms.coulomb import pair_cores
 from deltapes.units import WAVENUMBER
 
 pytestmark = pytest.mark.filterwarnings("ignore::deltapes.ExtrapolationWarning")
@@ -77,7 +78,7 @@ def test_the_reference_bends_a_straight_molecule_harmonically():
     bend = np.pi - np.arccos((arms[:, 0] * arms[:, 1]).sum(axis=1) / lengths.prod(axis=1))
     energies = 2 * bend**2 + 40 * ((lengths - 1.18) ** 2).sum(axis=1)
     shape = dp.Molecule.from_atoms(atoms)
-    reference, _ = bonded_reference(shape, x, energies, np.full(3, 0.5))
+    reference, _ = bonded_reference(shape, x, energies, pair_cores(shape, np.full(3, 0.5)))
     bent = np.array([atoms.positions] * 2)
     bent[1, 1] = 1.18 * np.array([np.sin(0.4), 0, np.cos(0.4)])
     assert np.diff(reference.energies(bent)) == pytest.approx(2 * 0.4**2, rel=0.3)
