@@ -1,7 +1,7 @@
 """Ethanol's zero-point energy by diffusion Monte Carlo: ``python zero_point.py FOLDER``.
 
 The main run is checked against a quarter of the walkers, and those at half the time step. All three
-take about a quarter of an hour on one core, and resume from ``FOLDER``.
+take about 45 minutes on one core, and resume from ``FOLDER``. The walkers and the steps may follow.
 """
 
 import sys
@@ -48,4 +48,4 @@ def main(folder: Path, walkers: int = 10_000, steps: int = 10_000) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), *map(int, sys.argv[2:]))

@@ -13,7 +13,7 @@ from deltapes.fitting.valence.polynomials import ValencePolynomials
 #: With more energies and force components than this, a correction learns a better prior itself.
 BORROWING_ROWS = 600
 #: A baseline's forces teach a prior of so many terms, on at least and at most so many frames.
-TAUGHT_TERMS, FEWEST_FRAMES, MOST_FRAMES = 3000, 10, 50
+TAUGHT_TERMS, FEWEST_FRAMES, MOST_FRAMES = 3000, 20, 50
 
 
 def offered(task: Task, labels: Labels) -> Prior | None:
