@@ -19,10 +19,10 @@ def ethanol():
     paper = dp.pretrained("ethanol-b3lyp").evaluate(low_test).rmse
     return [
         ("Ethanol, the paper's fit", paper, "≤ 51"),
-        ("B3LYP, 16,000 products", shipped.baseline.evaluate(low_test).rmse, None),
+        ("B3LYP, 11,000 terms", shipped.baseline.evaluate(low_test).rmse, None),
         ("  against CCSD(T), offset removed", report.baseline.rmse, None),
-        ("  + Δ on 800", report.rmse, "≤ 13"),
-        ("    its force MAE, meV/Å", report.force_mae, "≤ 4.8"),
+        ("  + Δ on 800", report.rmse, "≤ 5"),
+        ("    its force MAE, meV/Å", report.force_mae, "≤ 2.5"),
     ]
 
 

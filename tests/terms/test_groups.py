@@ -4,6 +4,7 @@ import tracemalloc
 from collections import Counter
 from dataclasses import replace
 from itertools import combinations, permutations
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -39,18 +40,38 @@ def hops_of(atoms):
     return shortest_path(atoms.get_all_distances() < 1.7).astype(int)
 
 
+@pytest.fixture(params=["valence", "pairs"])
+def either(request, alkanes):
+    """The example's fit, and one of ``GroupPIP(3)`` to the same frames."""
+    path = Path(__file__).with_name("alkanes-in-pairs.h5")
+    return alkanes if request.param == "valence" else dp.load(path)
+
+
+def groups_of(surface, hops):
+    for size in range(2, 7 if surface.connected else 5):
+        for group in combinations(range(len(hops)), size):
+            apart = hops[np.ix_(group, group)]
+            is_connected = np.linalg.matrix_power(apart <= 1, size).all()
+            if is_connected if surface.connected else apart.max() <= 3:
+                yield group
+
+
 def slow_energy(surface, atoms, hops):
     """The formula without its offset, over all sets of atoms in all their orders."""
     labels = [f"{symbol}X{n}" for symbol, n in zip(atoms.symbols, (hops == 1).sum(1), strict=True)]
     r, energy = atoms.get_all_distances(), 0.0
-    for group in (g for n in (2, 3, 4) for g in combinations(range(len(atoms)), n)):
-        for order in permutations(group) if hops[np.ix_(group, group)].max() <= 3 else ():
+    for group in groups_of(surface, hops):
+        for order in permutations(group):
             pairs = tuple(np.transpose(list(combinations(order, 2))))
             name = f"{' '.join(labels[i] for i in order)} ({' '.join(map(str, hops[pairs]))}"
             if polynomial := surface.polynomials.get(f"{name} bonds apart)"):
                 v, basis = polynomial.variables, polynomial.basis
-                z = np.append((np.exp(-r[pairs] / v.transform.range) - v.mean) / v.deviation, 1)
-                energy += z[basis.monomials].prod(axis=1) @ polynomial.coefficients[basis.orbit]
+                if surface.connected:
+                    (z,) = v(atoms.positions[None, list(order)])
+                else:
+                    z = (np.exp(-r[pairs] / v.transform.range) - v.mean) / v.deviation
+                monomials = np.append(z, 1)[basis.monomials].prod(axis=1)
+                energy += monomials @ polynomial.coefficients[basis.orbit]
                 break
     for i, j in combinations(range(len(atoms)), 2):
         if hops[i, j] > 3 and r[i, j] < 5:
@@ -66,11 +87,11 @@ def slow_energy(surface, atoms, hops):
     return energy
 
 
-def test_the_kernels_follow_the_formula(alkanes, alkane):
-    chain, surface = alkane(5), alkanes.surface_.term
+def test_the_kernels_follow_the_formula(either, alkane):
+    chain, surface = alkane(5), either.surface_.term
     first, second = shaken(chain, 0.05), shaken(chain, 0.04, seed=1)
     expected = [slow_energy(surface, each, hops_of(chain)) for each in (first, second)]
-    assert np.diff(alkanes.energy([first, second])) == pytest.approx(np.diff(expected), abs=1e-9)
+    assert np.diff(either.energy([first, second])) == pytest.approx(np.diff(expected), abs=1e-9)
 
 
 @pytest.mark.parametrize(("r", "bonded"), [(0.7, True), (1.6, True), (1.1, False)])
@@ -137,12 +158,14 @@ def test_reordering_and_moving_the_atoms_changes_nothing(alkanes, alkane, seed):
 
 
 @far_out
-def test_the_guard_fills_the_holes_of_the_bare_surface(alkanes, alkane):
-    bottom = dp.analysis.minimize(alkanes, alkane(6))
-    numbers, lowest = bottom.numbers, alkanes.energy(bottom)
-    guarded = for_search(alkanes, bottom).term
+def test_the_guard_fills_the_holes_of_the_bare_surface(either, alkane):
+    bottom = dp.analysis.minimize(either, alkane(6))
+    numbers, lowest = bottom.numbers, either.energy(bottom)
+    guarded = for_search(either, bottom).term
     x = bottom.positions + np.random.default_rng(0).normal(0, 0.4, (500, len(bottom), 3))
-    assert guarded.unguarded().energies(numbers, x).min() < lowest - 100
+    assert guarded.unguarded().energies(numbers, x).min() < lowest - (
+        10 if either.surface_.term.connected else 100
+    )
     ends = np.array([relax(guarded, numbers, start) for start in x[:20]])
     assert guarded.energies(numbers, np.vstack([x, ends])).min() > lowest - 0.01
 
@@ -191,7 +214,7 @@ def test_atoms_that_trade_places_step_by_step_keep_their_bonds(alkanes, alkane):
 @pytest.mark.parametrize(
     "name, message",
     [
-        ("isobutane", r"group CX4 CX4 CX4 \(2 2 2 bonds apart\) at C\d+ C\d+ C\d+"),
+        ("isobutane", r"group CX4 CX4 CX4 CX4 \(1 1 1 2 2 2 bonds apart\) at( C\d+){4}"),
         ("C2H4", "atom CX3 at C0"),
         ("CH3OH", "atom OX2 at O1"),
     ],
