@@ -43,9 +43,7 @@ class Piece:
         needed = np.union1d(ends, np.flatnonzero(valence.ring_bonds.any(axis=1)))
         touches = (valence.atoms[:, :, None] == needed).any(axis=1)
         logs = self.traits.log_variances(theta)
-
-        def score(leaders: Indices, sizes: Indices) -> Array:
-            return logs(leaders, sizes) + np.log(sizes)
+        score = self.traits.importance(theta)
 
         def is_whole(leaders: Indices) -> Mask:
             return touches[leaders].any(axis=1).all(axis=1)

@@ -18,7 +18,7 @@ def normal_equations(problem: Problem, noise: Array) -> tuple[Array, Array]:
     """Return the matrix's lower triangle, in Fortran's order, and the right side."""
     matrix = np.zeros((problem.terms, problem.terms), order="F")
     moments = np.zeros(problem.terms)
-    touching = _terms_on_atoms(problem)
+    touching = problem.terms_on_atoms
     summed = problem if touching is None else problem.by_atom
     assert summed is not None
     with progress(None, "fitting", total=len(problem.widths), unit="frame") as bar:
@@ -35,22 +35,6 @@ def normal_equations(problem: Problem, noise: Array) -> tuple[Array, Array]:
             bar.update(len(block.frames))
             del block
     return matrix, moments
-
-
-def _terms_on_atoms(problem: Problem) -> list[Indices] | None:
-    """Return the terms that each atom moves, if summing by atom saves half of the work."""
-    if problem.by_atom is None or problem.datasets.any() or not problem.is_slope.any():
-        return None
-    widest = np.argsort(-problem.widths, kind="stable")[:8]
-    widest = widest[problem.widths[widest] == problem.widths.max()]
-    design, _ = problem.by_atom.rows(widest)
-    moves = design[:, :, 1:].any(axis=1).reshape(problem.terms, -1, 3).any(axis=2)
-    work = 1 + 3 * np.sum(moves.mean(axis=0) ** 2)
-    return (
-        [np.flatnonzero(atom) for atom in np.transpose(moves)]
-        if work < problem.widths.max() / 2
-        else None
-    )
 
 
 def _add_products(matrix: Array, design: Array) -> None:

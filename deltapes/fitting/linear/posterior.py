@@ -160,7 +160,9 @@ class Dual(Posterior):
     def determined(self) -> Array:  # type: ignore[override]
         if self._is_large:
             return self.variances * np.mean((self._design @ self.probes(DRAWS)) ** 2, axis=1)
-        return np.einsum("rt,rt->t", self._solved, self._solved)
+        weighted = self._design * self._scales * np.sqrt(self.variances)[:, None]
+        solved = blas.dtrmm(1.0, self._root, weighted.T, lower=1, overwrite_b=1)
+        return np.einsum("rt,rt->t", solved, solved)
 
     def probes(self, count: int) -> Array:
         return self._scales[:, None] * (self._root.T @ _directions(len(self._root), count, 0))
@@ -186,12 +188,6 @@ class Dual(Posterior):
     @property
     def _is_large(self) -> bool:
         return self.problem.size**2 * self.problem.terms > EXACT_DUAL_FLOPS
-
-    @property
-    def _solved(self) -> Array:
-        """L⁻¹ W."""
-        weighted = self._design * self._scales * np.sqrt(self.variances)[:, None]
-        return blas.dtrmm(1.0, self._root, weighted.T, lower=1, overwrite_b=1)
 
     def _outer_products(self) -> Array:
         """Return W Wᵀ. In a large fit, the many weak terms are summed in single precision."""

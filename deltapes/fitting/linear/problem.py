@@ -83,6 +83,20 @@ class Problem:
             labels[rows] = block.labels
         return design, labels
 
+    @cached_property
+    def terms_on_atoms(self) -> list[Indices] | None:
+        """The terms that each atom moves, if summing their rows by atom saves half of the work."""
+        if self.by_atom is None or self.datasets.any() or not self.is_slope.any():
+            return None
+        widest = np.argsort(-self.widths, kind="stable")[:8]
+        widest = widest[self.widths[widest] == self.widths.max()]
+        design, _ = self.by_atom.rows(widest)
+        moves = design[:, :, 1:].any(axis=1).reshape(self.terms, -1, 3).any(axis=2)
+        work = 1 + 3 * np.sum(moves.mean(axis=0) ** 2)
+        if work >= self.widths.max() / 2:
+            return None
+        return [np.flatnonzero(atom) for atom in np.transpose(moves)]
+
     def blocks(self) -> Iterable[Block]:
         """Return all rows. Those of a small problem are computed once, and must not be changed."""
         small = 8 * self.terms * self.size <= 2 * BLOCK_BYTES

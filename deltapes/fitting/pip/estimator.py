@@ -12,7 +12,7 @@ import numpy as np
 from deltapes.arrays import Array, Indices
 from deltapes.basis.monomials import MOST_DEGREE, Basis
 from deltapes.basis.products import product_basis
-from deltapes.basis.valence import has_valence, with_its_bonds_alone
+from deltapes.basis.valence import MOST_ATOMS, has_valence, with_its_bonds_alone
 from deltapes.core.batch import Geometries, as_batch
 from deltapes.errors import DataError
 from deltapes.fitting.fitter import Fitter
@@ -49,7 +49,7 @@ from deltapes.terms.uncertainty import Uncertainty
 from deltapes.units import BOHR
 
 #: The sizes of molecule that get valence variables by default. Smaller ones afford a full basis.
-VALENCE_ATOMS = range(6, 61)
+VALENCE_ATOMS = range(6, MOST_ATOMS + 1)
 
 
 class PIP(Fitter):
@@ -163,7 +163,7 @@ class PIP(Fitter):
     def _fit_learned(self, task: Task, polynomials: Polynomials) -> Polynomial:
         labels = polynomials.labels
         borrowed = self.prior
-        is_open = self.degree is None and self.morse_range in (None, "auto")
+        is_open = self.degree is None and self._given_range is None
         if is_open and isinstance(polynomials, ValencePolynomials):
             borrowed = offered(task, labels)
         self.borrowed_ = borrowed is not None
@@ -192,8 +192,9 @@ class PIP(Fitter):
         budget = default_budget(polynomials.labels.rows, is_correction=task.is_correction)
         if self.max_terms is not None:
             budget = Budget(self.max_terms)
-        given = None if self.morse_range in (None, "auto") else float(self.morse_range)
-        sums, core, morse_range, solution = fit_valence(polynomials, self.degree, budget, given)
+        sums, core, morse_range, solution = fit_valence(
+            polynomials, self.degree, budget, self._given_range
+        )
         return sums, solution, Prior.of(polynomials, core, morse_range, solution.theta)
 
     def _fit_plain(self, polynomials: Polynomials) -> Polynomial:
@@ -325,10 +326,14 @@ class PIP(Fitter):
     def committee_(self) -> Uncertainty | None:
         return self.polynomial_.uncertainty
 
+    @property
+    def _given_range(self) -> float | None:
+        return None if self.morse_range in (None, "auto") else float(self.morse_range)
+
     def _morse_range(self, molecule: Molecule) -> float:
         self._check_settings()
         # The MSA program has 2 bohr.
-        return 2 * BOHR if self.morse_range in (None, "auto") else float(self.morse_range)
+        return self._given_range or 2 * BOHR
 
     def _details(self) -> dict[str, object]:
         kind = " in bonds, angles and torsions" if self.variables_ == "valence" else ""

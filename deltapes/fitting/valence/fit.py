@@ -64,8 +64,11 @@ def fit_valence(
     labels = polynomials.labels
     has_few_rows = labels.rows <= FEW_ROWS
     _require_room(polynomials, budget)
-    pool = first_pool(polynomials, degree, morse_range or MORSE_RANGES[1])
-    growth, best = _start(_growth(polynomials, degree, MORSE_RANGES[1]), pool, morse_range)
+    growth = _growth(polynomials, degree, morse_range or MORSE_RANGES[1])
+    pool = first_pool(polynomials, degree, growth.morse_range)
+    best = climb(growth.bayes(pool), None, FIRST_STEPS)
+    if morse_range is None:
+        growth, best = _likeliest_range(growth, pool, best)
     if labels.audited:
         audit_first(polynomials.features(pool, growth.morse_range), labels, best.theta)
 
@@ -95,11 +98,9 @@ def _growth(polynomials: ValencePolynomials, degree: int | None, morse_range: fl
     return Growth(polynomials, morse_range, degree or len(FIRST_SHARES), frames)
 
 
-def _start(growth: Growth, pool: Basis, morse_range: float | None) -> tuple[Growth, Climbed]:
-    """Learn a first θ, at the likeliest Morse range unless one is given."""
-    growth = replace(growth, morse_range=morse_range or growth.morse_range)
-    best = climb(growth.bayes(pool), None, FIRST_STEPS)
-    for ranges in [] if morse_range else [MORSE_RANGES[2:], MORSE_RANGES[:1]]:
+def _likeliest_range(growth: Growth, pool: Basis, best: Climbed) -> tuple[Growth, Climbed]:
+    """Go to longer Morse ranges or else shorter ones, for as long as each is likelier."""
+    for ranges in MORSE_RANGES[2:], MORSE_RANGES[:1]:
         start = best
         for length in ranges:
             other = replace(growth, morse_range=length)

@@ -145,10 +145,6 @@ class Growth:
 
     def _proposed(self, theta: Array | None, shares: Array, count: int) -> Basis:
         action = self.polynomials.action
-        logs = self.polynomials.traits_at(self.morse_range).log_variances(theta)
-
-        def score(leaders: Indices, sizes: Indices) -> Array:
-            return logs(leaders, sizes) + np.log(sizes)
-
+        score = self.polynomials.traits_at(self.morse_range).importance(theta)
         quotas = np.ceil(shares[: self.degree] * count).astype(int).tolist()
         return action.sums(best_leaders(action, score, quotas, count))

@@ -85,6 +85,11 @@ class ValenceTraits:
         logs = self._usual + self._traits @ theta[1 : 1 + self._traits.shape[1]]
         return lambda leaders, sizes: 3 * theta[0] + self._described(leaders, sizes) @ logs
 
+    def importance(self, theta: Array | None) -> Score:
+        """Return what gives the logarithm of the mean square that orbit sums add to a surface."""
+        logs = self.log_variances(theta)
+        return lambda leaders, sizes: logs(leaders, sizes) + np.log(sizes)
+
     def _described(self, leaders: Indices, sizes: Indices) -> sparse.csr_array:
         """Return (terms, descriptions): the weight of each description in each monomial."""
         factors, powers = factors_of(leaders)

@@ -110,7 +110,7 @@ def test_normal_equations_by_atom_are_the_same(alkane):
     )
     problem, _, _ = usual(growth, growth.first(150))
     noise = np.repeat(np.arange(1.0, 7), problem.widths) * np.where(problem.is_slope, 3, 1)
-    assert normal._terms_on_atoms(problem) is not None
+    assert problem.terms_on_atoms is not None
     design, labels = problem.whole
     for each in problem, replace(problem, by_atom=None):
         matrix, moments = normal.normal_equations(each, noise)
