@@ -146,19 +146,20 @@ class Bayes:
         # After a step that gained, one more is taken on trust.
         return best.theta + step if latest is best else best.theta, best.value + gain
 
-    def optimism(self, fit: Posterior, theta: Array, held: Array) -> float:
+    def optimism(self, fit: Posterior, theta: Array, held: Array, tuned: float) -> float:
         """Return how many times larger new frames' errors are than those of frames left out.
 
         θ has seen the second. With p of its numbers settled by n rows, the ratio of the squares is
         that of Akaike's final prediction error, ``(n + p) / (n − p)``. Each of the ``held``
-        numbers was settled, on average, by as much as its square.
+        numbers was settled, on average, by as much as its square. The choice of terms has settled
+        the share ``tuned`` of what the fit determines.
         """
         rows = self.problem.size
-        if rows > 3000:
-            # Among so many rows, θ cannot fit the labels of any one frame.
-            return 1.0
-        settled = len(theta) - np.trace(np.linalg.inv(self._point(fit, theta).information))
-        settled = min(settled + held @ held, max(settled, rows / 2))
+        settled = tuned * fit.determined.sum() if tuned else 0.0
+        # Among more rows, θ cannot fit the labels of any one frame.
+        if rows <= 3000:
+            of_theta = len(theta) - np.trace(np.linalg.inv(self._point(fit, theta).information))
+            settled = min(settled + of_theta + held @ held, max(of_theta, rows / 2))
         return float(np.sqrt((rows + settled) / max(rows - settled, 1)))
 
     def sampled_posteriors(self, theta: Array) -> Iterator[Posterior]:

@@ -63,6 +63,7 @@ class Features(NamedTuple):
     sharing : the means that alike terms share. The prior then has their variances too
     is_selected : whether the terms and their prior were tuned on few frames. Those then look too
         good when left out, so they may widen the posterior's σ but not narrow it
+    tuned : the share of the fit that the choice of its terms has drawn from these very labels
     """
 
     design: Design
@@ -70,6 +71,7 @@ class Features(NamedTuple):
     penalties: Array | float = 1.0
     sharing: Sharing | None = None
     is_selected: bool = False
+    tuned: float = 0.0
 
     def columns(self, frames: Observed) -> Array:
         """Return the terms' rows, and then those of any shared means."""
@@ -239,7 +241,7 @@ def fit_linear(
     learned[free] = theta
     misses, frames = fit.left_out()
     coefficients = fit.mean
-    optimism = bayes.optimism(fit, theta, learned[~free])
+    optimism = bayes.optimism(fit, theta, learned[~free], features.tuned)
     uncertainty = calibrated(fit, misses, frames, labels, at_least=features.is_selected)
     uncertainty = uncertainty.widened(optimism)
     ridge = median_ridge(fit, np.equal(features.penalties, 1))

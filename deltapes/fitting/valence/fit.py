@@ -32,6 +32,9 @@ POOL_ROWS, POOL_TERMS = 3000, 12_000
 FIRST_STEPS, LATER_STEPS = 15, 6
 #: The best terms of a pool keep this share of the next one's places.
 KEPT = 0.4
+#: Choosing terms fits the labels too. Counted as this share of the fit, it explains by how much
+#: new frames err more than those left out: 1.1 to 1.4 times, on 25 and 50 frames of ethanol.
+TUNED = 0.2
 #: The most monomials of a default surface, and of a default correction.
 SURFACE_MONOMIALS, CORRECTION_MONOMIALS = 80_000, 40_000
 
@@ -127,7 +130,7 @@ def _pruned(growth: Growth, rated: Rated, theta: Array, budget: Budget) -> tuple
 
 
 def _fit_densely(growth: Growth, sums: Basis, theta: Array) -> Fitted:
-    features = growth.polynomials.features(sums, growth.morse_range)
+    features = growth.polynomials.features(sums, growth.morse_range)._replace(tuned=TUNED)
     solution = fit_linear(features, replace(growth.polynomials.labels, audited=False), theta)
     return Fitted(sums, sums, growth.morse_range, solution)
 

@@ -116,9 +116,11 @@ def test_errors_are_widened_by_the_numbers_that_the_labels_have_settled():
     noise = Noise.of(labels[problem.starts], np.ones(20), np.zeros(20), 1.0)
     bayes = Bayes(problem, Variances.alike(8), noise)
     expected = (problem.size + 2) / (problem.size - 2)
-    assert bayes.optimism(*bayes.fit(bayes.usual), np.zeros(0)) ** 2 == pytest.approx(
-        expected, abs=0.01
-    )
+    fit, theta = bayes.fit(bayes.usual)
+    assert bayes.optimism(fit, theta, np.zeros(0), 0) ** 2 == pytest.approx(expected, abs=0.01)
+    # Had the choice of terms drawn half of the fit from the labels, four more would be settled.
+    expected = (problem.size + 6) / (problem.size - 6)
+    assert bayes.optimism(fit, theta, np.zeros(0), 0.5) ** 2 == pytest.approx(expected, abs=0.03)
 
 
 @pytest.mark.parametrize("terms", [10, 150])
