@@ -10,6 +10,7 @@ from .fitting.force_field.estimator import ForceField
 from .fitting.groups.estimator import GroupPIP
 from .fitting.neural.estimator import NeuralNet
 from .fitting.pip.estimator import PIP
+from .learning.learn import learn
 from .levels.labelling import label
 from .molecule.molecule import Molecule
 from .storage.exporting import export
@@ -36,6 +37,7 @@ __all__ = [
     "datasets",
     "export",
     "label",
+    "learn",
     "load",
     "pretrained",
     "read",

@@ -11,6 +11,7 @@ from sklearn.frozen import FrozenEstimator
 from deltapes.arrays import Array, Indices
 from deltapes.core.batch import Geometries
 from deltapes.core.calculator import PotentialCalculator
+from deltapes.core.functional import Functional
 from deltapes.core.potential import Potential, Surface
 from deltapes.core.sums import Corrected
 from deltapes.data.dataset import Dataset
@@ -126,10 +127,16 @@ class DeltaModel(Model):
         return self.baseline_._lent if isinstance(self.baseline_, Model) else self.correction_._lent
 
     def _information(
-        self, pool: Geometries, labelled: Geometries | None, forces: bool, _: Molecule | None = None
+        self,
+        pool: Geometries,
+        labelled: Geometries | None,
+        forces: bool,
+        answers: Functional | None = None,
+        _: Molecule | None = None,
     ) -> tuple[Array, Array]:
         correction = self.correction_ if self.__sklearn_is_fitted__() else self.correction
-        return correction._information(pool, labelled, forces, as_potential(self.baseline).molecule)
+        molecule = as_potential(self.baseline).molecule
+        return correction._information(pool, labelled, forces, answers, molecule)
 
     def _stored_parts(self) -> dict[str, object]:
         """Store a baseline that was passed in a wrapper as the potential itself."""

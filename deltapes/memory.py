@@ -47,7 +47,8 @@ def require_memory(needed: float, what: str, advice: str) -> None:
     """
     if needed > (available := available_memory()):
         raise DataError(
-            f"{what} needs {_size(needed)} of memory, and {_size(available)} is available: {advice}"
+            f"{what} needs {size_of(needed)} of memory, and {size_of(available)} is available: "
+            f"{advice}"
         )
 
 
@@ -61,7 +62,8 @@ def atoms_bytes(count: int, atoms: int) -> float:
     return count * (3000.0 + 200 * atoms)
 
 
-def _size(count: float) -> str:
+def size_of(count: float) -> str:
+    """Return a number of bytes in MB or GB."""
     if count > 1e18:
         return "over a billion GB"
     return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:.0f} MB"

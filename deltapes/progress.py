@@ -14,3 +14,8 @@ def progress(items: Iterable[Any] | None, what: str, **options: Any) -> Any:
 
     hidden = False if "ipykernel" in sys.modules else None
     return tqdm(items, desc=what, delay=2, leave=False, disable=hidden, **options)
+
+
+def say(news: object) -> None:
+    """Tell of long work, beside any bar and apart from a command's results."""
+    print(news, file=sys.stderr, flush=True)

@@ -31,3 +31,12 @@ def number(value: object) -> str:
     if isinstance(value, float):
         return f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:#.3g}"
     return "–" if value is None else str(value)
+
+
+def duration(seconds: float) -> str:
+    """Return a time in the unit that suits it."""
+    for unit, size in {"days": 86_400, "h": 3600, "min": 60}.items():
+        if seconds >= 1.5 * size:
+            count = seconds / size
+            return f"{count:.1f} {unit}" if count < 9.95 else f"{count:,.0f} {unit}"
+    return f"{seconds:.0f} s"

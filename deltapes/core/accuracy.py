@@ -1,4 +1,4 @@
-"""A surface's errors against labels: as numbers, as a report, and as active learning's test."""
+"""A surface's errors against labels: as numbers, and as a report."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -74,49 +74,6 @@ class Errors(Report, Storable):
         if self.force_mae is not None:
             text += f", force MAE {number(self.force_mae)} {self.force_unit}"
         return text
-
-
-@dataclass(frozen=True)
-class Validation(Storable):
-    """The RMSE that active learning measured on frames that it never fitted, and its target, eV.
-
-    Attributes
-    ----------
-    met : whether the frames that ended the run, which are others than those of ``rmse``, met it
-    missed_part : a part of the model that missed the target, such as a complex's monomer
-    """
-
-    labels: int
-    frames: int
-    rmse: float
-    target: float
-    met: bool = False
-    missed_part: str = ""
-
-    @property
-    def reached(self) -> bool:
-        """Whether the model meets its target."""
-        return (self.met or self.rmse <= self.target) and not self.missed_part
-
-    @property
-    def caveat(self) -> str:
-        """What the model's results must say: nothing if it met its target."""
-        if self.reached:
-            return ""
-        miss = f"missed its target of {number(self.target / units.WAVENUMBER)} cm⁻¹"
-        if self.missed_part:
-            miss = f"the model's {self.missed_part} {miss}"
-        else:
-            miss = f"the model {miss}, with an RMSE of {number(self.rmse / units.WAVENUMBER)}"
-        return f"Doubtful: {miss}. Learn it further, with a larger budget."
-
-    def __str__(self) -> str:
-        outcome = "it stopped where its validation frames met" if self.met else "above"
-        return (
-            f"{self.labels:,} labels, RMSE {number(self.rmse / units.WAVENUMBER)} cm⁻¹ on "
-            f"{self.frames:,} other frames: {'within' if self.rmse <= self.target else outcome} "
-            f"the target of {number(self.target / units.WAVENUMBER)}"
-        ) + (f". Its {self.missed_part} missed the target" if self.missed_part else "")
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -13,7 +13,7 @@ import numpy as np
 from ase import Atoms
 
 from deltapes.arrays import Array, Indices
-from deltapes.core.accuracy import Evaluation, Validation, evaluate
+from deltapes.core.accuracy import Evaluation, evaluate
 from deltapes.core.batch import Geometries
 from deltapes.core.calculator import PotentialCalculator
 from deltapes.core.domain import AnyAtoms, Domain, OneMolecule
@@ -22,6 +22,7 @@ from deltapes.core.limits import require_geometries
 from deltapes.core.saving import save
 from deltapes.core.sums import Reordered, Sum
 from deltapes.core.term import Result, Term
+from deltapes.core.validation import Certainty, Validation
 from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError
 from deltapes.molecule.molecule import Molecule
@@ -45,7 +46,7 @@ class Potential(ABC):
     #: The elements, bonds and symmetry; None if the potential applies to other molecules too.
     molecule: Molecule | None = None
     #: How active learning ended; None for a potential that had no target.
-    validation_: Validation | None = None
+    validation_: Validation | Certainty | None = None
     #: What a Δ-model corrects; None for any other potential.
     baseline_: "Potential | None" = None
 
@@ -155,7 +156,7 @@ class Potential(ABC):
             first.domain.shared_with(second.domain),
             state,
             first.dipoles + second.dipoles,
-            next((test for test in tests if test and not test.reached), None),
+            next((test for test in tests if test and test.caveat), None),
         )
 
     @property
@@ -202,7 +203,7 @@ class BuiltIn(Storable, Potential):
 class Surface(Parts, BuiltIn):
     """An immutable potential, which is its parts and nothing else."""
 
-    validation_: Validation | None = None
+    validation_: Validation | Certainty | None = None
 
     @property
     def _surface(self) -> "Surface":

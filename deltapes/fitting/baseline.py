@@ -1,12 +1,9 @@
 """What a correction stands on, and the difference of labels that this leaves it to fit."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
-from deltapes.arrays import Array, Indices
 from deltapes.core.potential import Surface
 from deltapes.core.term import Term
 from deltapes.data.dataset import Dataset
@@ -15,9 +12,7 @@ from deltapes.fitting.checks import SKIP, check_differences, check_levels, check
 from deltapes.fitting.pip.prior import Prior
 from deltapes.fitting.task import Task, predicted
 from deltapes.molecule.geometry import best_turn
-
-#: Two programs print one geometry alike to within this, Å.
-SAME_DISTANCE = 2e-4
+from deltapes.molecule.matching import SAME_DISTANCE, congruent_orders
 
 
 @dataclass(frozen=True)
@@ -73,7 +68,7 @@ def _aligned(low: object, high: Dataset) -> Dataset:
     orders = []
     turns = []
     for frame, (theirs, ours) in enumerate(zip(low.positions, high.positions, strict=True)):
-        order = next(_orders(low.numbers, theirs, high.numbers, ours), None)
+        order = next(congruent_orders(low.numbers, theirs, high.numbers, ours), None)
         if order is None:
             raise DataError(
                 f"low= must label the same geometries, in the same order: frame {frame} of "
@@ -115,23 +110,3 @@ def _on_scale_of(fitted: Dataset, low: Dataset) -> Dataset:
     if low.forces is not None:
         forces[low.has_forces] = low.forces[low.has_forces]
     return low.replace(energies=low.energies + (shift if has_other_zero else 0), forces=forces)
-
-
-def _orders(numbers: Indices, x: Array, wanted: Indices, target: Array) -> Iterator[list[int]]:
-    """Yield each order of the atoms x that gives them the elements and distances of a target."""
-    ours = cdist(target, target)
-    theirs = cdist(x, x)
-    if np.array_equal(numbers, wanted) and np.abs(ours - theirs).max() < SAME_DISTANCE:
-        yield list(range(len(x)))
-    gaps = np.abs(np.sort(ours)[:, None] - np.sort(theirs)).max(axis=-1)
-    alike = (wanted[:, None] == numbers) & (gaps < SAME_DISTANCE)
-    # A depth-first search, which places one more atom in each step.
-    orders: list[list[int]] = [[]]
-    while orders:
-        order = orders.pop()
-        atom = len(order)
-        if atom == len(x):
-            yield order
-        else:
-            fits = (np.abs(theirs[:, order] - ours[atom, :atom]) < SAME_DISTANCE).all(axis=1)
-            orders += [[*order, twin] for twin in np.flatnonzero(fits & alike[atom]).tolist()]

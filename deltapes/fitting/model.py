@@ -13,10 +13,12 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from deltapes.arrays import Array, Indices
-from deltapes.core.accuracy import Errors, Validation
+from deltapes.core.accuracy import Errors
 from deltapes.core.batch import Geometries
+from deltapes.core.functional import Functional
 from deltapes.core.potential import BuiltIn, Surface
 from deltapes.core.term import Term
+from deltapes.core.validation import Certainty, Validation
 from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError, named_frames
 from deltapes.fitting.pip.prior import Prior
@@ -60,7 +62,7 @@ class Model(BuiltIn, BaseEstimator):
     provenance_ : what it was fitted to
     training_errors_ : its errors on the training frames, the damped ones aside. A model of more
         than one molecule has ``dataset_errors_`` in its place
-    validation_ : how active learning ended, with ``rmse``, ``target`` and ``reached``; else None
+    validation_ : how active learning ended, with ``target`` and ``reached``; else None
     outliers_ : the indices of the frames that the others contradict, and that the fit left out
     note : the note that the model's file held
     """
@@ -68,7 +70,7 @@ class Model(BuiltIn, BaseEstimator):
     surface_: Surface
     provenance_: Provenance | None = None
     training_errors_: Errors | None = None
-    validation_: Validation | None = None
+    validation_: Validation | Certainty | None = None
     outliers_: Any = np.zeros(0, dtype=np.int64)
     note = ""
 
@@ -139,6 +141,7 @@ class Model(BuiltIn, BaseEstimator):
         pool: Geometries,
         labelled: Geometries | None,
         forces: bool,
+        answers: Functional | None = None,
         molecule: Molecule | None = None,
     ) -> tuple[Array, Array]:
         """Return what labelling each frame of a pool would teach, for active learning.
@@ -148,7 +151,8 @@ class Model(BuiltIn, BaseEstimator):
         Returns
         -------
         rows : (pool, rows, terms), those that each frame would add, in units of their noise
-        targets : (pool and labelled, terms), the terms' values
+        targets : (answers, terms), what each term adds to the ``answers``, whose positions are in
+            the model's own atom order. By default they are the energies of all the frames
         """
         raise DataError(f"frames are chosen for a PIP, alone or as a correction, not for {self!r}")
 

@@ -4,6 +4,9 @@ Given its prior and its noise, the posterior covariance of a fit's coefficients 
 geometries and not on their labels. So what a frame would teach is known before it is labelled.
 """
 
+from collections.abc import Iterator
+from itertools import islice
+
 import numpy as np
 from scipy.linalg import blas
 
@@ -46,10 +49,18 @@ def choose(
 
 
 def greedy(rows: Array, targets: Array, count: int) -> Indices:
+    """Return the first so many frames of ``lessons``."""
+    # Fewer targets have the same total variance.
+    best = islice(lessons(rows, np.linalg.qr(targets, mode="r")), count)
+    return np.array([frame for frame, _ in progress(best, "choosing", total=count, unit="frame")])
+
+
+def lessons(rows: Array, targets: Array) -> Iterator[tuple[int, Array]]:
     """Take frames by the variance ``tr[Cᵀ (1 + A Aᵀ)⁻¹ C]`` that they remove, where ``C = A Tᵀ``.
 
     This is greedy variance reduction (Cohn, Ghahramani and Jordan, 1996). The targets may be any
-    quantities that are linear in the coefficients.
+    quantities that are linear in the coefficients. Each frame comes with the variances that it
+    leaves them.
 
     Parameters
     ----------
@@ -57,14 +68,14 @@ def greedy(rows: Array, targets: Array, count: int) -> Indices:
     targets : T, (targets, terms), for the same coefficients
     """
     frames, width, terms = rows.shape
-    targets = np.asarray(np.linalg.qr(targets, mode="r"))
+    targets = np.array(targets)
     design = np.ascontiguousarray(rows.reshape(-1, terms))
     covariances = design @ targets.T
     # These views are A and C frame by frame, and follow the updates below.
     a = design.reshape(frames, width, -1)
     c = covariances.reshape(frames, width, -1)
     chosen: list[int] = []
-    for _ in progress(range(count), "choosing", unit="frame"):
+    for _ in range(frames):
         gains = np.linalg.solve(np.eye(width) + a @ a.mT, c @ c.mT).trace(axis1=1, axis2=2)
         gains[chosen] = -np.inf
         chosen.append(int(np.argmax(gains)))
@@ -76,7 +87,7 @@ def greedy(rows: Array, targets: Array, count: int) -> Indices:
         _subtract(covariances, design_along * (1 - shrinkage**2), targets_along.T)
         _subtract(design, design_along * (1 - shrinkage), axes)
         targets -= targets_along * (1 - shrinkage) @ axes
-    return np.array(chosen)
+        yield chosen[-1], np.square(targets).sum(axis=1)
 
 
 def _subtract(matrix: Array, left: Array, right: Array) -> None:

@@ -5,7 +5,8 @@ monomer by monomer in that way, and then pair by pair, from the pairs' two-body 
 """
 
 import math
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
@@ -14,49 +15,51 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from ase import Atoms
-from ase.optimize import BFGS
 
-from deltapes.analysis.stationary import STEP, minimize
+from deltapes.analysis.stationary import minimize
 from deltapes.analysis.vibrations import NormalModes, normal_modes
-from deltapes.arrays import Array, Indices
-from deltapes.core.potential import BuiltIn, Potential, Surface
-from deltapes.core.term import Result, Term
+from deltapes.arrays import Array
+from deltapes.core.validation import Validation
 from deltapes.data.dataset import Dataset
 from deltapes.delta import DeltaModel
-from deltapes.errors import DataError, warn
+from deltapes.errors import warn
 from deltapes.fitting.clusters.estimator import ManyBody
 from deltapes.fitting.model import Model
+from deltapes.learning.folder import keep
 from deltapes.learning.goals import Fit, GroundStateEnergies, PairEnergies
 from deltapes.learning.loop import Learning, learn_correction
-from deltapes.learning.sampling import SOFTEST
+from deltapes.learning.start import LabelledSurface, rough_modes
 from deltapes.levels.clusters import Monomers, NBodyLevel, kinds_of
-from deltapes.levels.labelling import LevelLike, label
+from deltapes.levels.labelling import label
 from deltapes.levels.level import Level
 from deltapes.molecule.bonds import APART, stretches
 from deltapes.molecule.clusters import LONE, Cluster, fragments
-from deltapes.molecule.geometry import atom_pairs, internal_modes
+from deltapes.molecule.geometry import atom_pairs
 from deltapes.report import number
 
 
 class Rung(NamedTuple):
-    """One level of a ladder, with its goal's settings. The name is that of its folder."""
+    """One level of a ladder, with its goal's settings. ``forces`` of None leaves that open."""
 
-    name: str
     level: Level
     target: float
     budget: int
     degree: int | None
-    forces: bool
+    forces: bool | None
 
 
 @dataclass(frozen=True)
 class Ladder:
-    """Levels from the cheapest up, with the options of ``label`` and of ``learn_correction``."""
+    """Levels from the cheapest up, with the options of ``label`` and of ``learn_correction``.
+
+    After the ``deadline``, a time of ``time.monotonic``, each level gets only its first round.
+    """
 
     rungs: Sequence[Rung]
     max_energy: float | None
     labelling: dict[str, Any]
     options: dict[str, Any]
+    deadline: float = math.inf
 
     def learn_molecule(self, start: Atoms, folder: Path) -> Learning:
         """Learn each level as a correction to the one below."""
@@ -66,20 +69,33 @@ class Ladder:
         model = lowest.potential
         labelling = self.labelling | start.info
         surface = model or LabelledSurface(lowest, folder / "start.labels", labelling)
-        modes = _rough_modes(surface, start)
-        for rung in self.rungs[1:] if model else self.rungs:
+        modes = rough_modes(surface, start)
+        rungs = list(self._named)[1:] if model else list(self._named)
+        for place, (name, rung) in enumerate(rungs):
             goal = GroundStateEnergies(
                 atoms=modes.atoms,
                 target=rung.target,
                 budget=rung.budget,
                 degree=rung.degree,
-                forces=rung.forces,
+                forces=bool(rung.forces),
                 modes=modes,
                 max_energy=self.max_energy,
             )
-            learning = learn_correction(model, rung.level, goal, folder / rung.name, **self.options)
+            # The levels that are left share the time evenly.
+            now = time.monotonic()
+            deadline = now + (self.deadline - now) / (len(rungs) - place)
+            learning = learn_correction(
+                model, rung.level, goal, folder / name, deadline=deadline, **self.options
+            )
             model = learning.model
+        keep(learning.model, folder)
         return learning
+
+    @property
+    def _named(self) -> Iterator[tuple[str, Rung]]:
+        """Each rung with the name of its folder."""
+        middle = (f"middle-{place}" for place in range(1, len(self.rungs) - 1))
+        return zip(["low", *middle, "high"][-len(self.rungs) :], self.rungs, strict=True)
 
     def learn_complex(self, monomers: list[Atoms], folder: Path) -> Learning:
         """Learn each kind of monomer, and then each kind of pair, level by level.
@@ -115,25 +131,27 @@ class Ladder:
 
         pairs = [Cluster(kinds, pair) for pair in sorted(set(combinations(sorted(members), 2)))]
         model = None
-        for rung in self.rungs:
+        for name, rung in self._named:
             # A correction gains nothing where the low level's short range is crude, as xTB's is.
             rivals: list[Fit] = [partial(_fit_pairs, one_body)]
             if model is not None:
                 rivals.append(partial(_correct_pairs, model))
             runs = []
             for pair in pairs:
-                runs.append(self._learn_pair(model, rung, pair, shapes, rivals, folder))
+                runs.append(self._learn_pair(model, name, rung, pair, shapes, rivals, folder))
                 rivals = [runs[0].fit]  # One model holds all the pairs, so they are fitted alike.
             # The pairs' terms do not depend on each other, so their errors hold in this fit too.
             model = runs[0].fit(*(run.data for run in runs)) if len(runs) > 1 else runs[0].model
         worst = max(runs, key=lambda run: (not run.reached, run.errors.rmse))
-        assert model is not None and worst.model.validation_ is not None
+        assert model is not None and isinstance(worst.model.validation_, Validation)
         model.validation_ = replace(worst.model.validation_, missed_part=" and ".join(missed))
+        keep(model, folder)
         return replace(worst, model=model)
 
     def _learn_pair(
         self,
         baseline: Model | None,
+        name: str,
         rung: Rung,
         pair: Cluster,
         shapes: Monomers,
@@ -149,14 +167,16 @@ class Ladder:
             atoms=Atoms(pair.numbers, info={"charge": pair.charge}),
             target=rung.target,
             budget=rung.budget,
-            forces=rung.forces,
+            forces=bool(rung.forces),
             monomers=[shapes[first], shapes[second]],
             rivals=rivals,
             first_batch=50 if baseline else max(math.ceil(rung.budget / 4), 2),
             growth=2 if baseline else 4,
         )
         level = NBodyLevel(rung.level, pair)
-        return learn_correction(baseline, level, goal, folder / rung.name, **self.options)
+        return learn_correction(
+            baseline, level, goal, folder / name, deadline=self.deadline, **self.options
+        )
 
 
 def monomers_of_complex(atoms: Atoms, atomic_charges: Array) -> list[Atoms]:
@@ -185,52 +205,6 @@ def monomers_of_complex(atoms: Atoms, atomic_charges: Array) -> list[Atoms]:
     for monomer, charge in zip(monomers, charges, strict=True):
         monomer.info = {"charge": int(charge)}
     return monomers
-
-
-@dataclass(frozen=True, eq=False)
-class LabelledSurface(Term, BuiltIn):
-    """A level as a potential, whose points are computed by ``label``, and so are kept."""
-
-    level: LevelLike
-    path: Path
-    labelling: dict[str, Any]
-
-    bounded = True
-    built_in = False
-
-    @property
-    def _surface(self) -> Surface:
-        return Surface(self)
-
-    def fill(self, numbers: Indices, positions: Array, result: Result) -> None:
-        images = [Atoms(numbers, x) for x in positions]
-        data = label(images, self.level, self.path, **self.labelling)
-        if len(data) < len(positions):
-            raise DataError(f"{self.path} needs every point: mend the cause, and pass retry=True")
-        result.energies[:] = data.energies
-        if result.forces is not None:
-            result.forces[:] = data.forces
-
-    def hessians(self, numbers: Indices, positions: Array) -> Array:
-        """Return the Hessians of stationary points, from forces at ±0.0025 Å along each mode."""
-        size = 3 * len(numbers)
-        hessians = []
-        for x in positions:
-            _, vibrations = internal_modes(np.zeros((size, size)), x, np.ones(len(numbers)))
-            directions = vibrations.reshape(-1, size)
-            hessians.append(self.differences(numbers, x, directions, 0.0025, (1,)))
-        return np.array(hessians)
-
-
-def _rough_modes(surface: Potential, start: Atoms) -> NormalModes:
-    """Relax the atoms loosely: sampling needs no more, and each step may be expensive."""
-    atoms = start.copy()
-    atoms.calc = surface.calculator()
-    BFGS(atoms, logfile=None, maxstep=STEP).run(fmax=0.01, steps=200)
-    modes = normal_modes(surface, atoms)
-    if modes.frequencies[0] < -SOFTEST / 2:  # It has stopped on a saddle.
-        return normal_modes(surface, minimize(surface, atoms, fmax=1e-3))
-    return modes
 
 
 def _fit_pairs(one_body: Sequence[Model | Dataset], *pairs: Dataset) -> Model:

@@ -12,6 +12,8 @@ is learned as::
         model = learn_correction(model, level, goal, folder / name).model
 """
 
+import math
+import time
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -22,8 +24,9 @@ from typing import Any
 
 from ase import Atoms
 
-from deltapes.core.accuracy import Evaluation, Validation
+from deltapes.core.accuracy import Evaluation
 from deltapes.core.potential import Potential
+from deltapes.core.validation import Validation
 from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError, ExtrapolationWarning
 from deltapes.fitting.model import Model
@@ -78,12 +81,14 @@ def learn_correction(
     folder: Path,
     *,
     seed: int = 0,
+    deadline: float = math.inf,
     callback: Callable[[Learning], object] | None = None,
     **labelling: Any,
 ) -> Learning:
     """Learn a level for a goal: as a correction to the baseline or, without one, as a whole.
 
-    ``callback`` is called after each fit, and ``labelling`` is as for ``label``.
+    ``callback`` is called after each fit, and ``labelling`` is as for ``label``. No new round
+    starts after the ``deadline``, a time of ``time.monotonic``.
     """
     state = state_of([goal.atoms], labelling.get("charge"), labelling.get("multiplicity"))
     labelling |= state.info
@@ -109,7 +114,7 @@ def learn_correction(
             if callback is not None:
                 callback(best)
             now = Round(baseline, seed, model=best.model, labelled=best.data)
-            if best.is_met or not _choose_batch(goal, files, now):
+            if best.is_met or time.monotonic() > deadline or not _choose_batch(goal, files, now):
                 return best
 
     def draw_validation_frames() -> list[Atoms]:

@@ -3,6 +3,8 @@
 ``as_level`` is the one place that tells the kinds of level apart. All else asks the ``Level``.
 """
 
+import math
+import time
 from collections.abc import Collection
 from contextlib import closing
 from functools import partial
@@ -19,7 +21,9 @@ from deltapes.core.calculator import PotentialCalculator
 from deltapes.core.potential import Potential
 from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError, listed, warn
+from deltapes.levels.composite import Composite
 from deltapes.levels.level import (
+    AwaitedOutputs,
     CalculatorLevel,
     Level,
     Outcome,
@@ -27,12 +31,15 @@ from deltapes.levels.level import (
     XTBLevel,
     as_stored,
 )
+from deltapes.levels.notation import terms_of
+from deltapes.levels.programs.level import Program, ProgramLevel
 from deltapes.levels.pyscf.calculator import PySCF, PySCFLevel
 from deltapes.levels.store import LabelStore, Point
 from deltapes.levels.workers import Workers, attempt
 from deltapes.molecule.geometry import check_positions
 from deltapes.molecule.state import check_state, state_of
 from deltapes.progress import log, progress
+from deltapes.settings import require
 from deltapes.terms.calculator import as_potential, in_state
 
 #: A level, or what a user may pass for one.
@@ -55,6 +62,7 @@ def label(
     workers: int | None = None,
     client: Any = None,
     retry: bool = False,
+    minutes: float = math.inf,
 ) -> Dataset:
     """Return the frames with their labels, in order, less any that failed.
 
@@ -73,7 +81,10 @@ def label(
         PySCF takes no more of them than the memory holds.
     client : a ``distributed.Client`` that computes the points in their place
     retry : whether to try again the points that failed in earlier runs
+    minutes : the time after which to stop. The frames that are left wait for another call
     """
+    require("minutes", min(minutes, 1), 0)
+    deadline = time.monotonic() + 60 * minutes
     level = as_level(calculator)
     wanted = wanted_of(level, forces, dipoles)
     frames = as_images(frames)
@@ -100,26 +111,31 @@ def label(
     jobs = {
         key: partial(attempt, _placed(template, points[key]), wanted)
         for key in keys
-        if not points[key].labels and (retry or not points[key].error)
+        if minutes and not points[key].labels and (retry or not points[key].error)
     }
     log.info("%s: %d of %d frames to label", store.path, len(jobs), len(frames))
+    awaited = []
     with closing(pool.run(jobs)) as results:
         for key, outcome in progress(results, "labelling", total=len(jobs), unit="frame"):
-            store.record(settings, points[key], outcome or DIED)
+            if isinstance(outcome, AwaitedOutputs):
+                awaited.append(outcome)
+            else:
+                store.record(settings, points[key], outcome or DIED)
+            if time.monotonic() > deadline:
+                break
+    if awaited:
+        raise AwaitedOutputs.of_all(awaited)
     _report_failures(store, keys)
     return store.dataset(keys).replace(masses=frames[0].get_masses())
 
 
-def as_level(given: LevelLike, **settings: Any) -> Level:
-    """Return the level that a user's argument stands for. ``settings`` are those of PySCF."""
-    if isinstance(given, str) and given.lower() in XTB:
-        from tblite.ase import TBLite
+def as_level(given: LevelLike, program: Program | None = None, **settings: Any) -> Level:
+    """Return the level that a user's argument stands for.
 
-        if settings:
-            raise DataError(f"{given} has no setting {min(settings)}=: leave it out")
-        return XTBLevel(TBLite(method=XTB[given.lower()], verbosity=0, accuracy=0.01))
+    A name is computed by any ``program``, or else by PySCF with these ``settings``.
+    """
     if isinstance(given, str):
-        given = PySCF(given, **settings)
+        return _named_level(given, program, settings)
     if isinstance(given, Level):
         return given
     if isinstance(given, Potential | PotentialCalculator):
@@ -131,6 +147,30 @@ def as_level(given: LevelLike, **settings: Any) -> Level:
     if hasattr(given, "get_potential_energy") and not isinstance(given, type | Atoms):
         return CalculatorLevel(given)
     raise DataError(f"expected an ASE calculator, a potential or a level, not {given!r}")
+
+
+def _named_level(name: str, program: Program | None, settings: dict[str, Any]) -> Level:
+    terms = terms_of(name)
+    if len(terms) == 1:
+        return _single_level(name, program, settings)
+    parts = [(factor, _single_level(each, program, settings)) for factor, each in terms]
+    level = Composite(name, parts)
+    if not level.parts:
+        raise DataError(f"{name} adds up to nothing")
+    return level
+
+
+def _single_level(name: str, program: Program | None, settings: dict[str, Any]) -> Level:
+    is_xtb = name.lower() in XTB
+    if not is_xtb and program is None:
+        return PySCFLevel(PySCF(name, **settings))
+    if settings:
+        raise DataError(f"{name} has no setting {min(settings)}=: leave it out")
+    if program is not None and not is_xtb:
+        return ProgramLevel(name, program)
+    from tblite.ase import TBLite
+
+    return XTBLevel(TBLite(method=XTB[name.lower()], verbosity=0, accuracy=0.01))
 
 
 def as_images(frames: Geometries) -> list[Atoms]:

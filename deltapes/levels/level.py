@@ -10,11 +10,12 @@ Quantities go by their keys in ASE's results, such as "energy", "forces" and "di
 import copy
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from ase import Atoms
@@ -22,6 +23,7 @@ from ase.calculators.calculator import BaseCalculator, PropertyNotImplementedErr
 
 from deltapes.arrays import Array
 from deltapes.data.quantities import QUANTITIES
+from deltapes.errors import DataError, listed
 
 if TYPE_CHECKING:  # Each worker imports this module, and should start quickly.
     from deltapes.core.potential import Potential
@@ -32,6 +34,37 @@ PointLabels = dict[str, Array]
 Settings = dict[str, Any]
 #: Stands for a setting that JSON cannot hold.
 OPAQUE = "<an object>"
+#: What the parts of a composite level leave for each other, while it computes one point.
+SHARED: ContextVar[dict[Any, Any] | None] = ContextVar("shared", default=None)
+
+
+class AwaitedOutputs(DataError):
+    """Labels wait for another program, whose inputs are written.
+
+    Attributes
+    ----------
+    problems : for each such input, what is wrong with its output; nothing if there is none yet
+    """
+
+    def __init__(self, problems: dict[Path, str]) -> None:
+        super().__init__(problems)
+        self.problems = problems
+
+    @classmethod
+    def of_all(cls, errors: Iterable[Self]) -> Self:
+        return cls({path: text for error in errors for path, text in error.problems.items()})
+
+    def __str__(self) -> str:
+        missing: dict[Path, list[str]] = {}
+        for path in sorted(path for path, problem in self.problems.items() if not problem):
+            missing.setdefault(path.parent, []).append(path.name)
+        lines = [
+            f"{len(names):,} inputs in {folder} have no output yet: {listed(names)}"
+            for folder, names in missing.items()
+        ]
+        lines += [f"{path}: {problem}" for path, problem in self.problems.items() if problem]
+        advice = "Run these inputs, put each NAME.out or NAME.log beside its input, and run again."
+        return "\n".join([*lines, advice])
 
 
 class Outcome(NamedTuple):
@@ -48,10 +81,15 @@ class Cost(NamedTuple):
     ----------
     memory : the least number of bytes; 0 if that is not known
     is_quick : whether a batch of points is done before a worker process would have started
+    seconds : about how long, on one core of the reference in ``timing.py``; 0 if not known
+    field, field_seconds : a name for its SCF solution, and that solution's part of the time
     """
 
     memory: float = 0.0
     is_quick: bool = False
+    seconds: float = 0.0
+    field: str = ""
+    field_seconds: float = 0.0
 
 
 class Level(ABC):
@@ -62,12 +100,16 @@ class Level(ABC):
     calculator : the ASE calculator that gives the labels, if any. Its charge and spin are heeded
     potential : the surface that gives the labels, if any. Such a level need not be learned
     takes_ghosts : whether atoms that ``info["ghosts"]`` marks lend their basis functions alone
+    is_local : whether deltapes computes it, and does not wait for another program's files
+    is_quantum_chemistry : whether it is known to solve for the electrons, as xTB roughly does
     sound_since : the first version of the store in which all of this level's labels are right
     """
 
     calculator: Any = None
     potential: "Potential | None" = None
     takes_ghosts = False
+    is_local = True
+    is_quantum_chemistry = False
     sound_since = 1
 
     @property
@@ -90,6 +132,10 @@ class Level(ABC):
     def gives(self, quantity: str) -> bool:
         """Return whether the level can compute a quantity."""
         return quantity in ("energy", "forces")
+
+    def doubt(self, atoms: Atoms) -> str:
+        """Return why the level may fail for a molecule at its minimum; nothing if it is sound."""
+        return ""
 
     @property
     def settings(self) -> Settings:
@@ -151,7 +197,7 @@ class PotentialLevel(CalculatorLevel):
         self.potential = potential
 
     def cost(self, atoms: Atoms, wanted: Collection[str]) -> Cost:
-        return Cost(is_quick=True)
+        return Cost(is_quick=True, seconds=1e-3)
 
 
 class XTBLevel(CalculatorLevel):
@@ -162,7 +208,7 @@ class XTBLevel(CalculatorLevel):
         return CalculatorLevel(copy.deepcopy(self.calculator)).compute(atoms, wanted)
 
     def cost(self, atoms: Atoms, wanted: Collection[str]) -> Cost:
-        return Cost(is_quick=True)
+        return Cost(is_quick=True, seconds=2e-3 + 6e-5 * len(atoms) ** 2)
 
 
 def as_stored(settings: Settings) -> Settings:

@@ -21,6 +21,10 @@ from deltapes.levels.level import Outcome, PointLabels, Settings
 from deltapes.report import Report
 
 
+class NoLabels(DataError):
+    """None of the frames that were asked for has been computed yet."""
+
+
 class Point(NamedTuple):
     """A geometry (atoms, 3) with its labels, or an error, or as yet neither.
 
@@ -90,6 +94,11 @@ class LabelStore(Report):
         """Return every point under its key, in the order in which they were asked for."""
         return self._read().points
 
+    @property
+    def count(self) -> int:
+        """How many points have their labels."""
+        return sum(bool(p.labels) for p in self.points().values()) if self.path.exists() else 0
+
     def failures(self) -> list[tuple[Array, str]]:
         """Return the positions and the error of each point that failed."""
         return [(point.positions, point.error) for point in self.points().values() if point.error]
@@ -110,7 +119,7 @@ class LabelStore(Report):
         chosen = points.values() if keys is None else [points[key] for key in keys if key in points]
         labelled = [point for point in chosen if point.labels]
         if not labelled:
-            raise DataError(f"{self.path} holds no labels yet")
+            raise NoLabels(f"{self.path} holds no labels yet")
         labels: dict = {
             quantity.name: [point.labels.get(quantity.ase_key) for point in labelled]
             for quantity in QUANTITIES

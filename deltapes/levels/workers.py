@@ -9,11 +9,13 @@ import os
 import sys
 import tempfile
 from collections import Counter, deque
-from collections.abc import Callable, Collection, Generator, Mapping
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +29,7 @@ from deltapes.backends.jit import thread_count
 from deltapes.data.quantities import QUANTITIES
 from deltapes.errors import DataError
 from deltapes.levels.journal import FULL_DISK
-from deltapes.levels.level import Cost, Level, Outcome
+from deltapes.levels.level import AwaitedOutputs, Cost, Level, Outcome
 from deltapes.memory import available_memory
 from deltapes.progress import log
 from deltapes.settings import require
@@ -41,6 +43,8 @@ MOST_DEATHS = 3
 IDLE_WORKER = 350e6
 #: The variable that tells a local worker its share of the memory, in bytes.
 _MEMORY_SETTING = "DELTAPES_WORKER_MEMORY"
+#: The idle workers that ``keeping_workers`` holds, by how many of them share the machine.
+_KEPT: ContextVar[dict[int, list[ProcessPoolExecutor]] | None] = ContextVar("kept", default=None)
 
 
 class TooLittleMemory(DataError):
@@ -64,15 +68,17 @@ class Workers:
 
     def run(self, jobs: Mapping[str, Job]) -> Results:
         """Yield the result of each job. Closing the generator ends the workers."""
-        count = self._processes(len(jobs))
-        if jobs and self.client is not None and self._can_be_copied():
+        count = self.processes(len(jobs))
+        if jobs and self.client is not None and self.level.is_local and self._can_be_copied():
             return on_cluster(partial(in_scratch_folder, self.level), jobs, self.client)
         if count > 1 and self._can_be_copied():
             return on_cores(partial(in_scratch_folder, self.level), jobs, count)
         return ((key, job(self.level)) for key, job in jobs.items())
 
-    def _processes(self, jobs: int) -> int:
+    def processes(self, jobs: int) -> int:
         """Return how many local processes to start: no more than the memory holds."""
+        if not self.level.is_local:
+            return 1
         count = min(self.count or (1 if self.cost.is_quick else thread_count()), jobs)
         room = max(int(available_memory() / (self.cost.memory + IDLE_WORKER)), 1)
         if self.cost.memory and self.client is None and room < count:
@@ -93,11 +99,13 @@ class Workers:
         return True
 
 
-def attempt(atoms: Atoms, wanted: Collection[str], level: Level) -> Outcome:
+def attempt(atoms: Atoms, wanted: Collection[str], level: Level) -> Outcome | AwaitedOutputs:
     """Return the labels of a geometry, or why it has none. This is all that a worker runs."""
     try:
         found = level.compute(atoms, wanted)
         arrays = {key: np.array(value, float) for key, value in found.items() if value is not None}
+    except AwaitedOutputs as awaited:
+        return awaited
     except (ImportError, TooLittleMemory):
         raise  # A problem of the machine must not be held against the point.
     except Exception as error:
@@ -143,7 +151,8 @@ def on_cores(work: Callable[[Job], Any], jobs: Mapping[str, Job], count: int) ->
     new_pool = partial(ProcessPoolExecutor, 1, timeout=10, env=settings)
     waiting = deque(jobs)
     deaths = Counter[str]()
-    idle = [new_pool() for _ in range(count)]
+    kept = _KEPT.get()
+    idle = (kept or {}).pop(count, None) or [new_pool() for _ in range(count)]
     running: dict[Future, tuple[ProcessPoolExecutor, str]] = {}
     try:
         while waiting or running:
@@ -163,8 +172,24 @@ def on_cores(work: Callable[[Job], Any], jobs: Mapping[str, Job], count: int) ->
                 else:
                     yield key, None if has_died else future.result()
     finally:
-        for pool in [*idle, *(pool for pool, _ in running.values())]:
-            pool.shutdown(kill_workers=bool(running))
+        if kept is not None and len(idle) == count:
+            kept[count] = idle
+        else:
+            for pool in [*idle, *(pool for pool, _ in running.values())]:
+                pool.shutdown(kill_workers=bool(running))
+
+
+@contextmanager
+def keeping_workers() -> Iterator[None]:
+    """Let batches of jobs use the same local workers, which take seconds to start."""
+    kept: dict[int, list[ProcessPoolExecutor]] = {}
+    token = _KEPT.set(kept)
+    try:
+        yield
+    finally:
+        _KEPT.reset(token)
+        for pool in chain.from_iterable(kept.values()):
+            pool.shutdown()
 
 
 def on_cluster(work: Callable[[Job], Any], jobs: Mapping[str, Job], client: Any) -> Results:

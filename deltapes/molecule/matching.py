@@ -14,7 +14,7 @@ from itertools import islice
 
 import numpy as np
 from scipy.sparse.csgraph import minimum_spanning_tree
-from scipy.spatial.distance import squareform
+from scipy.spatial.distance import cdist, squareform
 
 from deltapes.arrays import Array, Indices, Mask
 from deltapes.errors import DataError
@@ -25,6 +25,8 @@ from deltapes.molecule.molecule import Molecule
 
 #: So many frames show every common bond graph of a file, and are matched at once.
 MANY_FRAMES = 20_000
+#: Two programs print one geometry alike to within this, Å.
+SAME_DISTANCE = 2e-4
 
 
 def by_element(wanted: Indices, numbers: Indices) -> Indices:
@@ -136,3 +138,27 @@ def restore_hessians(hessians: Array, orders: Indices) -> Array:
     coordinates = 3 * np.argsort(orders)[..., None] + np.arange(3)
     back = coordinates.reshape(-1, hessians.shape[1])
     return hessians[np.arange(len(hessians))[:, None, None], back[:, :, None], back[:, None]]
+
+
+def congruent_orders(
+    numbers: Indices, x: Array, wanted: Indices, target: Array
+) -> Iterator[list[int]]:
+    """Yield each order of the atoms x that gives them the elements and distances of a target."""
+    if len(x) != len(target):
+        return
+    ours = cdist(target, target)
+    theirs = cdist(x, x)
+    if np.array_equal(numbers, wanted) and np.abs(ours - theirs).max() < SAME_DISTANCE:
+        yield list(range(len(x)))
+    gaps = np.abs(np.sort(ours)[:, None] - np.sort(theirs)).max(axis=-1)
+    alike = (wanted[:, None] == numbers) & (gaps < SAME_DISTANCE)
+    # A depth-first search, which places one more atom in each step.
+    orders: list[list[int]] = [[]]
+    while orders:
+        order = orders.pop()
+        atom = len(order)
+        if atom == len(x):
+            yield order
+        else:
+            fits = (np.abs(theirs[:, order] - ours[atom, :atom]) < SAME_DISTANCE).all(axis=1)
+            orders += [[*order, twin] for twin in np.flatnonzero(fits & alike[atom]).tolist()]

@@ -13,7 +13,7 @@ from surfaces import Springs, labelled
 import deltapes as dp
 from deltapes import analysis, simulation
 from deltapes.cli import main
-from deltapes.core.accuracy import Validation
+from deltapes.core.validation import Validation
 from deltapes.molecule.masses import isotopic_formula, isotopic_masses
 from deltapes.units import WAVENUMBER
 

@@ -7,7 +7,7 @@ The variance of anything that is linear in those is the sum of its squares over 
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
-from itertools import combinations
+from functools import partial
 from statistics import fmean
 
 import numpy as np
@@ -17,6 +17,7 @@ from scipy.sparse import coo_array
 
 from deltapes.analysis.anharmonic.coordinates import Coordinates, derivatives
 from deltapes.analysis.anharmonic.oscillators import Eigenstates
+from deltapes.analysis.anharmonic.shifts import quantum_shifts
 from deltapes.analysis.harmonic import Species
 from deltapes.arrays import Array, Indices
 from deltapes.units import WAVENUMBER
@@ -174,42 +175,12 @@ def _total(values: list[float | None]) -> float | None:
 
 
 def _energy_draws(coordinates: Coordinates, levels: Eigenstates) -> Array:
-    """Return (levels, draws): how each random error δV of the surface moves the levels, cm⁻¹.
-
-    A quantum in mode r adds 1 to ⟨qᵣ²⟩ and displaces the molecule, and so changes ⟨δV⟩ by half the
-    curvature of δV along r, plus its slope times that displacement. Both are differences at
-    q ± 1, averaged over the ground state. Of a quartic δV, they are at most cubic in q.
-    """
-    count = len(coordinates.modes)
-    moves = np.vstack([np.zeros(count), np.eye(count), -np.eye(count)])
-    # VPT2 sees only the quartic Taylor polynomial of δV. Its value at a point q is extrapolated
-    # from those at five small multiples of q.
-    multiples = 0.05 * np.arange(-2, 3) if levels.is_quartic else np.ones(1)
-    extrapolation = np.linalg.solve(np.vander(multiples).T, np.ones(len(multiples)))
-    centres, weights = _cubature(count, is_cubic=levels.is_quartic)
-    q = np.multiply.outer(multiples, centres[:, None] + moves).reshape(-1, count)
-    distinct, places = np.unique(q, axis=0, return_inverse=True)
-    draws = coordinates.term.draws(coordinates.numbers, coordinates.geometries(distinct))
-    draws = draws[places.reshape(len(multiples), len(centres), len(moves))] / WAVENUMBER
-    means = np.einsum("s,c,scmd->md", extrapolation, weights, draws)
-    ahead, behind = np.split(means[1:] - means[0], 2)
-    per_quantum = (ahead + behind + coordinates.displacements @ (ahead - behind)) / 2
+    """Return (levels, draws): how each random error δV of the surface moves the levels, cm⁻¹."""
+    draws = partial(coordinates.term.draws, coordinates.numbers)
+    if not draws(coordinates.positions[None]).size:
+        return np.empty((len(levels.energies), 0))
+    per_quantum = quantum_shifts(coordinates, levels.is_quartic)(draws) / WAVENUMBER
     return ((levels.vectors**2).T @ levels.quanta + 0.5) @ per_quantum
-
-
-def _cubature(modes: int, is_cubic: bool) -> tuple[Array, Array]:
-    """Return the points q and the weights of a mean over the harmonic ground state.
-
-    The rule is exact to third degree, or else to fifth (Stroud, 1971). Both are the same for either
-    sign of each mode, which is arbitrary.
-    """
-    axes = np.vstack([np.eye(modes), -np.eye(modes)])
-    if is_cubic:
-        return np.vstack([np.zeros(modes), axes]), np.repeat([1 - modes / 2, 1 / 4], [1, len(axes)])
-    pairs = [first + second for first, second in combinations(axes, 2) if first @ second == 0]
-    points = 1.5**0.5 * np.vstack([np.zeros(modes), axes, *pairs])
-    weights = [1 + modes * (modes - 7) / 18, (4 - modes) / 18, 1 / 36]
-    return points, np.repeat(weights, [1, len(axes), len(pairs)])
 
 
 def _moment_draws(coordinates: Coordinates, levels: Eigenstates) -> Array:

@@ -257,11 +257,16 @@ def spectrum(
     )
 
 
+def suits_vci(coordinates: Coordinates, motions: Motions) -> bool:
+    """Return whether VCI is the default method."""
+    is_rigid = not (motions.is_torsion | motions.crosses).any()
+    return is_rigid and len(coordinates.modes) <= FEW_MODES and not coordinates.term.noisy
+
+
 def _takes_vci(method: str, coordinates: Coordinates, motions: Motions) -> bool:
     """Return whether VCI is the method. Raise if it was asked for, and would be wrong."""
     if method == "auto":
-        is_rigid = not (motions.is_torsion | motions.crosses).any()
-        return is_rigid and len(coordinates.modes) <= FEW_MODES and not coordinates.term.noisy
+        return suits_vci(coordinates, motions)
     if method == "vci" and motions.is_torsion.any():
         raise DataError(
             f"the mode at {coordinates.frequencies[motions.is_torsion][0]:.0f} cm⁻¹ is a torsion, "

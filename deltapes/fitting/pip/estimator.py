@@ -14,6 +14,7 @@ from deltapes.basis.monomials import MOST_DEGREE, Basis
 from deltapes.basis.products import product_basis
 from deltapes.basis.valence import MOST_ATOMS, has_valence, with_its_bonds_alone
 from deltapes.core.batch import Geometries, as_batch
+from deltapes.core.functional import Functional
 from deltapes.errors import DataError
 from deltapes.fitting.fitter import Fitter
 from deltapes.fitting.linear.fit import (
@@ -232,6 +233,7 @@ class PIP(Fitter):
         pool: Geometries,
         labelled: Geometries | None,
         forces: bool,
+        answers: Functional | None = None,
         molecule: Molecule | None = None,
     ) -> tuple[Array, Array]:
         if self.__sklearn_is_fitted__():
@@ -245,7 +247,8 @@ class PIP(Fitter):
         if labelled is not None:
             positions = np.concatenate([positions, as_batch(labelled, molecule).positions])
         prior = self.prior_ or self.prior or self._usual_prior(molecule, positions)
-        return prior.information(molecule, positions, size, forces, plain=self._ridge is not None)
+        is_plain = self._ridge is not None
+        return prior.information(molecule, positions, size, forces, answers, plain=is_plain)
 
     def _usual_prior(self, molecule: Molecule, positions: Array) -> Prior:
         polynomials = self._polynomials(molecule, blank(molecule, positions, self.force_weight))

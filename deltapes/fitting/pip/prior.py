@@ -5,6 +5,7 @@ labels. So a frame's worth is also known before it is labelled.
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from deltapes.arrays import Array
 from deltapes.basis.design import design_matrix, term_values
 from deltapes.basis.monomials import Basis, some_of
 from deltapes.basis.variables import Variables
+from deltapes.core.functional import Functional
 from deltapes.data.dataset import Dataset
 from deltapes.fitting.linear.fit import (
     LEARNING_ROWS,
@@ -144,12 +146,19 @@ class Prior(Storable):
         return np.log(self._of_terms) + log_mean_squares(sums.leaders, sums.sizes)
 
     def information(
-        self, molecule: Molecule, positions: Array, size: int, forces: bool, *, plain: bool
+        self,
+        molecule: Molecule,
+        positions: Array,
+        size: int,
+        forces: bool,
+        answers: Functional | None,
+        *,
+        plain: bool,
     ) -> tuple[Array, Array]:
         """Return a model's ``_information``. The first ``size`` frames are the pool."""
         if len(self.sums) > CHOOSING_TERMS:
             fewer = self.strongest(CHOOSING_TERMS)
-            return fewer.information(molecule, positions, size, forces, plain=plain)
+            return fewer.information(molecule, positions, size, forces, answers, plain=plain)
         terms = len(self.sums)
         width = positions[0].size if forces else 1
         require_memory(
@@ -175,8 +184,10 @@ class Prior(Storable):
         rows = design_matrix(self.sums, self.variables, positions[:size], directions)
         rows[:, :, 0] /= energy_noise
         rows = fit.whitened(rows.reshape(terms, -1)).T.reshape(size, -1, terms)
+        values = partial(term_values, self.sums, self.variables)
         # Labelled frames stay among the targets, so that their regions keep their weight.
-        return rows, fit.whitened(term_values(self.sums, self.variables, positions)).T
+        targets = values(positions) if answers is None else answers(lambda x: values(x).T).T
+        return rows, fit.whitened(targets).T
 
 
 def blank(molecule: Molecule, positions: Array, force_weight: float | None) -> Labels:

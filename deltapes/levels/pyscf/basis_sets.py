@@ -61,7 +61,7 @@ class BasisSet(NamedTuple):
         atom = gto.M(atom=symbol, basis={symbol: shells}, spin=None, verbose=0)
         if not correlation:
             return df.aug_etb(atom)[symbol]
-        if made_for_it := df.addons.predefined_auxbasis(atom, self.name, mp2fit=True):
+        if made_for_it := df.addons.predefined_auxbasis(atom, _for(self.name, symbol), mp2fit=True):
             with warnings.catch_warnings(action="ignore"), suppress(RuntimeError):
                 return gto.basis.load(made_for_it, symbol)
         return df.autoaux(atom)[symbol]
@@ -80,21 +80,28 @@ def squeezed(name: str) -> str:
     return re.sub(r"[-_ ]", "", name.lower())
 
 
+def _for(name: str, symbol: str) -> str:
+    """Return the name of an element's own basis, in a family that differs between elements."""
+    number = atomic_numbers[symbol]
+    name = re.sub(r"^heavy-?(aug-?)", r"\1" if number > 2 else "", name.lower())
+    # These families are defined as the plain cc-pVnZ for atoms with no core to speak of.
+    if number <= 2:
+        name = re.sub(r"cc-?pw?cv", "cc-pv", name)
+    if number <= 18:
+        name = re.sub(r"(?<=v.z)-?pp$", "", name)
+    # Only Al to Ar have the tight d function.
+    return name if 13 <= number <= 18 else re.sub(r"\((.)\+d\)", r"\1", name)
+
+
 @cache
 def _load(name: str, symbol: str) -> tuple[Any, Any]:
     """Return an element's shells, and the core potential that they were made for, if any."""
-    number = atomic_numbers[symbol]
-    lookup = name.lower()
+    lookup = _for(name, symbol)
     if "gth" in lookup:
         raise DataError(
             f"{name} is for GTH pseudopotentials, which its name does not fix: "
             "use a basis such as ccECP-cc-pVDZ or def2-SVP"
         )
-    # These families are defined as the plain cc-pVnZ for atoms with no core to speak of.
-    if number <= 2:
-        lookup = re.sub(r"cc-?pw?cv", "cc-pv", lookup)
-    if number <= 18:
-        lookup = re.sub(r"(?<=v.z)-?pp$", "", lookup)
     with warnings.catch_warnings(action="ignore"):  # PySCF's advice to install more bases
         try:
             shells = gto.format_basis({symbol: lookup})[symbol]

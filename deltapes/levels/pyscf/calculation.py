@@ -7,7 +7,7 @@ source, and were checked against the peak memory of PySCF 2.15.1.
 
 import sys
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from importlib.util import find_spec
 from typing import Any
@@ -16,12 +16,15 @@ import numpy as np
 from ase import Atoms
 from ase.calculators.calculator import SCFError
 from pyscf import gto
+from pyscf.scf.addons import project_dm_nr2nr
 
 from deltapes.errors import DataError
-from deltapes.levels.pyscf import scf
+from deltapes.levels.level import SHARED, Cost
+from deltapes.levels.pyscf import diagnostics, scf
 from deltapes.levels.pyscf.basis_sets import BasisSet, basis_named, squeezed
 from deltapes.levels.pyscf.correlation import Correlation, ElectronicSolution, mean_field
 from deltapes.levels.pyscf.methods import Method, d2_parameters, method_named
+from deltapes.levels.timing import Size
 from deltapes.levels.workers import TooLittleMemory, room_for_job, worker_memory
 from deltapes.units import BOHR, HARTREE
 
@@ -53,6 +56,8 @@ class Calculation:
 
     def __post_init__(self) -> None:
         self.method, self.basis = theory_named(self.level)
+        self.density_fit = self.density_fit or self.method.is_fitted
+        self.frozen_core = self.frozen_core and not self.method.is_full
         if self.atoms.pbc.any():
             raise DataError("the atoms are periodic; for a lone molecule, set atoms.pbc = False")
         if self.method.d2:
@@ -72,6 +77,30 @@ class Calculation:
     def needs_gradient(self, wanted: Collection[str]) -> bool:
         """Return whether some quantities take a gradient, as a correlated dipole does."""
         return "forces" in wanted or ("dipole" in wanted and self.method.is_correlated)
+
+    def cost(self, wanted: Collection[str]) -> Cost:
+        """Return the memory and the time that some quantities take."""
+        core = self._correlation().core_orbitals(self.molecule) if self.method.is_correlated else 0
+        size = Size(
+            method="DFT" if self.method.is_dft else self.method.name,
+            atoms=len(self.atoms),
+            functions=float(self.molecule.nao),
+            filled=self.molecule.nelectron / 2,
+            core=core,
+            is_open=self.multiplicity > 1,
+            is_fitted=self.density_fit,
+        )
+        field = size.field_seconds()
+        rest = size.further_seconds(self.needs_gradient(wanted))
+        return Cost(self.least_memory(wanted), False, field + rest, repr(self._field_key), field)
+
+    def doubt(self) -> str:
+        """Return why one determinant is a poor start for the correlation here, if it is."""
+        if not self.method.is_correlated:
+            return ""
+        basis = "cc-pVDZ" if self.atoms.numbers.max() <= 18 else "def2-SVP"
+        small = replace(self, level=f"CCSD/{basis}", density_fit=False, frozen_core=True)
+        return diagnostics.doubt(small._stable_field(0.0), small._correlation())
 
     def least_memory(self, wanted: Collection[str]) -> float:
         """Return the bytes that PySCF holds for some quantities, or raise if it has none such."""
@@ -100,20 +129,7 @@ class Calculation:
 
     def solve(self, reserved: float) -> ElectronicSolution:
         """Return the solution, with so many bytes kept free of PySCF's blocks."""
-        field = self.first_solution(reserved)
-        is_searched = not scf.is_stable(field)
-        if is_searched:
-            field = scf.lowest_solution(field)
-            if field is None:
-                raise SCFError(f"the SCF did not converge to a minimum in {self.max_cycles} cycles")
-            if self.method.is_correlated:
-                # Such a minimum is flat, and correlation is first order in the orbitals' error.
-                field.conv_tol_grad = 1e-7
-        if self.method.is_dft:
-            field.nlcgrids.level = type(field.nlcgrids).level
-            self._with_final_grid(field.grids)
-        if is_searched or self.method.is_dft:
-            field = scf.refined(field, self.tolerance / HARTREE)
+        field = self._stable_field(reserved) if self.method.is_dft else self._shared_field(reserved)
         if self.method.is_correlated:
             return self._correlation().solve(field)
         if self.method.d2 is None:
@@ -122,7 +138,46 @@ class Calculation:
         energy, forces[self.is_real] = self.method.d2.compute(self.atoms[self.is_real])
         return mean_field(field, energy / HARTREE, -forces * BOHR / HARTREE)
 
-    def first_solution(self, reserved: float = 0.0) -> Any:
+    def _shared_field(self, reserved: float) -> Any:
+        """Return the Hartree–Fock field, which the parts of a composite level solve only once."""
+        fields = SHARED.get()
+        if fields is None or self.method.dispersion:
+            return self._stable_field(reserved)
+        if self._field_key not in fields:
+            fields[self._field_key] = self._stable_field(
+                reserved, next(iter(fields.values()), None)
+            )
+        return fields[self._field_key]
+
+    @property
+    def _field_key(self) -> tuple:
+        method = self.method.name if self.method.is_dft else "HF"
+        basis = squeezed(self.basis.name), self.basis.d
+        return method, basis, self.density_fit, self.tolerance
+
+    def _stable_field(self, reserved: float, known: Any = None) -> Any:
+        """Return a solved field. One that is a ``known`` stable one in another basis is not tested.
+
+        The test takes up to ten times as long as the solution.
+        """
+        field = self.first_solution(reserved, known)
+        is_known = known is not None and scf.is_same_solution(field, known)
+        is_searched = not (is_known or scf.is_stable(field))
+        if is_searched:
+            field = scf.lowest_solution(field)
+            if field is None:
+                raise SCFError(f"the SCF did not converge to a minimum in {self.max_cycles} cycles")
+            if not self.method.is_dft:
+                # Such a minimum is flat, and correlation is first order in the orbitals' error.
+                field.conv_tol_grad = 1e-7
+        if self.method.is_dft:
+            field.nlcgrids.level = type(field.nlcgrids).level
+            self._with_final_grid(field.grids)
+        if is_searched or self.method.is_dft:
+            field = scf.refined(field, self.tolerance / HARTREE)
+        return field
+
+    def first_solution(self, reserved: float = 0.0, guess: Any = None) -> Any:
         """Return the field, as PySCF calls its SCF object, at which plain iterations end."""
         field = _field(self.molecule, self.method).set(max_cycle=self.max_cycles)
         share = worker_memory()
@@ -132,7 +187,8 @@ class Calculation:
         if self.density_fit:
             field = field.density_fit(auxbasis=self._fitting_basis(correlation=False))
         if not self.method.is_dft:
-            return field.run(conv_tol=self.tolerance / HARTREE)
+            start = guess and project_dm_nr2nr(guess.mol, guess.make_rdm1(), field.mol)
+            return field.run(start, conv_tol=self.tolerance / HARTREE)
         # Most iterations, and the test of stability, do as well on a coarse and cheap grid.
         field.grids.level = 1
         field.nlcgrids.level = 0

@@ -1,17 +1,21 @@
 """PySCF as an ASE calculator and as a level: DFT, Hartree–Fock, MP2, CCSD and CCSD(T)."""
 
+import os
 import re
+import sys
 from collections.abc import Collection, Sequence
 from importlib import import_module
 from importlib.util import find_spec
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 from ase import Atoms
 from ase.calculators.calculator import Calculator, all_changes
+from numpy._core._multiarray_umath import __cpu_features__
 
 from deltapes.errors import DataError, warn
-from deltapes.levels.level import CalculatorLevel, Cost
+from deltapes.levels.level import CalculatorLevel, Cost, PointLabels
 from deltapes.molecule.state import check_state, state_of
 from deltapes.settings import require
 from deltapes.terms.calculator import in_state
@@ -32,7 +36,8 @@ class PySCF(Calculator):
     ----------
     level : "method/basis", where the method is HF, MP2, CCSD, CCSD(T) or a functional
         A functional may end in a dispersion correction, as in "B3LYP-D3(BJ)/def2-SVP". A basis is
-        spherical unless "6D" follows it, as in "HF/6-31G* 6D".
+        spherical unless "6D" follows it, as in "HF/6-31G* 6D". "DF-MP2" fits the integrals, and
+        "MP2(full)" correlates the core, whatever the settings below say.
     charge, multiplicity : the total charge and 2S + 1; by default those that the atoms state
     grid : for DFT, PySCF's level from 0 to 9, or the (radial, angular) points of each atom
     density_fit : whether to fit the two-electron integrals
@@ -129,6 +134,7 @@ class PySCFLevel(CalculatorLevel):
     """The calculator above, which knows its memory and the faults of its earlier versions."""
 
     calculator: PySCF
+    is_quantum_chemistry = True
     sound_since = 4
 
     def __init__(self, calculator: PySCF) -> None:
@@ -137,7 +143,17 @@ class PySCFLevel(CalculatorLevel):
         self.takes_ghosts = not method.has_gcp
 
     def cost(self, atoms: Atoms, wanted: Collection[str]) -> Cost:
-        return Cost(self.calculator._calculation(atoms).least_memory(wanted))
+        return self.calculator._calculation(atoms).cost(wanted)
+
+    def compute(self, atoms: Atoms, wanted: Collection[str]) -> PointLabels:
+        try:
+            return super().compute(atoms, wanted)
+        finally:
+            # Or each part of a composite level would keep its integrals.
+            self.calculator._solution = None
+
+    def doubt(self, atoms: Atoms) -> str:
+        return self.calculator._calculation(atoms).doubt()
 
     def vouches_for(self, atoms: Atoms, version: int) -> bool:
         return self.calculator._calculation(atoms).was_sound_in(version)
@@ -148,7 +164,24 @@ def _engine() -> Any:
     advice = f'pip install "pyscf>={".".join(map(str, OLDEST_PYSCF))}"'
     if find_spec("pyscf") is None:
         raise ImportError(f"this needs PySCF: {advice}")
-    version = import_module("pyscf").__version__
+    version = _imported().__version__
     if tuple(map(int, re.findall(r"\d+", version)[:3])) < OLDEST_PYSCF:
         raise ImportError(f"PySCF {version} gives wrong forces at some levels: {advice}")
     return import_module("deltapes.levels.pyscf.calculation")
+
+
+def _imported() -> ModuleType:
+    """Import PySCF, and tell its OpenBLAS of the processor's AVX2.
+
+    That library is from 2018. It takes a newer processor for one of 2007, at a third of the speed.
+    """
+    setting = "OPENBLAS_CORETYPE"
+    if "pyscf" in sys.modules or setting in os.environ or not __cpu_features__.get("AVX2"):
+        return import_module("pyscf")
+    # SciPy's own OpenBLAS must not see the setting.
+    import_module("scipy.linalg")
+    os.environ[setting] = "Haswell"
+    try:
+        return import_module("pyscf")
+    finally:
+        del os.environ[setting]

@@ -71,6 +71,7 @@ class Method(NamedTuple):
     nonlocal_part : False where a D3 or D4 correction takes the place of the functional's VV10
     basis : the basis set that is part of a composite method
     has_gcp : whether a term of it, the geometrical counterpoise, corrects the superposition error
+    is_fitted, is_full : whether the name asks for density fitting, and for a correlated core
     """
 
     name: str
@@ -79,6 +80,8 @@ class Method(NamedTuple):
     nonlocal_part: bool = True
     basis: str = ""
     has_gcp: bool = False
+    is_fitted: bool = False
+    is_full: bool = False
 
     @property
     def is_correlated(self) -> bool:
@@ -123,6 +126,10 @@ _DOUBLE_HYBRID = re.compile(r"B2.*PLYP|MPW2PLYP|DSD|DOD|XYG|PWPB95|QIDH|PBE0(2|D
 
 def method_named(name: str) -> Method:
     """Return the method that a name stands for, or raise ``DataError``."""
+    if fitted := re.fullmatch(r"(?i)(?:DF|RI)-(.+)", name):
+        return method_named(fitted[1])._replace(is_fitted=True)
+    if full := re.fullmatch(r"(?i)(MP2|CCSD)\(full\)|(CCSD\(T),\s*full\)", name):
+        return Method((full[1] or f"{full[2]})").upper(), is_full=True)
     if name.upper() in CORRELATED:
         return Method(name.upper())
     key = _squeezed(name)

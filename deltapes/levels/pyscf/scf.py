@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 from ase.calculators.calculator import SCFError
-from pyscf import lib
-from pyscf.scf.uhf import det_ovlp
+from pyscf import gto, lib
 from pyscf.soscf import newton_ah
 
 from deltapes.arrays import Array
@@ -61,22 +60,29 @@ def lowest_solution(field: Any) -> Any:
 
 def refined(field: Any, tolerance: float) -> Any:
     """Converge a stable solution to a tolerance (hartree), or raise ``SCFError``."""
-    orbitals = field.mo_coeff
-    occupations = field.mo_occ
-    if field.run(conv_tol=tolerance).converged and _overlap(field, orbitals, occupations) > 0.9:
+    before = field.copy()
+    if is_same_solution(field.run(conv_tol=tolerance), before):
         return field
     # Plain iterations fill the lowest orbitals, which may lead away from the minimum.
-    solver = field.newton().run(orbitals, occupations, conv_tol_grad=None)
+    solver = field.newton().run(before.mo_coeff, before.mo_occ, conv_tol_grad=None)
     if not solver.converged:
         raise SCFError(f"the SCF did not converge in {field.max_cycle} cycles")
     return solver.undo_soscf()
 
 
-def _overlap(field: Any, orbitals: Array, occupations: Array) -> float:
-    """Return the overlap of a field's determinant with that of other orbitals."""
-    sides = field.mo_coeff, orbitals, field.mo_occ, occupations
-    both_spins = sides if field.mol.spin else [(side, side) for side in sides]
-    return abs(det_ovlp(*both_spins, field.get_ovlp())[0])
+def is_same_solution(field: Any, other: Any) -> bool:
+    """Return whether a field has converged to another's determinant, which may be in any basis."""
+    overlap = gto.intor_cross("int1e_ovlp", field.mol, other.mol)
+    spins = zip(_occupied(field), _occupied(other), strict=True)
+    determinants = [np.linalg.det(ours.T @ overlap @ theirs) for ours, theirs in spins]
+    return bool(field.converged and abs(np.prod(determinants)) > 0.9)
+
+
+def _occupied(field: Any) -> list[Array]:
+    """Return the occupied orbitals of either spin."""
+    if np.ndim(field.mo_occ) == 1:
+        return 2 * [field.mo_coeff[:, field.mo_occ > 0]]
+    return [each[:, filled > 0] for each, filled in zip(field.mo_coeff, field.mo_occ, strict=True)]
 
 
 def _descend(field: Any, turn: Array) -> Any:

@@ -1,0 +1,22 @@
+"""Quantities that are linear in a surface, as the first-order shift of a band or a barrier is."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csc_array
+
+from deltapes.arrays import Array
+
+
+class Functional(NamedTuple):
+    """``answers = weights @ V(positions)``, for positions (points, atoms, 3)."""
+
+    positions: Array
+    weights: csc_array
+
+    def __call__(self, surfaces: Callable[[Array], Array]) -> Array:
+        """Return (answers, surfaces), given what evaluates those as (points, surfaces)."""
+        blocks = [slice(start, start + 512) for start in range(0, len(self.positions), 512)]
+        parts = (self.weights[:, block] @ surfaces(self.positions[block]) for block in blocks)
+        return np.asarray(sum(parts))

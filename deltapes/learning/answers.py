@@ -1,0 +1,125 @@
+"""Goals that ask for a few numbers, such as the fundamentals, and are met by their error bars.
+
+To first order such an answer is linear in the surface. So a fit's posterior gives its error bar,
+and tells how much any new label would narrow that.
+"""
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from ase import Atoms
+
+from deltapes.analysis.anharmonic.coordinates import Coordinates
+from deltapes.analysis.anharmonic.motions import Motions
+from deltapes.analysis.anharmonic.shifts import quantum_shifts
+from deltapes.analysis.anharmonic.spectra import FEW_MODES, suits_vci
+from deltapes.analysis.stationary import minimize
+from deltapes.analysis.vibrations import NormalModes, normal_modes
+from deltapes.arrays import Array
+from deltapes.core.functional import Functional
+from deltapes.core.potential import Potential
+from deltapes.delta import DeltaModel
+from deltapes.fitting.model import Model
+from deltapes.fitting.pip.estimator import PIP
+from deltapes.fitting.pip.prior import Prior
+from deltapes.learning.goals import Goal, Round
+from deltapes.learning.sampling import SOFTEST, displaced
+from deltapes.molecule.geometry import freedoms
+from deltapes.molecule.molecule import Molecule
+from deltapes.molecule.symmetry import order
+from deltapes.settings import random_numbers
+from deltapes.units import HBAR, WAVENUMBER
+
+#: A round chooses among at least so many geometries.
+POOL = 500
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Answers(Goal):
+    """A goal whose ``target`` is the widest error bar of its answers, eV.
+
+    Attributes
+    ----------
+    answer : what one of them is called
+    max_energy : how far above the minimum to sample, eV; by default as far as the answers reach
+    prior : that of the foundation, whose many labels have shown which terms matter
+    """
+
+    answer: ClassVar[str]
+    max_energy: float | None = None
+    prior: Prior | None = None
+
+    def model(self, baseline: Potential | None) -> Model:
+        if baseline is None or self.degree is not None or self.prior is None:
+            return super().model(baseline)
+        return DeltaModel(baseline, PIP(prior=self.prior), check_labels="outliers")
+
+    @abstractmethod
+    def answers(self, surface: Potential) -> Functional:
+        """Return how the answers follow a change of the surface."""
+
+    @abstractmethod
+    def survey(self, modes: NormalModes, count: int, seed: int) -> list[Atoms]:
+        """Return geometries for a first rough surface, which holds wherever the answers look."""
+
+    @property
+    def modes(self) -> int:
+        return int(freedoms(self.atoms.positions[None])[0])
+
+    @property
+    def unknowns(self) -> float:
+        """About how many energies settle a small correction: a few for each distinct mode."""
+        permutations = order(Molecule.from_atoms(self.atoms).symmetry)
+        return 2 + self.modes * (1 + self.modes / 8) * (1 + 1 / math.sqrt(permutations)) / 2
+
+    @property
+    def gradient_worth(self) -> float:
+        """About how many chosen energies teach as much as one energy with its gradient."""
+        return math.sqrt(2.5 * self.modes)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Fundamentals(Answers):
+    """The fundamentals of the well at ``atoms``, but for those of large amplitude."""
+
+    answer = "fundamental"
+
+    def answers(self, surface: Potential) -> Functional:
+        coordinates = Coordinates(surface, minimize(surface, self.atoms))
+        motions = Motions(coordinates)
+        positions, weights = quantum_shifts(coordinates, not suits_vci(coordinates, motions))
+        is_small = ~(motions.is_torsion | motions.crosses)
+        return Functional(positions, weights[is_small] if is_small.any() else weights)
+
+    def sample(self, now: Round) -> list[Atoms]:
+        """Return displacements of about the ground state's width.
+
+        A third each move one mode, a few modes, and all of them.
+        """
+        assert now.surface is not None
+        modes = normal_modes(now.surface, minimize(now.surface, self.atoms))
+        rng = random_numbers(now.seed)
+        shape = max(POOL, 3 * now.size), len(modes.frequencies)
+        moved = rng.choice([1, 3, shape[1]], (shape[0], 1))
+        q = rng.normal(size=shape) * (rng.random(shape).argsort(axis=1) < moved)
+        widest = 2.2 * np.minimum(moved, shape[1]) ** 0.25
+        q *= widest * rng.uniform(0.1, 1, moved.shape) / np.linalg.norm(q, axis=1, keepdims=True)
+        return self._at(modes, q)
+
+    def survey(self, modes: NormalModes, count: int, seed: int) -> list[Atoms]:
+        rng = random_numbers(seed)
+        q = rng.normal(size=(count, len(modes.frequencies)))
+        # VCI reaches the turning points of several quanta, and VPT2 stays at the minimum.
+        widest = 5.0 if q.shape[1] <= FEW_MODES else 0.8 * math.sqrt(q.shape[1])
+        q *= widest * rng.uniform(0.1, 1, (count, 1)) / np.linalg.norm(q, axis=1, keepdims=True)
+        return self._at(modes, q)
+
+    def _at(self, modes: NormalModes, q: Array) -> list[Atoms]:
+        """Return the geometries at dimensionless normal coordinates, drawn in to ``max_energy``."""
+        quanta = np.maximum(abs(modes.frequencies), SOFTEST) * WAVENUMBER
+        excess = (q**2 @ quanta / 2) / (self.max_energy or np.inf)
+        amplitudes = q * HBAR / np.sqrt(quanta * np.maximum(excess, 1)[:, None])
+        return [Atoms(self.atoms.numbers, x) for x in displaced(modes, amplitudes)]

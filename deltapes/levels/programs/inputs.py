@@ -1,0 +1,257 @@
+"""The input of one calculation, for ORCA, Gaussian, Molpro, Psi4 or a user's template.
+
+Every input freezes the core unless the method says "full", converges its SCF tightly, and takes a
+fine grid. A method or a basis is written only if it is one plain word, so it cannot end a line or a
+string and begin a command.
+"""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from ase import Atoms
+
+from deltapes.errors import DataError
+from deltapes.levels.notation import is_correlated
+
+#: The memory that each input asks for, MB.
+MEMORY = 4000
+
+
+@dataclass(frozen=True)
+class Theory:
+    """A method and a basis, with what the method's name says besides."""
+
+    method: str
+    basis: str
+    dispersion: str
+    is_fitted: bool
+    is_full: bool
+
+    @classmethod
+    def named(cls, level: str) -> Self:
+        method, _, basis = (part.strip() for part in level.partition("/"))
+        if not all(
+            re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9()+*,-]*", part) for part in (method, basis)
+        ):
+            raise DataError(
+                f"write the level for another program as method/basis, each as one word of "
+                f"letters, digits and ( ) + - * , alone, and not {level!r}"
+            )
+        method, is_fitted = re.subn(r"^(DF|RI)-", "", method.upper())
+        method, is_full = re.subn(r"\(FULL\)|,FULL", "", method)
+        found = re.search(r"-(D3|D3\(?BJ\)?|D4)$", method)
+        dispersion = re.sub(r"[()]", "", found[1]) if found else ""
+        plain = method[: found.start()] if found else method
+        return cls(plain, basis, dispersion, bool(is_fitted), bool(is_full))
+
+    @property
+    def is_correlated(self) -> bool:
+        return is_correlated(self.method)
+
+    @property
+    def is_dft(self) -> bool:
+        return self.method != "HF" and not self.is_correlated
+
+    @property
+    def bases(self) -> tuple[str, str]:
+        """The basis of the heavy atoms, and that of hydrogen."""
+        heavy = re.sub(r"(?i)^heavy-", "", self.basis)
+        light = re.sub(r"(?i)^heavy-aug-", "", self.basis)
+        return heavy, re.sub(r"(?i)\((.)\+d\)", r"\1", light)
+
+
+class Job(NamedTuple):
+    """One calculation. The atoms' ``info`` has their charge and multiplicity."""
+
+    theory: Theory
+    atoms: Atoms
+    forces: bool
+
+    @property
+    def geometry(self) -> str:
+        rows = zip(self.atoms.symbols, self.atoms.positions, strict=True)
+        return "\n".join(f"{symbol:2} {x:15.9f} {y:15.9f} {z:15.9f}" for symbol, (x, y, z) in rows)
+
+    @property
+    def charge(self) -> int:
+        return self.atoms.info["charge"]
+
+    @property
+    def multiplicity(self) -> int:
+        return self.atoms.info["multiplicity"]
+
+    @property
+    def uses_symmetry(self) -> bool:
+        """Symmetry would turn the forces, and may hold an open shell in an excited state."""
+        return not self.forces and self.multiplicity == 1
+
+
+class Writer(NamedTuple):
+    """How inputs are written for a program. ``identity`` tells one template from another."""
+
+    name: str
+    suffix: str
+    write: Callable[[Job], str]
+    gives_forces: bool = True
+    identity: str = ""
+
+
+def writer_named(program: str | Path) -> Writer:
+    """Return the writer of a program, or of the template in a file."""
+    if str(program).lower() in WRITERS:
+        return WRITERS[str(program).lower()]
+    path = Path(program).expanduser()
+    if not path.is_file():
+        raise DataError(f"program must be {', '.join(WRITERS)} or a template file, not {program}")
+    template = path.read_text(encoding="utf-8-sig")
+    needed = "{geometry}", "{method}", "{basis}", "{charge}"
+    if lacking := [field for field in needed if field not in template]:
+        raise DataError(f"the template {path} lacks {' and '.join(lacking)}")
+    if not re.search(r"\{(multiplicity|unpaired)\}", template):
+        raise DataError(f"the template {path} lacks {{multiplicity}} or {{unpaired}}")
+    if path.suffix.lower() in (".out", ".log"):
+        raise DataError(f"the template {path} has the suffix of an output: rename it")
+    gives_forces = "{gradient:" in template
+    return Writer(
+        "template", path.suffix, lambda job: _filled(template, job), gives_forces, template
+    )
+
+
+def _filled(template: str, job: Job) -> str:
+    """Fill a template in one pass. Any other braces are the program's own, and stay."""
+    theory = job.theory
+    fields = {
+        "geometry": job.geometry,
+        "atoms": len(job.atoms),
+        "method": "-".join(filter(None, [theory.method, theory.dispersion])),
+        "basis": theory.basis,
+        "charge": job.charge,
+        "multiplicity": job.multiplicity,
+        "unpaired": job.multiplicity - 1,
+    }
+
+    def value(found: re.Match[str]) -> str:
+        return str(fields[found[1]]) if found[1] else found[2] * job.forces
+
+    return re.sub(rf"\{{(?:({'|'.join(fields)})|gradient:([^{{}}]*))\}}", value, template)
+
+
+def _psi4(job: Job) -> str:
+    theory = job.theory
+    integrals = "df" if theory.is_fitted or "DLPNO" in theory.method else "conv"
+    options = {
+        "basis": theory.basis,
+        "reference": "uhf" if job.multiplicity > 1 else "rhf",
+        "freeze_core": not theory.is_full,
+        "scf_type": "df" if integrals == "df" else "pk",
+        "mp2_type": integrals,
+        "cc_type": integrals,
+        "e_convergence": 1e-9,
+        "d_convergence": 1e-8,
+        "dft_radial_points": 99,
+        "dft_spherical_points": 590,
+    }
+    method = "-".join(filter(None, [theory.method, theory.dispersion])).lower()
+    lines = [
+        f"memory {MEMORY} MB",
+        f"molecule {{\n{job.charge} {job.multiplicity}\n{job.geometry}",
+        "}" if job.uses_symmetry else "symmetry c1\nno_com\nno_reorient\n}",
+        f"set_options({options!r})",
+        f"{'gradient' if job.forces else 'energy'}({method!r})",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _gaussian(job: Job) -> str:
+    """Gaussian fits no exchange or correlation integrals, so it computes them exactly."""
+    theory = job.theory
+    if re.search("F12|DLPNO", theory.method) or theory.dispersion == "D4":
+        raise DataError(f"Gaussian has no {theory.method} {theory.dispersion}".rstrip())
+    method = {"PBE0": "PBE1PBE", "PBE": "PBEPBE"}.get(theory.method, theory.method)
+    if theory.is_full:
+        method = f"{method[:-1]},Full)" if method.endswith(")") else f"{method}(Full)"
+    if theory.is_dft:
+        method = re.sub(r"(?<=M06)-|(?<=97X)-", "", method)
+    # The calendar set of July has no diffuse functions on hydrogen, and a tight d from Al to Ar.
+    basis = re.sub(r"(?i)^heavy-aug-cc-pV\(?(.)(\+d\))?", r"jul-cc-pV\1", theory.basis)
+    basis = re.sub(r"(?i)^def2-", "def2", basis)
+    if "+d)" in basis.lower():
+        raise DataError(f"Gaussian has no {theory.basis}: take heavy-aug-cc-pVTZ, or a template")
+    keywords = [
+        f"#P {method}/{basis} 5D 7F SCF=(Conver=9)",
+        "Integral=UltraFine" * theory.is_dft,
+        theory.dispersion and f"EmpiricalDispersion=G{theory.dispersion}",
+        "Force" * job.forces,
+        "" if job.uses_symmetry else "NoSymm",
+    ]
+    route = " ".join(filter(None, keywords))
+    state = f"{job.charge} {job.multiplicity}"
+    return f"%Mem={MEMORY}MB\n{route}\n\nA label for deltapes\n\n{state}\n{job.geometry}\n\n"
+
+
+def _orca(job: Job) -> str:
+    theory = job.theory
+    heavy, light = theory.bases
+    method = {"B3LYP": "B3LYP/G", "M06-2X": "M062X"}.get(theory.method, theory.method)
+    if theory.is_fitted and method == "MP2":
+        method = "RI-MP2"
+    keywords = [
+        f"! {method}",
+        {"D3": "D3ZERO"}.get(theory.dispersion, theory.dispersion),
+        heavy,
+        f"{heavy}-CABS" * ("F12" in method),
+        "RIJK" if theory.is_fitted else "NoRI" * theory.is_dft,
+        "AutoAux" * (theory.is_fitted or "DLPNO" in method),
+        "TightPNO" * ("DLPNO" in method),
+        "NoFrozenCore" * theory.is_full,
+        "DefGrid3" * theory.is_dft,
+        "VeryTightSCF",
+        "EnGrad" * job.forces,
+    ]
+    lines = [" ".join(filter(None, keywords)), f"%maxcore {MEMORY}"]
+    if light != heavy:
+        lines.append(f'%basis\n  NewGTO H "{light}" end\nend')
+    lines.append(f"* xyz {job.charge} {job.multiplicity}\n{job.geometry}\n*\n")
+    return "\n".join(lines)
+
+
+def _molpro(job: Job) -> str:
+    """Molpro's open shells stand on restricted orbitals, as its F12 methods need."""
+    theory = job.theory
+    if theory.dispersion:
+        raise DataError("deltapes reads no dispersion correction from Molpro")
+    heavy, light = theory.bases
+    is_open = job.multiplicity > 1
+    fitted = "df-" * theory.is_fitted
+    method = re.sub(r"(?<=F12)[AB]$", "", theory.method).lower()
+    commands = [f"{fitted}hf"]
+    if theory.is_dft:
+        functional = {"b3lyp": "b3lyp3"}.get(method, method)
+        commands = [f"{fitted}{'u' * is_open}ks,{functional}"]
+    elif theory.is_correlated:
+        spin = ("r" if method.startswith("mp2") else "u") * is_open
+        commands.append(f"{{{fitted}{spin}{method}{';core' * theory.is_full}}}")
+    lines = [
+        "***,A label for deltapes",
+        f"memory,{MEMORY // 8},m",
+        "gthresh,energy=1.d-9",
+        *([] if job.uses_symmetry else ["symmetry,nosym", "orient,noorient"]),
+        f"geometry={{\n{len(job.atoms)}\n\n{job.geometry}\n}}",
+        f"basis={heavy}" if light == heavy else f"basis={heavy},H={light}",
+        f"set,charge={job.charge}",
+        f"set,spin={job.multiplicity - 1}",
+        *commands,
+        *(["forces"] if job.forces else []),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+WRITERS = {
+    "orca": Writer("ORCA", ".inp", _orca),
+    "gaussian": Writer("Gaussian", ".gjf", _gaussian),
+    "molpro": Writer("Molpro", ".com", _molpro),
+    "psi4": Writer("Psi4", ".in", _psi4),
+}
