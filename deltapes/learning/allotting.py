@@ -22,9 +22,11 @@ from deltapes.learning.rungs import Stage
 
 #: A round aims at this share of the target, so that it is seldom followed by a very small one.
 AIM = 0.85
-#: A round looks ahead by so many times a rung's labels, and adds at most as many as it has. What
-#: few labels foretell is too rough for more.
+#: A round looks ahead by so many times a rung's labels.
 FORESIGHT = 3
+#: What few labels foretell is rough, so a round adds at most this share of them. It may double them
+#: where the fits take longer than that, or where each round is a wait for another program.
+GROWTH = 0.3
 #: No round adds more labels than this to a rung.
 LARGEST_BATCH = 150
 
@@ -97,8 +99,10 @@ def next_batches(
         for stage, variances in zip(stages, known.variances, strict=False)
     ]
     for place, count in enumerate(allotted(offers, plan.goal.target, seconds)):
-        count = plan.whole(stages[place], min(count, stages[place].count))
-        batches[place] = offers[place].frames[:count]
+        stage = stages[place]
+        quick = plan.round_seconds / offers[place].seconds if stage.level.is_local else math.inf
+        most = math.ceil(np.clip(quick, GROWTH * stage.count, stage.count))
+        batches[place] = offers[place].frames[: plan.whole(stage, min(count, most))]
     if fitted < len(stages):
         return batches, plan.seconds
     needed = allotted(offers, plan.goal.target, math.inf)

@@ -30,7 +30,7 @@ LOWEST_SHARE, HIGHER_SHARE = 4.0, 2.0
 #: A surface for walkers takes so many times the labels of a spectrum.
 WALKERS_SHARE = 4.0
 #: It usually takes so many rounds.
-ROUNDS = 4
+ROUNDS = 7
 #: Without a limit of time, a local run that would take more seconds than this is refused.
 LONGEST = 2 * 86_400
 #: A label of unknown cost is taken to last so many seconds, until one has been timed.
@@ -90,7 +90,7 @@ class Plan(Report):
     @property
     def round_seconds(self) -> float:
         """About how long the fits of a round take."""
-        return self._slowness * len(self.stages) * (1 + self.goal.modes / 4)
+        return self._slowness * len(self.stages) * (0.3 + self.goal.modes**2 / 60)
 
     def label_seconds(self, stage: Stage) -> float:
         """Return how long a rung waits for each label, as timed in this run or else foreseen."""
