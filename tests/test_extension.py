@@ -134,34 +134,34 @@ def test_without_its_class_a_subclass_opens_as_its_base_and_a_new_term_is_named(
 
 
 class WithHessian(Calculator):
-    """Water's springs, as a program that also gives their Hessian."""
+    """Water's springs, as a program that also gives their Hessian under a name of its own."""
 
-    implemented_properties = ("energy", "forces", "hessian")
+    implemented_properties = ("energy", "forces", "stiffness")
 
     def calculate(self, atoms, properties, system_changes):
         super().calculate(atoms)
         springs = Springs(molecule("H2O"))
         energy, forces = springs.energy_and_forces(atoms)
-        self.results = {"energy": energy, "forces": forces, "hessian": springs.hessian(atoms)}
+        self.results = {"energy": energy, "forces": forces, "stiffness": springs.hessian(atoms)}
 
 
 @pytest.fixture
-def _with_hessians():
-    dimension = Dimension("hessian", energy=1, length=-2)
-    row = Quantity("hessians", (Axis.COORDINATE,) * 2, dimension, "hessian", "H", "hessians?")
+def _with_stiffnesses():
+    dimension = Dimension("stiffness", energy=1, length=-2)
+    row = Quantity("stiffnesses", (Axis.COORDINATE,) * 2, dimension, "stiffness", "K", "stiffness")
     QUANTITIES.append(row)
     yield
     QUANTITIES.remove(row)
 
 
-@pytest.mark.usefixtures("_with_hessians")
+@pytest.mark.usefixtures("_with_stiffnesses")
 def test_a_new_quantity_is_one_row_and_is_labelled_written_and_reordered(tmp_path):
     dp.label(list(labelled(frames=3)), WithHessian(), tmp_path / "labels", workers=1)
     dp.workflows.LabelStore(tmp_path / "labels").dataset().write(tmp_path / "data.h5")
     data = dp.read(tmp_path / "data.h5").reordered(np.array([2, 0, 1]))
     expected = Springs(molecule("H2O")).hessian(list(data))
-    np.testing.assert_allclose(data.labels["hessians"], expected, atol=1e-7)
-    assert not (data - data).labels["hessians"].any()
+    np.testing.assert_allclose(data.labels["stiffnesses"], expected, atol=1e-7)
+    assert not (data - data).labels["stiffnesses"].any()
 
 
 class Stretch(Goal):

@@ -7,6 +7,7 @@ would cost that for each direction, and take gigabytes. Eight frames go through 
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from deltapes.arrays import Array, Indices, Mask
 from deltapes.backends.jit import in_parallel, kernel
@@ -21,11 +22,13 @@ class LinearRows(NamedTuple):
     ----------
     values, slopes : (blocks, variables, lanes) and (frames, variables, width − 1)
     is_row : (frames, width), which of those are rows, and not filling
+    stencil : what takes those rows to the problem's, where they differ
     """
 
     values: Array
     slopes: Array
     is_row: Mask
+    stencil: csr_array | None = None
 
     @classmethod
     def of(cls, design: Array, widths: Indices) -> Self:
@@ -40,7 +43,7 @@ class ImplicitDesign:
     """The design (terms, rows) of the constant and some orbit sums."""
 
     def __init__(self, sums: Basis, linear: LinearRows) -> None:
-        self._values, self._slopes, self._is_row = linear
+        self._values, self._slopes, self._is_row, self._stencil = linear
         self._factors = sums.monomials[sums.monomials >= 0].astype(np.uint32)
         self._degrees = sums.degrees[1:].astype(np.uint32)
         self._sizes = sums.sizes[1:].astype(np.uint32)
@@ -57,12 +60,13 @@ class ImplicitDesign:
             4,
         )
         slopes = adjoints.swapaxes(1, 2).reshape(energies.size, 1, -1) @ self._slopes
-        return np.column_stack([energies.ravel() + coefficients[0], slopes[:, 0]])[self._is_row]
+        rows = np.column_stack([energies.ravel() + coefficients[0], slopes[:, 0]])[self._is_row]
+        return rows if self._stencil is None else self._stencil @ rows
 
     def transposed(self, factors: Array) -> Array:
         """Return each term's sum of its values and slopes, under some factors (rows,)."""
         rows = np.zeros(self._is_row.shape)
-        rows[self._is_row] = factors
+        rows[self._is_row] = factors if self._stencil is None else factors @ self._stencil
         weights = rows[:, 0].reshape(-1, LANES).copy()
         tangents = _in_blocks((self._slopes @ rows[:, 1:, None])[..., 0])
         tables = self._factors, self._degrees, self._sizes

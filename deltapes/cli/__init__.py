@@ -15,6 +15,7 @@ from cyclopts import App, Parameter
 from deltapes.cli import analyses, learning, models
 from deltapes.cli.advice import Advice
 from deltapes.errors import DataError
+from deltapes.levels.level import AwaitedOutputs
 
 COMMANDS: dict[str, Callable[..., None]] = {
     "demo": models.demo,
@@ -31,11 +32,14 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "learn": learning.learn,
     "export": models.export,
 }
+#: The status of a command that has written inputs for another program, and waits for its outputs.
+AWAITING = 3
 #: The extra that installs each optional package.
 EXTRAS = {
     "dask": "dask",
     "distributed": "dask",
     "pyscf": "pyscf",
+    "rdkit": "smiles",
     "sella": "sella",
     "tblite": "xtb",
 }
@@ -61,6 +65,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
             warnings.showwarning = lambda text, *_, **__: _tell("warning", str(text), words)
             app(arguments)
         print(end="", flush=True)
+    except AwaitedOutputs as awaited:
+        print(awaited)
+        return AWAITING
     except (DataError, OSError, ImportError, MemoryError) as error:
         _tell("error", _message(error), words)
         _flush_or_close_output()

@@ -7,7 +7,7 @@ import deltapes as dp
 from deltapes.analysis.common import resolve
 from deltapes.cli import files, options
 from deltapes.cli.advice import Advice
-from deltapes.cli.learning import FirstLearning, open_or_learn
+from deltapes.cli.learning import LearningSettings, open_or_learn
 from deltapes.cli.options import Reading, about, isotopes
 from deltapes.files import geometry_format, write_geometries
 from deltapes.memory import require_room_for_atoms
@@ -18,7 +18,8 @@ from deltapes.simulation.trajectories import trajectory_paths
 from deltapes.units import WAVENUMBER
 
 ModelOrMolecule = Annotated[
-    str, about("A model; or a molecule to learn first, as a geometry file or a name like H2O.")
+    str | None,
+    about("A model; or a molecule to learn first, as a geometry file or a name like H2O."),
 ]
 
 
@@ -56,7 +57,7 @@ def frequencies(
 
 
 def spectrum(
-    model: ModelOrMolecule,
+    model: ModelOrMolecule = None,
     geometry: options.Start = None,
     /,
     *,
@@ -70,12 +71,16 @@ def spectrum(
     plot: Annotated[Path | None, about("An image to draw the spectrum in.")] = None,
     overwrite: options.Overwrite = False,
     reading: Reading = Reading(),
-    learning: FirstLearning = FirstLearning(),
+    learning: LearningSettings = LearningSettings(),
 ) -> None:
     """Print the anharmonic infrared spectrum of a model, or of a molecule that is learned first."""
     files.check_output(plot, overwrite, [model, geometry, learning.output], check_figure_name)
     masses = isotopes(mass)
-    potential, atoms = open_or_learn(model, geometry, masses, overwrite, reading, learning)
+    potential, atoms = open_or_learn(
+        model, geometry, "spectrum", masses, overwrite, reading, learning
+    )
+    if potential is None:
+        return
     result = dp.analysis.spectrum(
         potential, atoms, masses, method, up_to=up_to, quanta=quanta, coupling=coupling
     )
@@ -85,7 +90,7 @@ def spectrum(
 
 
 def tunnel(
-    model: ModelOrMolecule,
+    model: ModelOrMolecule = None,
     geometry: options.Start = None,
     /,
     *,
@@ -98,13 +103,17 @@ def tunnel(
     plot: Annotated[Path | None, about("An image to draw the energy along the path in.")] = None,
     overwrite: options.Overwrite = False,
     reading: Reading = Reading(),
-    learning: FirstLearning = FirstLearning(),
+    learning: LearningSettings = LearningSettings(),
 ) -> None:
     """Print the barrier and the tunnelling splitting between a molecule's equivalent wells."""
     files.check_output(plot, overwrite, [model, geometry, learning.output], check_figure_name)
     files.check_output(path, overwrite, [model, geometry, learning.output], geometry_format)
     masses = isotopes(mass)
-    potential, atoms = open_or_learn(model, geometry, masses, overwrite, reading, learning)
+    potential, atoms = open_or_learn(
+        model, geometry, "tunnelling", masses, overwrite, reading, learning
+    )
+    if potential is None:
+        return
     result = dp.analysis.tunnelling(potential, atoms, masses, method)
     print(Advice(tunnel)(str(result)))
     if path is not None:

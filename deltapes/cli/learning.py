@@ -1,9 +1,9 @@
 """The commands that compute labels, and the learning that others may begin with."""
 
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Literal
 
 from ase import Atoms
 from cyclopts import Group, Parameter
@@ -11,12 +11,22 @@ from cyclopts import Group, Parameter
 import deltapes as dp
 from deltapes.cli import files, options
 from deltapes.cli.options import Reading, about, given
+from deltapes.learning.conformers import from_smiles
+from deltapes.learning.subjects import folder_of_molecule, folder_of_smiles
 from deltapes.levels.labelling import as_level
+from deltapes.levels.programs.inputs import writer_named
+from deltapes.levels.programs.level import Program
 from deltapes.levels.store import LabelStore
 from deltapes.molecule.masses import Masses, masses_of
 from deltapes.molecule.names import named_molecule
 
 SHELLS = 'A basis is spherical unless 6D follows it, as in "B3LYP/6-31G* 6D" (Cartesian d).'
+PROGRAM = (
+    "orca, gaussian, molpro, psi4 or a template. The command then writes inputs and stops, and goes "
+    "on when it is run again with their outputs."
+)
+#: The levels from which a tunnelling splitting is learned, unless others are given.
+TUNNELLING_LEVELS = {"low": "B3LYP/aug-cc-pVTZ", "high": "CCSD(T)/aug-cc-pVTZ"}
 #: The formats that keep every label.
 LABELLED_FORMATS = ".xyz", ".extxyz", ".npz", ".h5", ".traj", ".db"
 
@@ -47,38 +57,40 @@ class PySCFSettings:
 @Parameter(name="*", group=Group("Learning"))
 @dataclass(frozen=True)
 class LearningSettings(Computing):
-    """How far to learn."""
+    """What to learn, and how far."""
 
-    target: Annotated[float, about("The RMSE (eV) at which to stop; the default is 2 cm⁻¹.")] = (
-        2.5e-4
-    )
-    budget: Annotated[int, about("The most training frames to label at the high level.")] = 200
-    low_budget: Annotated[int, about("The same at the low level.")] = 1000
+    smiles: Annotated[str | None, about("The molecule as SMILES, such as CCO for ethanol.")] = None
+    levels: Annotated[
+        list[str] | None,
+        Parameter(
+            help="The ladder, from the cheapest up. By default it ends at a CCSD(T) focal point.",
+            consume_multiple=True,
+        ),
+    ] = None
+    low: Annotated[str | None, about(f"The lowest level, or a model. {SHELLS}")] = None
+    high: Annotated[str | None, about('The level to correct to, such as "CCSD(T)/cc-pVTZ".')] = None
+    plan: Annotated[bool, about("Print what the run would cost, and stop.")] = False
+    minutes: Annotated[float | None, about("The time within which to give the best answer.")] = None
+    program: Annotated[str | None, about(PROGRAM)] = None
+    output: Annotated[
+        Path | None,
+        about("The model file. Its labels are kept in NAME-labels, by default with it.", "-o"),
+    ] = None
+    target: Annotated[
+        float | None,
+        about("The error (eV) at which to stop. The default is 2 cm⁻¹, or 5 for tunnelling."),
+    ] = None
+    budget: Annotated[int | None, about("The most frames to fit at the highest level.")] = None
+    low_budget: Annotated[int, about("The same at each lower level.")] = 1000
     max_energy: Annotated[float | None, about("How high above the minimum to sample, in eV.")] = (
         None
     )
     degree: Annotated[int | None, about("The correction's degree; by default from the data.")] = (
         None
     )
-    low_degree: Annotated[int | None, about("The same for the baseline.")] = None
-    forces: Annotated[bool, about("Whether to compute forces at the high level too.")] = True
+    low_degree: Annotated[int | None, about("The same for each lower level.")] = None
+    forces: Annotated[bool | None, about("Whether the highest level gives forces too.")] = None
     seed: Annotated[int, about("Seed of the sampling and of the choice of test frames.")] = 0
-
-
-@Parameter(name="*", group=Group("Learning a molecule first"))
-@dataclass(frozen=True)
-class FirstLearning(LearningSettings):
-    """All that ``deltapes learn`` is given, with defaults that suit a spectrum."""
-
-    target: Annotated[float, about("The RMSE (eV) at which to stop; the default is 5 cm⁻¹.")] = (
-        6.2e-4
-    )
-    low: Annotated[str, about("The low level, or a model.")] = "B3LYP/aug-cc-pVTZ"
-    high: Annotated[str, about("The level to correct to.")] = "CCSD(T)/aug-cc-pVTZ"
-    output: Annotated[
-        Path | None,
-        about("The model file. Its labels are kept in NAME-labels, by default with it.", "-o"),
-    ] = None
 
 
 def label(
@@ -93,22 +105,25 @@ def label(
     ],
     forces: Annotated[bool, about("Whether to compute forces too.")] = True,
     dipoles: Annotated[bool, about("Compute dipoles even without the forces.")] = False,
+    program: Annotated[str | None, about(PROGRAM)] = None,
     overwrite: options.Overwrite = False,
     settings: PySCFSettings = PySCFSettings(),
     computing: Computing = Computing(),
     reading: Reading = Reading(),
 ) -> None:
-    """Compute energies, forces and dipoles with PySCF or xTB. Run it again to resume."""
+    """Compute energies, forces and dipoles with PySCF, xTB or another program. It resumes."""
     files.check_output(output, overwrite, geometries)
     if output.suffix.lower() not in LABELLED_FORMATS:
         raise dp.DataError(
             f"{output}: to keep its labels, write it as {', '.join(LABELLED_FORMATS)}"
         )
     store = LabelStore(output.with_suffix(".labels"))
+    inputs = output.with_name(f"{output.stem}-inputs")
+    elsewhere = None if program is None else Program(writer_named(program), inputs)
     with _client(computing.scheduler) as client:
         data = dp.label(
             dp.read_geometries(geometries, **given(reading)),
-            as_level(level, **given(settings)),
+            as_level(level, elsewhere, **given(settings)),
             store.path,
             forces=forces,
             dipoles=dipoles,
@@ -121,32 +136,37 @@ def label(
 
 
 def learn(
-    molecule: Annotated[str, about("A file with one geometry, or a name like H2O or methanol.")],
+    molecule: Annotated[
+        str | None, about("A file with one geometry, or a name like H2O or methanol.")
+    ] = None,
     /,
     *,
-    low: Annotated[str, about(f"A level such as B3LYP/def2-SVP or GFN2-xTB, or a model. {SHELLS}")],
-    high: Annotated[str, about('The level to correct to, such as "CCSD(T)/cc-pVTZ".')],
-    output: Annotated[Path, about("The model file. Its labels are kept in NAME-labels.", "-o")],
+    goal: Annotated[
+        Literal["spectrum", "surface", "tunnelling"] | None,
+        about("What the model is for. With both --low and --high, the default is surface."),
+    ] = None,
     overwrite: options.Overwrite = False,
     learning: LearningSettings = LearningSettings(),
     reading: Reading = Reading(),
 ) -> None:
-    """Go from one geometry to a Δ-model, by active learning with PySCF. Run it again to resume."""
-    files.check_output(output, overwrite, [molecule, low])
-    atoms = _open_molecule(molecule, reading)
-    _learn(atoms, _folder_of_model(output), reading, low, high, output, **asdict(learning))
+    """Go from a molecule to a Δ-model, on a ladder of levels. Run it again to resume."""
+    _learn(molecule, goal, None, overwrite, reading, learning)
 
 
 def open_or_learn(
-    subject: str,
+    subject: str | None,
     geometry: str | None,
+    goal: str,
     masses: Masses,
     overwrite: bool,
     reading: Reading,
-    learning: FirstLearning,
-) -> tuple[dp.Potential, Atoms | None]:
-    """Return the model that a command is given or learns, and any atoms to start from."""
-    if _names_a_model(subject):
+    learning: LearningSettings,
+) -> tuple[dp.Potential | None, Atoms | None]:
+    """Return the model that a command is given or learns, and any atoms to start from.
+
+    There is no model if only the plan was asked for.
+    """
+    if subject is not None and _names_a_model(subject):
         # A charge or a spin also says how to read a geometry.
         if given(learning) or (
             geometry is None and {"charge", "multiplicity"} & set(given(reading))
@@ -155,64 +175,61 @@ def open_or_learn(
         return files.open_model(subject), files.open_geometry(geometry, reading)
     if geometry is not None:
         raise dp.DataError(f"{subject} is no model, so it is the geometry: leave out {geometry}")
-    atoms = _open_molecule(subject, reading)
-    masses_of(atoms, masses)  # A wrong isotope must not wait for the labels.
-    output = learning.output
-    files.check_output(output, overwrite, [subject, learning.low])
-    folder = _folder_of_model(output) if output else folder_of_molecule(Path(subject), atoms)
-    print(f"Learning {subject} at {learning.high} from {learning.low}, in {folder}", flush=True)
-    settings: dict = asdict(learning) | {"output": output or folder / "model.h5"}
-    return _learn(atoms, folder, reading, **settings), atoms
-
-
-def folder_of_molecule(subject: Path, atoms: Atoms) -> Path:
-    """Return the folder for a molecule's labels: ``HF-opt-labels`` for the file ``HF/opt.xyz``."""
-    # Version 0.1 went by the file's name alone, and what it computed for this molecule is kept.
-    by_name = Path(f"{subject.stem}-labels")
-    if not Path(subject.name).exists():
-        stored = (LabelStore(path).settings.get("atoms") for path in by_name.rglob("*.labels"))
-        if "".join(atoms.symbols) in stored:
-            return by_name
-    parent = subject.parent.resolve()
-    start = Path.cwd() if parent.is_relative_to(Path.cwd()) else parent.anchor
-    return Path("-".join([*parent.relative_to(start).parts, by_name.name]))
-
-
-def _folder_of_model(output: Path) -> Path:
-    return output.with_name(f"{output.stem}-labels")
+    if goal == "tunnelling" and learning.levels is None:
+        learning = replace(learning, **TUNNELLING_LEVELS | given(learning))
+    return _learn(subject, goal, masses, overwrite, reading, learning)
 
 
 def _learn(
-    atoms: Atoms,
-    folder: Path,
+    subject: str | None,
+    goal: str | None,
+    masses: Masses,
+    overwrite: bool,
     reading: Reading,
-    low: str,
-    high: str,
-    output: Path,
-    scheduler: str | None,
-    **settings: Any,
-) -> dp.Potential:
-    """Learn a model, save it, say how that went, and return it."""
-    with _client(scheduler) as client:
-        run = dp.workflows.learn(
-            atoms,
-            files.open_model(low) if _names_a_model(low) else low,
-            high,
-            folder,
-            callback=lambda now: print(f"{now.data.level}: {now.verdict}", flush=True),
+    learning: LearningSettings,
+) -> tuple[dp.Potential | None, Atoms]:
+    """Learn a model, save it and say how that went; or only print the plan."""
+    settings = asdict(learning)
+    output = settings.pop("output")
+    files.check_output(output, overwrite, [subject, learning.low, *(learning.levels or [])])
+    atoms, folder = _open_molecule(subject, settings.pop("smiles"), reading)
+    # A wrong isotope must not wait for the labels, and the right one decides where they are needed.
+    subject_atoms = atoms.copy()
+    if masses is not None:
+        subject_atoms.set_masses(masses_of(atoms, masses))
+    if output is not None:
+        folder = output.with_name(f"{output.stem}-labels")
+    settings["low"] = learning.low and _as_level(learning.low)
+    settings["levels"] = learning.levels and list(map(_as_level, learning.levels))
+    with _client(settings.pop("scheduler")) as client:
+        run = dp.learn(
+            subject_atoms if goal == "spectrum" else atoms,
+            folder=folder,
+            goal=goal,
+            callback=lambda now: print(now.news, flush=True),
             charge=reading.charge,
             multiplicity=reading.multiplicity,
             client=client,
             **settings,
         )
-    run.model.save(output)
-    print(run.model, f"Held-out frames. {run.errors}", f"Saved {output}\n", sep="\n\n")
+    if learning.plan:
+        print(run)
+        return None, atoms
+    if output is not None:
+        run.model.save(output)
+    print(f"\n{run.summary}\nSaved {output or folder / 'model.h5'}\n")
     if len(run.model.domain.monomers(atoms)) > 1:
         depth = dp.analysis.binding_energy(run.model, atoms) / dp.units.WAVENUMBER
         print(f"Dₑ {depth:,.1f} cm⁻¹. For D₀, run deltapes dmc on the model.")
     if not run.reached:
-        print("The target is not met: run this again with a larger --budget or --low-budget.")
-    return run.model
+        print(
+            "The target is not met: run this again with more --minutes, --budget or --low-budget."
+        )
+    return run.model, atoms
+
+
+def _as_level(name: str) -> dp.Potential | str:
+    return files.open_model(name) if _names_a_model(name) else name
 
 
 def _names_a_model(name: str) -> bool:
@@ -220,10 +237,16 @@ def _names_a_model(name: str) -> bool:
     return name.endswith(".h5") or files.is_model(name)
 
 
-def _open_molecule(name: str, reading: Reading) -> Atoms:
-    """Return the geometry in a file, or the molecule of that name."""
-    atoms = files.open_geometry(name, reading) if Path(name).exists() else None
-    return atoms or named_molecule(name)
+def _open_molecule(name: str | None, smiles: str | None, reading: Reading) -> tuple[Atoms, Path]:
+    """Return the molecule of a file, a name or SMILES, with the folder that is named for it."""
+    if smiles is not None and name is None:
+        atoms = from_smiles(smiles)
+        return atoms, folder_of_smiles(smiles, atoms)
+    if smiles is not None or name is None:
+        raise dp.DataError("give one model or molecule: as a name, a file, or --smiles")
+    in_file = files.open_geometry(name, reading) if Path(name).exists() else None
+    atoms = in_file or named_molecule(name)
+    return atoms, folder_of_molecule(Path(name), atoms)
 
 
 def _client(scheduler: str | None) -> AbstractContextManager:

@@ -1,6 +1,7 @@
 """How active learning ended, which a model keeps, and its results repeat if they are doubtful."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from deltapes import units
 from deltapes.report import number
@@ -24,7 +25,7 @@ class Validation(Storable):
     met: bool = False
     missed_part: str = ""
 
-    level_error = None
+    level_error: ClassVar[None] = None
 
     @property
     def reached(self) -> bool:

@@ -41,6 +41,7 @@ class Dataset:
     forces : (frames, atoms, 3), optional
         A frame without forces is ``None`` or all NaN; ``has_forces`` tells which have them.
     dipoles : (frames, 3), e·Å, optional, and likewise. An ion's are about the coordinates' origin
+    hessians : (frames, 3N, 3N), eV/Å², optional, and likewise
     masses : of isotopes, as in ``{"H": "D"}``. The attribute is (atoms,) in u, or None if standard
     charge, multiplicity : the total charge and 2S + 1, where known
     level : the level of theory, where known
@@ -52,6 +53,7 @@ class Dataset:
     energies: Array
     forces: Array | None
     dipoles: Array | None
+    hessians: Array | None
 
     def __init__(
         self,
@@ -61,6 +63,7 @@ class Dataset:
         forces: Labels = None,
         *,
         dipoles: Labels = None,
+        hessians: Labels = None,
         masses: Masses = None,
         charge: int | None = None,
         multiplicity: int | None = None,
@@ -69,7 +72,8 @@ class Dataset:
         source: str = "the dataset",
         **more: Labels,
     ) -> None:
-        given = {"energies": energies, "forces": forces, "dipoles": dipoles, **more}
+        given = {"energies": energies, "forces": forces, "dipoles": dipoles, "hessians": hessians}
+        given |= more
         if unknown := given.keys() - {quantity.name for quantity in QUANTITIES}:
             raise TypeError(f"Dataset() got an unexpected keyword argument {unknown.pop()!r}")
         self.level = level
@@ -245,7 +249,7 @@ class Dataset:
     def replace(self, **changes: Any) -> Self:
         """Return a dataset with some of the constructor's arguments changed.
 
-        New symbols drop the masses, and new positions the dipoles, unless those are given too.
+        New symbols drop the masses, and new positions the dipoles and Hessians, unless given too.
         """
         arguments = dict(vars(self))
         arguments["symbols"] = arguments.pop("numbers")
@@ -269,8 +273,8 @@ class Dataset:
         return self[self.energies - self.energies.min() <= energy]
 
     def without_forces(self) -> Self:
-        """Return the same frames without their forces."""
-        return self.replace(forces=None)
+        """Return the same frames without their forces, and any Hessians."""
+        return self.replace(forces=None, hessians=None)
 
     def write(self, path: str | Path) -> None:
         """Write the frames in the format that the suffix names; ``read`` reads them back."""

@@ -1,16 +1,7 @@
-"""The table of the quantities that label a frame: energies, forces and dipoles.
+"""The table of the quantities that label a frame: energies, forces, dipoles and Hessians.
 
 A dataset, its files and its subtraction know a quantity only by its row in ``QUANTITIES``, so a new
-kind of label is one more row. The row for Hessians (frames, 3N, 3N) would be::
-
-    Quantity(
-        name="hessians",
-        axes=(Axis.COORDINATE, Axis.COORDINATE),
-        dimension=Dimension("hessian", energy=1, length=-2),
-        ase_key="hessian",
-        npz_key="H",
-        spellings=r"hessians?|^(?-i:H)$",
-    )
+kind of label is one more row.
 
 An array of labels has the frame as its first axis. A frame that lacks the label is all NaN.
 """
@@ -121,8 +112,16 @@ DIPOLES = Quantity(
     npz_key="D",
     spellings=r"dipoles?(_?moments?)?|^(?-i:D)$",
 )
+HESSIANS = Quantity(
+    name="hessians",
+    axes=(Axis.COORDINATE, Axis.COORDINATE),
+    dimension=units.Dimension("hessian", energy=1, length=-2),
+    ase_key="hessian",
+    npz_key="H",
+    spellings=r"hessians?|^(?-i:H)$",
+)
 
-QUANTITIES = [ENERGIES, FORCES, DIPOLES]
+QUANTITIES = [ENERGIES, FORCES, DIPOLES, HESSIANS]
 
 
 def is_present(labels: Array) -> Mask:

@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 from ase import Atoms
 
-from deltapes.data import assembly, formats, keys, labels, text
+from deltapes.data import assembly, formats, hessians, keys, labels, text
 from deltapes.data.block import Block, Options, located, rows_located
 from deltapes.data.dataset import Dataset
 from deltapes.data.quantities import ENERGIES, FORCES, QUANTITIES, Quantity
@@ -78,7 +78,7 @@ def read(
     level : the level of theory. One that frames state picks those frames; any other names them all
     isolated : whether to take a molecule out of its periodic box, and to skip lone atoms
     skip_damaged : whether to leave out, with a warning that names them, files that cannot be read
-    more : the key and the unit of any other row of ``deltapes.data.quantities.QUANTITIES``
+    more : ``hessians_key`` and ``hessian_unit``, and those of any quantity that a user has added
 
     Raises
     ------
@@ -100,7 +100,7 @@ def read(
         "dipoles_key": dipoles_key,
     }
     options = Options(names | more, gradients, symbols, isolated, labelled=energies is None)
-    blocks = _read_files(path, options, skip_damaged)
+    blocks = hessians.joined(_read_files(path, options, skip_damaged), options)
     for quantity, file in {ENERGIES: energies, FORCES: forces}.items():
         if file is not None:
             _attach_labels(blocks, quantity, Path(file).expanduser(), options)

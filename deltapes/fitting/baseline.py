@@ -101,12 +101,13 @@ def _check_stands_for(baseline: Term, fitted: Dataset, low: Dataset, high: Datas
 
 
 def _on_scale_of(fitted: Dataset, low: Dataset) -> Dataset:
-    """Return ``low`` from the baseline's zero of energy, with its forces where ``low`` has none."""
+    """Return ``low`` from the baseline's zero of energy, with its derivatives where it has none."""
     gaps = fitted.energies - low.energies
     shift = np.median(gaps)
     # A shift within the fit's scatter is the baseline's own error, and no other zero.
     has_other_zero = abs(shift) > 5 * np.median(np.abs(gaps - shift))
-    forces = np.array(fitted.forces)
-    if low.forces is not None:
-        forces[low.has_forces] = low.forces[low.has_forces]
-    return low.replace(energies=low.energies + (shift if has_other_zero else 0), forces=forces)
+    filled = {
+        name: np.where(np.isnan(own := low.labels.get(name, np.nan)), labels, own)
+        for name, labels in fitted.labels.items()
+    }
+    return low.replace(**filled | {"energies": low.energies + (shift if has_other_zero else 0)})

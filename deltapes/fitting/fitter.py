@@ -20,13 +20,13 @@ from deltapes.core.potential import Potential, Surface
 from deltapes.core.term import Term
 from deltapes.data.block import located
 from deltapes.data.dataset import Dataset
-from deltapes.errors import DataError
+from deltapes.errors import DataError, warn
 from deltapes.fitting.baseline import Baseline
 from deltapes.fitting.checks import check_lengths, checked_labels, warn_of_unsampled
 from deltapes.fitting.dipoles import fit_dipoles
 from deltapes.fitting.model import Model
 from deltapes.fitting.outliers import without_outliers
-from deltapes.fitting.task import Check, Task, frame_weights, least_check, merged
+from deltapes.fitting.task import Check, Task, frame_weights, least_check, merged, suffice
 from deltapes.guard.policy import guard
 from deltapes.molecule.matching import match
 from deltapes.molecule.molecule import Molecule
@@ -52,6 +52,8 @@ class Fitter(Model):
 
     #: Whether copies of a frame are made one, since they would vouch for each other.
     _merges_copies = True
+    #: Whether it fits Hessians, as every user of ``fit_linear`` does.
+    _fits_hessians = True
 
     def fit(
         self,
@@ -123,7 +125,7 @@ class Fitter(Model):
         """Check a molecule's raw labels, and find its bonds unless they are inherited."""
         if not isinstance(data, Dataset):
             raise DataError(f"fit needs a Dataset, as deltapes.read returns, not {type(data)}")
-        if len(data) < 2 or len(data.numbers) < 2:
+        if not suffice(data) or len(data.numbers) < 2:
             raise DataError(f"a fit needs at least two frames of at least two atoms, not {data}")
         if check is True:
             check_lengths(data)
@@ -152,6 +154,8 @@ class Fitter(Model):
         self, molecule: Molecule, data: Dataset, weights: ArrayLike | None, check: Check
     ) -> Task:
         """Weigh frames that are in their molecule's atom order."""
+        if data.hessians is not None and not self._fits_hessians:
+            warn(f"{type(self).__name__} leaves out the Hessians of {data.source}: PIP fits them")
         given = frame_weights(data, weights, self.energy_weighting)
         if self._merges_copies:
             # In plain least squares, a frame that is given twice counts twice.

@@ -21,6 +21,7 @@ from deltapes.core.potential import Surface
 from deltapes.core.term import Term
 from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError
+from deltapes.fitting.linear.curvatures import with_implied_forces
 from deltapes.fitting.linear.fit import Labels
 from deltapes.fitting.linear.noise import heights_of
 from deltapes.fitting.pip.prior import Prior
@@ -84,7 +85,10 @@ class Task:
     def covered(self) -> Array:
         """The positions of the frames that weigh enough for the fit to be trusted there."""
         typical = np.median(self.weights[self.weights > 0])
-        return self.target.positions[self.weights > 1e-6 * typical]
+        trusted = self.target[self.weights > 1e-6 * typical]
+        # A Hessian holds about as far as its frame vibrates.
+        centres = trusted.positions[trusted.has("hessians")].repeat(40, axis=0)
+        return np.concatenate([trusted.positions, np.random.default_rng(0).normal(centres, 0.05)])
 
     def without(self, frames: Indices) -> Self:
         """Return the task in which some frames no longer count."""
@@ -109,7 +113,7 @@ def labels_of(
     for task in tasks:
         used = task.given > 0
         data = task.target[used]
-        datasets.append(data.without_forces() if force_weight == 0 else data)
+        datasets.append(data.without_forces() if force_weight == 0 else with_implied_forces(data))
         if task.heights is None:
             # The learned noise takes the place of the damping.
             weighting = task.given[used], heights_of(task.energies[used])
@@ -122,9 +126,14 @@ def labels_of(
 
 
 def predicted(term: Term, data: Dataset) -> Dataset:
-    """Return the frames with a term's energies and forces as their only labels."""
+    """Return the frames with a term's energies and forces, and its Hessians where they have any."""
     result = term.run(data.numbers, data.positions)
-    return Dataset(data.numbers, data.positions, result.energies, result.forces)
+    hessians = None
+    if data.hessians is not None:
+        hessians = data.hessians.copy()
+        have = data.has("hessians")
+        hessians[have] = term.hessians(data.numbers, data.positions[have])
+    return Dataset(data.numbers, data.positions, result.energies, result.forces, hessians=hessians)
 
 
 def least_check(*settings: Check) -> Check:
@@ -150,6 +159,11 @@ def with_weights(
     return list(zip(data, weights, strict=True))
 
 
+def suffice(data: Dataset, used: Mask | bool = True) -> bool:
+    """Return whether some frames can be fitted: two of them, or one that has a Hessian."""
+    return bool(np.sum(used * (1 + data.has("hessians"))) >= 2)
+
+
 def frame_weights(data: Dataset, given: ArrayLike | None, scale: float | None) -> Array:
     """Return the user's weights, times the square of MSA's ``E₀ / (E₀ + E - lowest)``."""
     weights = np.ones(len(data)) if given is None else np.asarray(given, dtype=float)
@@ -157,7 +171,7 @@ def frame_weights(data: Dataset, given: ArrayLike | None, scale: float | None) -
         raise DataError(
             f"there are {len(data)} frames, but sample_weight has shape {weights.shape}"
         )
-    if not (np.isfinite(weights) & (weights >= 0)).all() or np.count_nonzero(weights) < 2:
+    if not (np.isfinite(weights) & (weights >= 0)).all() or not suffice(data, weights > 0):
         raise DataError("sample_weight must be finite, not negative, and above 0 on two frames")
     if scale is None:
         return weights
@@ -181,7 +195,7 @@ def damping(energies: Array, atoms: int) -> Array:
 def merged(weights: Array, data: Dataset, molecule: Molecule, *, add: bool) -> Array:
     """Return weights in which one frame stands for all its copies, in any orientation.
 
-    It is the first that has forces, if any has. It gets their largest weight, or their sum.
+    It is the first that has a Hessian or else forces, if any has. It gets their largest weight, or their sum.
     """
     classes = molecule.pair_classes
     # The distances are sorted within each class, and projected at random for a quick search.
@@ -192,11 +206,11 @@ def merged(weights: Array, data: Dataset, molecule: Molecule, *, add: bool) -> A
     links = KDTree(points).query_pairs(1e-5, output_type="ndarray")
     graph = coo_array((np.ones(len(links)), links.T), (len(points),) * 2)
     groups = connected_components(graph, directed=False)[1][alike.ravel()]
-    order = np.lexsort([~data.has_forces, weights == 0])
+    order = np.lexsort([~data.has_forces, ~data.has("hessians"), weights == 0])
     firsts = order[np.unique(groups[order], return_index=True)[1]]
     totals = np.zeros(len(weights))
     (np.add if add else np.maximum).at(totals, firsts[groups], weights)
-    if np.count_nonzero(totals) < 2:
+    if not suffice(data, totals > 0):
         return weights
     if copies := np.count_nonzero(weights) - np.count_nonzero(totals):
         log.info(f"{data.source}: {copies:,} frames are copies of others")

@@ -66,15 +66,25 @@ class Ascent(Report):
 
     @property
     def verdict(self) -> str:
+        return str(self.model.validation_)
+
+    @property
+    def summary(self) -> str:
+        """What a command prints at the end."""
+        return str(self)
+
+    @property
+    def news(self) -> str:
+        """One line on the latest round."""
         left = f"; about {duration(self.seconds_left)} to go" if self.seconds_left else ""
-        return f"after {duration(self.seconds)}, {self.model.validation_}{left}"
+        return f"After {duration(self.seconds)}, {self.verdict}{left}"
 
     def __str__(self) -> str:
         rows = [
             (level, f"{labels:,} {kind}", duration(seconds), error and error / WAVENUMBER)
             for level, labels, kind, seconds, error in self.rungs
         ]
-        return f"{table(['level', 'labels', 'time', '± cm⁻¹'], rows)}\n{self.verdict}"
+        return f"{table(['level', 'labels', 'time', '± cm⁻¹'], rows)}\n{self.news}"
 
 
 @dataclass(eq=False)

@@ -121,7 +121,7 @@ def learn(
     planned.check(minutes)
     if planned.seconds > LONG:
         say(f"The labels and the model go into {path}.\n{planned}")
-        callback = callback or (lambda run: say(run.verdict))
+        callback = callback or (lambda run: say(run.news))
 
     deadline = began + 60 * (minutes or math.inf)
     with keeping_workers():

@@ -70,6 +70,16 @@ class Learning(Report):
     def verdict(self) -> str:
         return str(self.model.validation_)
 
+    @property
+    def news(self) -> str:
+        """One line on the latest round."""
+        return f"{self.data.level}: {self.verdict}"
+
+    @property
+    def summary(self) -> str:
+        """What a command prints at the end."""
+        return f"{self.model}\n\nHeld-out frames. {self.errors}\n"
+
     def __str__(self) -> str:
         return f"{table(['labels', 'validation RMSE, cm⁻¹'], self.history)}\n{self.verdict}"
 

@@ -9,7 +9,7 @@ from learning.shortcuts import basis_files_read_once, quick_samplers  # noqa: F4
 
 import deltapes as dp
 from deltapes.cli import main
-from deltapes.cli.learning import folder_of_molecule
+from deltapes.learning.subjects import folder_of_molecule
 from deltapes.workflows import LabelStore, PySCF
 
 

@@ -140,10 +140,10 @@ def test_the_pattern_that_is_advised_for_a_folder_reads_it(water, tmp_path):
     assert len(read(str(refusal.value).partition("as in ")[2])) == 5
 
 
-def test_orcas_hessian_file_gives_a_geometry_alone(file):
+def test_orcas_hessian_file_gives_a_geometry_even_without_its_matrix(file):
     atoms = " O  15.99900  0.0 0.0 0.0\n H  2.01410  0.0 0.0 1.75\n"
     content = f"\n$orca_hessian_file\n\n$act_energy\n 0.000000\n\n$atoms\n2\n{atoms}\n$end\n"
-    with pytest.raises(DataError, match=r"Hessian file of ORCA.*\.engrad"):
+    with pytest.raises(DataError, match=r"\$hessian is damaged"):
         read(file(content, "od.hess"))
     [hydroxyl] = read_geometries(file(content, "od.hess"))
     assert hydroxyl.get_distance(0, 1) == pytest.approx(1.75 * Bohr)

@@ -1,4 +1,4 @@
-"""A quantity that a user adds as one row is treated like those of the table.
+"""Every quantity of the table is checked, reordered, turned, subtracted and stored alike.
 
 The labels here are those of springs between the atoms, so each can be computed afresh for frames
 that have been reordered or turned.
@@ -12,24 +12,6 @@ from scipy.spatial.transform import Rotation
 
 from deltapes import DataError
 from deltapes.data import Dataset, read
-from deltapes.data.quantities import QUANTITIES, Axis, Quantity
-from deltapes.units import Dimension
-
-HESSIANS = Quantity(
-    name="hessians",
-    axes=(Axis.COORDINATE, Axis.COORDINATE),
-    dimension=Dimension("hessian", energy=1, length=-2),
-    ase_key="hessian",
-    npz_key="H",
-    spellings=r"hessians?|^(?-i:H)$",
-)
-
-
-@pytest.fixture(autouse=True)
-def _with_hessians():
-    QUANTITIES.append(HESSIANS)
-    yield
-    QUANTITIES.remove(HESSIANS)
 
 
 def springs(numbers, positions, stiffness=1.0, **facts):

@@ -66,6 +66,8 @@ class Spectrum(Prediction):
         cm⁻¹. A linear molecule's A is 0
     motions : for each fundamental's label, a few words such as "O–H stretch"
     method, atoms : how the levels were found; and the minimum, with the masses that were used
+    level_error : by how much the model's level of theory typically misses a measured fundamental,
+        cm⁻¹; None unless that is known
     """
 
     fundamentals: Array
@@ -83,6 +85,7 @@ class Spectrum(Prediction):
     motions: dict[str, str]
     method: str
     atoms: Atoms
+    level_error: float | None = None
 
     def plot(self, path: str | Path | None = None, width: float = 15.0) -> Figure:
         """Draw sticks, red if they are marked, under Lorentzians of this full width (cm⁻¹)."""
@@ -127,6 +130,8 @@ class Spectrum(Prediction):
         lines.append(f"rotational constants of the ground state {constants} cm⁻¹")
         if self.errors is not None:
             lines.append("± is one standard deviation of the fit alone.")
+        if self.level_error is not None:
+            lines.append("The level's ± is its mean error for the fundamentals of small molecules.")
         if self.intensities is None:
             lines.append(f"There are no intensities: {NO_DIPOLES}.")
         marked = set(self.zero_point_marks).union(*(band.marks for band in shown))
@@ -139,9 +144,13 @@ class Spectrum(Prediction):
         character = [self.motions.get(band.label)]
         if len(band.shares) > 1:
             character.append(", ".join(f"{s:.0%} {label}" for label, s in band.shares.items()))
+        level = {}
+        if self.level_error is not None:
+            level["level"] = f"± {self.level_error:.0f}" * (band.label in harmonic)
         return {
             "band": f"{band.label} (×{band.degeneracy})" if band.degeneracy > 1 else band.label,
             "cm⁻¹": _with_error(band.wavenumber, band.error),
+            **level,
             "km/mol": _with_error(band.intensity, band.intensity_error, 2),
             "harmonic": f"{harmonic[band.label]:.1f}" if band.label in harmonic else "",
             "character": "; ".join(filter(None, character)),
@@ -238,6 +247,7 @@ def spectrum(
     intensities = [band.intensity for band in fundamentals]
     constants, alphas = coordinates.vibration_rotation()
     words = descriptions(coordinates, motions.is_torsion)
+    level_error = potential.validation_ and potential.validation_.level_error
     return Spectrum(
         fundamentals=np.array([band.wavenumber for band in fundamentals]),
         errors=None if None in errors else np.array(errors),
@@ -254,6 +264,7 @@ def spectrum(
         motions={label: words[mode] for label, mode in zip(labels, order, strict=True)},
         method=f"VCI with up to {quanta} quanta and {coupling}-mode coupling" if is_vci else "VPT2",
         atoms=atoms,
+        level_error=level_error / WAVENUMBER if level_error else None,
     )
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from deltapes.data import outputs, text
+from deltapes.data import hessians, outputs, text
 from deltapes.data.block import Block, Options, located, numbered
 from deltapes.data.formats import arrays, distances, others, xyz
 from deltapes.data.quantities import ENERGIES, QUANTITIES
@@ -27,7 +27,7 @@ _BY_SUFFIX = {".npz": arrays.read_npz, ".traj": others.read_by_ase, ".db": other
 _BY_START = {
     r"\s*\d+[ \t]*\n.*\n[ \t]*\w+([ \t]+\S*\d\S*){3}": xyz.read,
     r"(\s*+#.*+)*\s*begin\b": others.read_runner,
-    r"\s*\$orca_hessian_file": others.read_orca_hessian,
+    r"\s*\$orca_hessian_file": hessians.read_orca_hessian,
 }
 
 

@@ -1,4 +1,4 @@
-"""The formats of ASE, ``input.data`` of RuNNer and n2p2, and ORCA's ``.hess``."""
+"""The formats of ASE, and ``input.data`` of RuNNer and n2p2."""
 
 import re
 from collections.abc import Iterator
@@ -8,13 +8,10 @@ from typing import TextIO
 
 import numpy as np
 from ase import Atoms
-from ase.data import atomic_masses
 
 from deltapes.data import text
 from deltapes.data.block import Block, Options, block_of_atoms, identify, row_by_row, rows_located
-from deltapes.data.outputs.program import isotopes
 from deltapes.errors import DataError
-from deltapes.molecule.elements import atomic_numbers
 from deltapes.units import LENGTH
 
 #: The columns of RuNNer's atom lines, unless their frame's ``begin`` names others.
@@ -108,22 +105,3 @@ def _runner_frame(lines: dict[str, list[list[str]]]) -> Block:
             values["Lattice"] = text.numbers(np.array([lines["lattice"]]))
             values["pbc"] = np.ones((1, 3), dtype=bool)
         return Block(numbers, text.numbers(positions), values)
-
-
-def read_orca_hessian(file: TextIO, options: Options) -> list[Block]:
-    """Return the geometry under ``$atoms``, whose rows are symbol, mass and x y z in bohr."""
-    if options.labelled:
-        raise DataError(
-            "it is a Hessian file of ORCA, which gives a geometry but no energy or forces: "
-            "read the job's output or its .engrad file"
-        )
-    found = re.search(r"\$atoms\s+0*([1-9]\d*)\s([^$]*)\$", re.sub("#.*", "", file.read()))
-    if not found or len(found[2].split()) != 5 * int(found[1]):
-        raise DataError("its table $atoms is damaged or cut off")
-    rows = np.array(found[2].split(), dtype=object).reshape(-1, 5)
-    numbers = atomic_numbers(rows[:, 0])
-    with rows_located(lambda atom: f"atom {atom}"):
-        table = text.numbers(rows[:, 1:])
-    masses = isotopes(table[:, 0], atomic_masses[numbers])
-    values = {} if masses is None else {"masses": masses[None]}
-    return [Block(numbers[None], table[None, :, 1:], values, certain={LENGTH: "bohr"})]

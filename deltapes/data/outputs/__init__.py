@@ -6,7 +6,7 @@ must have ended normally, and each reader takes the energy of the method that th
 To add a program, describe it as a ``Program`` in a module of its own, and move it from ``_OTHERS``
 to ``_PROGRAMS``. ``cfour.py`` is the shortest example, and what all programs share is done here.
 
-To read another label, such as a Hessian, give it a row in ``quantities.py`` and a field in
+To read another label, give it a row in ``quantities.py`` and a field in
 ``Result``, and fill that field in atomic units.
 """
 
@@ -113,7 +113,8 @@ def _results(program: Program, content: str, energy_key: str | None) -> list[Res
             kept.append(result)
         elif result.forces is not None:
             dipole = kept[-1].dipole if result.dipole is None else result.dipole
-            kept[-1] = result._replace(dipole=dipole)
+            hessian = kept[-1].hessian if result.hessian is None else result.hessian
+            kept[-1] = result._replace(dipole=dipole, hessian=hessian)
     if not kept:
         raise DataError(NO_ENERGY)
     return kept

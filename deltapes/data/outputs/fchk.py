@@ -46,6 +46,9 @@ def _read(content: str) -> list[program.Result]:
         gradient = _field("Cartesian Gradient", content, 3 * atoms)
     # Without a gradient, the dipole of a correlated job is that of its SCF.
     dipole = _field("Dipole Moment", content) if gradient.any() or not is_correlated else None
+    # An optimisation leaves its guess of the force constants under the same name.
+    constants = _field("Cartesian Force Constants", content)
+    has_hessian = kind.lower() == "freq" and constants.size > 0
     result = program.Result(
         atomic_numbers(numbers.astype(int)),
         positions.reshape(atoms, 3) * BOHR,
@@ -56,6 +59,7 @@ def _read(content: str) -> list[program.Result]:
         level=gaussian.level_of(method, basis, route),
         masses=_field("Real atomic weights", content),
         dipole=dipole if dipole is not None and dipole.size == 3 else None,
+        hessian=program.from_triangle(constants, atoms) if has_hessian else None,
         core_treatment=gaussian.core_treatment(method) if is_correlated else None,
     )
     return [result]

@@ -14,9 +14,10 @@ import numpy as np
 from deltapes.arrays import Array, Indices
 from deltapes.data.outputs import program, text
 from deltapes.data.outputs.program import Result, uses
-from deltapes.errors import DataError
+from deltapes.data.quantities import HESSIANS
+from deltapes.errors import DataError, warn
 from deltapes.molecule.elements import atomic_numbers
-from deltapes.molecule.geometry import best_turn
+from deltapes.molecule.geometry import best_turn, distances
 from deltapes.units import BOHR
 
 COUNTERPOISE = r"counter\w*|cp"
@@ -158,12 +159,45 @@ def _job(job: str, route: str) -> list[Result]:
     # The archive entry rounds an energy to seven decimals of a hartree.
     if stated is not None and all(abs(each.energy - stated) > 1e-6 for each in results):
         raise DataError(f"states the energy {stated} in its archive entry, but at no geometry")
+    results[-1] = results[-1]._replace(hessian=_hessian(_archive(job), results[-1]))
     return results
+
+
+def _archive(job: str) -> str:
+    """Return the archive entry on one line, with the separator that Gaussian has on Unix."""
+    return text.first(r"^ (1[\\|]1[\\|][^@]*)", job).replace("\n ", "").replace("|", "\\")
+
+
+def _hessian(archive: str, last: Result) -> Array | None:
+    """Return a frequency job's Hessian, turned from the archive's orientation into a result's."""
+    found = re.search(r"\\NImag=\d+\\\\([^\\]+)\\\\", archive)
+    if not found:
+        return None
+    atoms = len(last.numbers)
+    hessian = program.from_triangle(_listed(found[1].split(",")), atoms)
+    rows = [row.split(",") for row in archive.split("\\\\")[3].split("\\")[1:]]
+    is_cartesian = len(rows) == atoms and all(len(row) in (4, 5) for row in rows)
+    archived = np.array([_listed(row[-3:]) for row in rows]) if is_cartesian else None
+    if archived is None or abs(distances(archived) - distances(last.positions)).max() > 1e-4:
+        warn(
+            "a Gaussian job's Hessian is left out, since its archive entry has no Cartesian geometry of the last step: read the job's .fchk file"
+        )
+        return None
+    turn = best_turn(archived - archived.mean(axis=0), last.positions)
+    return HESSIANS.turned(hessian[None], turn[None], atoms)[0]
+
+
+def _listed(words: list[str]) -> Array:
+    """Return the numbers of an archive entry, in which a zero is "0."."""
+    try:
+        return np.array(words, dtype=float)
+    except ValueError:
+        raise DataError("has a damaged number in its archive entry") from None
 
 
 def _method(job: str, route: str) -> _Method:
     """Return the job's method, or raise if its energy cannot be told with certainty."""
-    archive = text.first(r"^ (1[\\|]1[\\|][^@]*)", job).replace("\n ", "").replace("|", "\\")
+    archive = _archive(job)
     name, basis = [*archive.split("\\")[4:6], "", ""][:2]
     name = name or _correlated_name(route) or text.first(r"SCF Done: +E\((\S+)\)", job)
     basis = basis or text.first(r"Standard basis: (\S+)", job)

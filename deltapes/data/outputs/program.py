@@ -33,6 +33,7 @@ class Result(NamedTuple):
     level : "method/basis", the same for closed and open shells and for all kinds of job
     masses : (atoms,), u, as printed. ``outputs.read`` keeps them only if the job names isotopes
     dipole : (3,), e·bohr, about the origin; only where it is that of the energy's own method
+    hessian : (3N, 3N), hartree/bohr², in the orientation of the positions
     core_treatment : "frozen-core" or "all-electron", for a correlated method
     variants : the energy and level of each result that ``energy_key`` may choose, under its key
     """
@@ -46,6 +47,7 @@ class Result(NamedTuple):
     level: str | None = None
     masses: Array | None = None
     dipole: Array | None = None
+    hessian: Array | None = None
     core_treatment: str | None = None
     variants: Mapping[str, tuple[float, str | None]] = _NONE
 
@@ -109,6 +111,16 @@ def isotopes(masses: Array | None, usual: Array) -> Array | None:
         return None
     # Isotopes differ by about 1 u. Tables of one isotope, or of standard weights, differ by less.
     return masses if np.abs(masses - usual).max() > 0.3 else None
+
+
+def from_triangle(lower: Array, atoms: int) -> Array:
+    """Return the Hessian whose lower triangle is listed row by row."""
+    size = 3 * atoms
+    if len(lower) != size * (size + 1) // 2:
+        raise DataError(f"printed {len(lower)} force constants, which {atoms} atoms do not have")
+    hessian = np.zeros((size, size))
+    hessian[np.tril_indices(size)] = lower
+    return hessian + np.tril(hessian, -1).T
 
 
 def level_name(method: str, basis: str, *details: str) -> str | None:

@@ -47,6 +47,7 @@ class ForceField(Fitter):
     """
 
     _merges_copies = False
+    _fits_hessians = False
 
     def __init__(
         self,

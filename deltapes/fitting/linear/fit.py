@@ -5,9 +5,8 @@ the functions to be summed, and the traits from which their sizes are learned. I
 coefficients, their uncertainty and the audit of its labels.
 
 Each frame gives some rows. The first is its value, and the others are called slopes: they share one
-level of noise, and the audit pools them. To fit another quantity, subclass ``Labels`` as
-``DipoleLabels`` does. Rows of a third kind beside those two, such as a Hessian's, would also need
-their own mask beside ``Problem.is_slope``, and their own trait in ``Noise``.
+level of noise, and the audit pools them. A Hessian's rows count among them. To fit
+another quantity, subclass ``Labels`` as ``DipoleLabels`` does.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -19,6 +18,7 @@ import numpy as np
 
 from deltapes.arrays import Array, Indices, Mask
 from deltapes.data.dataset import Dataset
+from deltapes.fitting.linear import curvatures
 from deltapes.fitting.linear.audit import NEGLIGIBLE, NEGLIGIBLE_SLOPE, Audit, Verdict, check_zeros
 from deltapes.fitting.linear.evidence import Bayes, log_probability
 from deltapes.fitting.linear.noise import Noise, NoiseLevels, Variances
@@ -98,7 +98,7 @@ class Features(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Labels:
-    """The energies and forces of the frames that count, numbered through the datasets in turn.
+    """The energies and derivatives of the frames that count, numbered through the datasets.
 
     A subclass for another quantity overrides ``widths_of``, ``sizes_of`` and ``observe``, and
     ``has_gradients`` if its slopes are not those of its value.
@@ -137,12 +137,17 @@ class Labels:
     @staticmethod
     def widths_of(data: Dataset) -> Indices:
         """Return how many rows each frame has."""
-        return 1 + data.has_forces * freedoms(data.positions)
+        slopes = freedoms(data.positions)
+        return 1 + data.has_forces * slopes + data.has("hessians") * curvatures.count(slopes)
 
     @staticmethod
     def sizes_of(data: Dataset) -> Array:
         """Return a number for each frame, whose rms is the labels' spread."""
-        return data.energies
+        if data.hessians is None:
+            return data.energies
+        # A Hessian tells how far the energies about its frame would spread.
+        swings = np.nan_to_num(np.linalg.norm(data.hessians, axis=(1, 2)))
+        return np.hypot(data.energies, swings * (curvatures.LENGTH * BOHR) ** 2 / 2)
 
     @staticmethod
     def observe(data: Dataset, width: int) -> tuple[Array, Array]:
@@ -151,7 +156,10 @@ class Labels:
             return np.empty((len(data), 0, *data.shape[1:])), data.energies[:, None]
         directions = BOHR * internal_directions(data.positions)
         slopes = -np.einsum("fdak,fak->fd", directions, data.forces)
-        return directions, np.column_stack([data.energies, slopes])
+        rows = [data.energies, slopes]
+        if data.hessians is not None:
+            rows.append(curvatures.labels(data.hessians, directions))
+        return directions, np.column_stack(rows)
 
     @cached_property
     def widths(self) -> Indices:
@@ -180,15 +188,24 @@ class Labels:
             dataset = owners[frames[0]]
             data = self.datasets[dataset][places[frames]]
             directions, values = observe(data, self.widths[frames[0]])
-            return design(Observed(data.positions, directions, dataset)), values
+            if not self._has_hessian[frames[0]]:
+                return design(Observed(data.positions, directions, dataset)), values
+            steps = design(Observed(*curvatures.stepped(data.positions, directions), dataset))
+            own = steps.reshape(terms * len(data), -1) @ curvatures.stencil(directions.shape[1]).T
+            return own.reshape(terms, *values.shape), values
 
         problem = Problem(partial(rows, self.observe), self.widths, terms, owners)
-        if not self.has_gradients:
+        if not self.has_gradients or self._has_hessian.any():
             return problem
         axes = np.repeat([data.positions[0].size for data in self.datasets], sizes)
         widths = 1 + axes * (self.widths > 1)
         by_atom = Problem(partial(rows, _observe_axes), widths, terms, owners)
         return replace(problem, by_atom=by_atom)
+
+    @cached_property
+    def _has_hessian(self) -> Mask:
+        have = np.concatenate([data.has("hessians") for data in self.datasets])
+        return have & self.has_gradients
 
     def bayes(self, features: Features) -> Bayes:
         """Return the problem of some features, with their prior scaled to these labels."""

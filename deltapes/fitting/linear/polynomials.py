@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from deltapes.arrays import Array, Indices
 from deltapes.basis.action import Action
@@ -12,8 +13,9 @@ from deltapes.basis.implicit import LinearRows
 from deltapes.basis.monomials import Basis, sums_of_runs
 from deltapes.basis.variables import Morse, Variables
 from deltapes.errors import DataError
+from deltapes.fitting.linear import curvatures
 from deltapes.fitting.linear.evidence import Bayes
-from deltapes.fitting.linear.fit import Design, Features, Labels, penalties
+from deltapes.fitting.linear.fit import Design, Features, Labels, Observed, penalties
 from deltapes.fitting.linear.noise import Variances
 from deltapes.fitting.linear.traits import Traits, log_mean_squares
 from deltapes.molecule.molecule import Molecule
@@ -81,8 +83,25 @@ class Polynomials:
         variables = self.variables(morse_range)
         count = len(variables)
         basis = sums_of_runs(np.arange(count)[:, None], np.ones(count, np.int64))
-        problem = self.labels.problem(polynomial_design(basis, variables), len(basis))[frames]
-        return LinearRows.of(problem.whole[0][1:], problem.widths)
+        design = polynomial_design(basis, variables)
+        data = self.labels.datasets[0][frames]
+        if data.hessians is None:
+            problem = self.labels.problem(design, len(basis))[frames]
+            return LinearRows.of(problem.whole[0][1:], problem.widths)
+        # A Hessian's rows are sums of those of the frame's steps, each of which is a plain frame.
+        parts = []
+        stencils = []
+        for frame, width in enumerate(self.labels.widths[frames]):
+            one = data[frame]
+            steps = one.positions, self.labels.observe(one, width)[0]
+            if one.hessians is None:
+                stencils.append(sparse.eye_array(width))
+            else:
+                stencils.append(curvatures.stencil(steps[1].shape[1]))
+                steps = curvatures.stepped(*steps)
+            parts += list(design(Observed(*steps, 0))[1:].swapaxes(0, 1))
+        rows = LinearRows.of(np.hstack(parts), np.array([part.shape[1] for part in parts]))
+        return rows._replace(stencil=sparse.block_diag(stencils, format="csr"))
 
     def _require_small_group(self) -> None:
         if (size := order(self.molecule.symmetry)) > LARGEST_GROUP:

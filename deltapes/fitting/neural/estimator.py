@@ -63,6 +63,8 @@ class NeuralNet(Fitter):
     best_step_ : the step whose weights were kept, and then refined on any held-out frames
     """
 
+    _fits_hessians = False
+
     def __init__(
         self,
         hidden: int | Sequence[int] | str = "auto",
