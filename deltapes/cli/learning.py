@@ -22,8 +22,8 @@ from deltapes.molecule.names import named_molecule
 
 SHELLS = 'A basis is spherical unless 6D follows it, as in "B3LYP/6-31G* 6D" (Cartesian d).'
 PROGRAM = (
-    "orca, gaussian, molpro, psi4 or a template. The command then writes inputs and stops, and goes "
-    "on when it is run again with their outputs."
+    "orca, gaussian, molpro, psi4 or a template. The command then writes inputs and stops. It "
+    "goes on when it is run again with their outputs."
 )
 #: The levels from which a tunnelling splitting is learned, unless others are given.
 TUNNELLING_LEVELS = {"low": "B3LYP/aug-cc-pVTZ", "high": "CCSD(T)/aug-cc-pVTZ"}

@@ -195,7 +195,7 @@ def damping(energies: Array, atoms: int) -> Array:
 def merged(weights: Array, data: Dataset, molecule: Molecule, *, add: bool) -> Array:
     """Return weights in which one frame stands for all its copies, in any orientation.
 
-    It is the first that has a Hessian or else forces, if any has. It gets their largest weight, or their sum.
+    It is the first with the most derivatives. It gets their largest weight, or their sum.
     """
     classes = molecule.pair_classes
     # The distances are sorted within each class, and projected at random for a quick search.

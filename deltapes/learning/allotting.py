@@ -27,8 +27,12 @@ FORESIGHT = 3
 #: What few labels foretell is rough, so a round adds at most this share of them. It may double them
 #: where the fits take longer than that, or where each round is a wait for another program.
 GROWTH = 0.3
+#: A label is far poorer than another if it gains less than this share as much in a second.
+POOR = 0.2
 #: No round adds more labels than this to a rung.
 LARGEST_BATCH = 150
+#: It chooses among frames with about so many energies and slopes, which is quick.
+POOL_ROWS = 4000
 
 
 class Knowledge(NamedTuple):
@@ -76,7 +80,7 @@ def next_batches(
     if fitted == len(stages) and known.error <= plan.goal.target:
         return batches, 0.0
     seed += sum(len(stage.frames) for stage in stages)
-    pool = plan.goal.sample(Round(known.surface, seed, LARGEST_BATCH))
+    pool = plan.goal.sample(Round(known.surface, seed))
 
     def offer(stage: Stage, count: int, variances: Array | None = None) -> Offer:
         frames, left = _best_frames(stage, known, pool, min(count, stage.room), variances)
@@ -98,30 +102,39 @@ def next_batches(
         offer(stage, min(foresight * stage.count, LARGEST_BATCH), variances)
         for stage, variances in zip(stages, known.variances, strict=False)
     ]
-    for place, count in enumerate(allotted(offers, plan.goal.target, seconds)):
-        stage = stages[place]
-        quick = plan.round_seconds / offers[place].seconds if stage.level.is_local else math.inf
-        most = math.ceil(np.clip(quick, GROWTH * stage.count, stage.count))
-        batches[place] = offers[place].frames[: plan.whole(stage, min(count, most))]
+    most = [_largest_batch(plan, stage) for stage in stages[:fitted]]
+    for place, count in enumerate(allotted(offers, plan.goal.target, seconds, most)):
+        batches[place] = offers[place].frames[: plan.whole(stages[place], count)]
     if fitted < len(stages):
         return batches, plan.seconds
-    needed = allotted(offers, plan.goal.target, math.inf)
+    needed = allotted(offers, plan.goal.target, math.inf, [math.inf] * fitted)
     return batches, plan.round_seconds + float(np.dot(needed, [each.seconds for each in offers]))
 
 
-def allotted(offers: Sequence[Offer], target: float, seconds: float) -> list[int]:
-    """Return how many labels of each rung bring all error bars to a target, or fill some time."""
-    counts = [0] * len(offers)
+def allotted(
+    offers: Sequence[Offer], target: float, seconds: float, most: Sequence[float]
+) -> list[int]:
+    """Return how many labels of each rung bring all error bars to a target, or fill some time.
+
+    Once a rung has had the ``most`` that it may, far poorer labels of the others wait for it.
+    """
+    counts = np.zeros(len(offers), int)
+    costs = np.array([offer.seconds for offer in offers])
     while True:
         taken = list(zip(offers, counts, strict=True))
         total = np.sum([offer.variances[count] for offer, count in taken], axis=0)
         excess = np.maximum(total - (AIM * target) ** 2, 0)
-        gains = [offer.gain(count, excess) * (offer.seconds <= seconds) for offer, count in taken]
-        best = int(np.argmax(gains))
-        if gains[best] <= 0:
-            return counts
-        counts[best] += 1
-        seconds -= offers[best].seconds
+        gains = np.array([offer.gain(count, excess) for offer, count in taken])
+        gains *= costs <= seconds - counts @ costs
+        allowed = gains * (counts < most)
+        if allowed.max() <= POOR * gains.max():
+            return counts.tolist()
+        counts[allowed.argmax()] += 1
+
+
+def _largest_batch(plan: Plan, stage: Stage) -> int:
+    quick = plan.round_seconds / plan.label_seconds(stage) if stage.level.is_local else math.inf
+    return math.ceil(np.clip(quick, GROWTH * stage.count, stage.count))
 
 
 def _best_frames(
@@ -133,6 +146,8 @@ def _best_frames(
     fit's own error bars, which its misses of left-out labels have widened.
     """
     model = stage.model or stage.goal.model(known.surface)
+    width = 1 + stage.goal.forces * stage.goal.modes
+    pool = pool[: max(POOL_ROWS // width, 2 * count)]
     rows, targets = model._information(pool, stage.data, stage.goal.forces, known.answers)
     if variances is not None:
         targets *= np.sqrt(variances / np.square(targets).sum(axis=1))[:, None]

@@ -6,7 +6,7 @@ and tells how much any new label would narrow that.
 
 import math
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -33,8 +33,12 @@ from deltapes.molecule.symmetry import order
 from deltapes.settings import random_numbers
 from deltapes.units import HBAR, WAVENUMBER
 
-#: A round chooses among at least so many geometries.
-POOL = 500
+#: A round draws so many geometries to choose from.
+POOL = 1000
+#: One mode moves by up to so much in its dimensionless coordinate q.
+WIDEST = 1.7
+#: Near a minimum the terms can follow any level, so its labels scatter by little of their spread.
+NOISE_SHARE = 1e-3
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -45,7 +49,7 @@ class Answers(Goal):
     ----------
     answer : what one of them is called
     max_energy : how far above the minimum to sample, eV; by default as far as the answers reach
-    prior : that of the foundation, whose many labels have shown which terms matter
+    prior : that of a cheaper fit, whose many labels have shown which terms matter
     """
 
     answer: ClassVar[str]
@@ -55,7 +59,8 @@ class Answers(Goal):
     def model(self, baseline: Potential | None) -> Model:
         if baseline is None or self.degree is not None or self.prior is None:
             return super().model(baseline)
-        return DeltaModel(baseline, PIP(prior=self.prior), check_labels="outliers")
+        prior = replace(self.prior, noise_share=NOISE_SHARE)
+        return DeltaModel(baseline, PIP(prior=prior), check_labels="outliers")
 
     @abstractmethod
     def answers(self, surface: Potential) -> Functional:
@@ -102,10 +107,10 @@ class Fundamentals(Answers):
         assert now.surface is not None
         modes = normal_modes(now.surface, minimize(now.surface, self.atoms))
         rng = random_numbers(now.seed)
-        shape = max(POOL, 3 * now.size), len(modes.frequencies)
+        shape = POOL, len(modes.frequencies)
         moved = rng.choice([1, 3, shape[1]], (shape[0], 1))
         q = rng.normal(size=shape) * (rng.random(shape).argsort(axis=1) < moved)
-        widest = 2.2 * np.minimum(moved, shape[1]) ** 0.25
+        widest = WIDEST * np.minimum(moved, shape[1]) ** 0.25
         q *= widest * rng.uniform(0.1, 1, moved.shape) / np.linalg.norm(q, axis=1, keepdims=True)
         return self._at(modes, q)
 

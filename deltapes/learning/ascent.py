@@ -147,8 +147,7 @@ class Climb:
             return None, batches
         foundation = lay_foundation(self.plan.foundation, lowest.goal, self.folder, self.seed)
         if self.plan.foundation.potential is None and isinstance(foundation, PIP):
-            for stage in stages:
-                stage.goal = replace(stage.goal, prior=foundation.prior_)
+            lowest.goal = replace(lowest.goal, prior=foundation.prior_)
         return foundation, batches
 
     @property
@@ -186,6 +185,10 @@ class Climb:
         for stage in stages:
             is_stale = is_stale or stage.model is None
             surface = stage.fit(surface) if is_stale else stage.model
+            if stage is stages[0] and stage.own.borrowed_:
+                # A difference of levels is more like the lowest one than like a whole surface.
+                for higher in self.plan.stages[1:]:
+                    higher.goal = replace(higher.goal, prior=stage.own.prior_)
         if surface is None:
             raise DataError(self.plan.too_short())
         answers = self.plan.goal.answers(surface)

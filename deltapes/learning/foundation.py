@@ -1,7 +1,7 @@
 """The foundation of a ladder: a quick level, which is fitted once and roughly.
 
-It tells where to sample, shapes the surface far from the minimum, and lends the rungs its prior. The
-lowest rung corrects it together with its errors, so it adds nothing to an error bar.
+It tells where to sample, shapes the surface far from the minimum, and lends the rungs its prior.
+The lowest rung corrects it together with its errors, so it adds nothing to an error bar.
 """
 
 from pathlib import Path

@@ -27,6 +27,7 @@ from deltapes.data.dataset import Dataset
 from deltapes.delta import DeltaModel
 from deltapes.errors import DataError
 from deltapes.fitting.model import Model
+from deltapes.fitting.pip.estimator import PIP
 from deltapes.fitting.task import predicted
 from deltapes.learning.answers import Answers
 from deltapes.levels.composite import difference
@@ -83,6 +84,13 @@ class Stage:
         return len(self.data) if self.data else 0
 
     @property
+    def own(self) -> PIP:
+        """The part of its model that it has fitted itself."""
+        part = self.model.correction_ if isinstance(self.model, DeltaModel) else self.model
+        assert isinstance(part, PIP)
+        return part
+
+    @property
     def kind(self) -> str:
         return "gradients" if self.goal.forces else "energies"
 
@@ -137,10 +145,7 @@ class Stage:
 
     def variances(self, answers: Functional) -> Array:
         """Return what this rung's fit adds to the variance of each answer."""
-        assert self.model is not None
-        own = self.model.correction_ if isinstance(self.model, DeltaModel) else self.model
-        assert own.molecule is not None
-        draws = answers(partial(own.surface_.term.draws, own.molecule.numbers))
+        draws = answers(partial(self.own.polynomial_.draws, self.goal.atoms.numbers))
         return np.square(draws).sum(axis=1)
 
 

@@ -180,7 +180,8 @@ def _hessian(archive: str, last: Result) -> Array | None:
     archived = np.array([_listed(row[-3:]) for row in rows]) if is_cartesian else None
     if archived is None or abs(distances(archived) - distances(last.positions)).max() > 1e-4:
         warn(
-            "a Gaussian job's Hessian is left out, since its archive entry has no Cartesian geometry of the last step: read the job's .fchk file"
+            "a Gaussian job's Hessian is left out, since its archive entry has no Cartesian "
+            "geometry of the last step: read the job's .fchk file"
         )
         return None
     turn = best_turn(archived - archived.mean(axis=0), last.positions)

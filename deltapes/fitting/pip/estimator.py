@@ -182,6 +182,9 @@ class PIP(Fitter):
         # The prior keeps the members small, so single precision is ample and halves a large file.
         members = solution.uncertainty.members.astype("float32" if len(basis) > 2000 else "float64")
         uncertainty = replace(solution.uncertainty, members=members)
+        if self.prior_.variables.is_valence and labels.rows > SAMPLED_ROWS:
+            # So many terms leave out nothing that is smooth.
+            uncertainty = replace(uncertainty, roughness=0.0)
         polynomial = Polynomial(basis, self.prior_.variables, solution.coefficients, 0, uncertainty)
         if task.is_correction and labels.rows <= SAMPLED_ROWS:
             return shrunk(polynomial, labels.datasets[0])

@@ -51,6 +51,8 @@ class Prior(Storable):
     ----------
     variances : those of the terms, and then those of any means that they share
     molecule : the one whose atoms the variables take. Files before format 5 do not hold it
+    noise_share : the noise to expect of new labels, over their spread, where more is known of it
+        than their number tells
     """
 
     sums: Basis
@@ -59,6 +61,7 @@ class Prior(Storable):
     noise: NoiseLevels
     sharing: Sharing | None = None
     molecule: Molecule | None = None
+    noise_share: float | None = None
 
     @classmethod
     def of(
@@ -100,6 +103,8 @@ class Prior(Storable):
     def fit(self, labels: Labels) -> tuple[Solution, Self]:
         """Fit its terms to other labels; return the solution, and the prior as they leave it."""
         features = self._features()
+        if self.noise_share is not None:
+            labels = replace(labels, noise=replace(labels.noise, share=self.noise_share))
         theta, _ = first_theta(features, labels, LEARNING_ROWS)
         solution = fit_linear(features, labels, theta)
         assert solution.theta is not None and solution.noise is not None
