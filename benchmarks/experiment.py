@@ -48,7 +48,7 @@ def learned(folder, name, extra):
     """Return a molecule's model, and what its first run took."""
     record = folder / name / "first-run.json"
     if extra:
-        levels = default_ladder(named_molecule(name).numbers)
+        levels = default_ladder(named_molecule(name))
         levels.append(f"{levels[-1]} + {extra}")
         model = dp.learn(name, levels=levels, folder=folder / name).model
     elif record.exists():

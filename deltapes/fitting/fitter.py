@@ -141,7 +141,7 @@ class Fitter(Model):
         task = self._task(molecule, data, weights, check)
         if task.strict:
             data = checked_labels(data, molecule, task.undamped, task.given > 0)
-        if task.check:
+        if task.check and data.hessians is None:
             warn_of_unsampled(data[task.undamped], molecule)
         if extreme := np.count_nonzero(task.weights < task.given):
             log.warning(

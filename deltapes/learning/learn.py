@@ -143,8 +143,8 @@ def _ladder(
 ) -> list[Level]:
     """Return the levels. One of ``low`` and ``high`` alone replaces its part of the default."""
     if levels is None:
-        lower = [low] if low is not None else default_ladder(atoms.numbers)[:2]
-        levels = [*lower, *([high] if high is not None else default_ladder(atoms.numbers)[2:])]
+        lower = [low] if low is not None else default_ladder(atoms)[:2]
+        levels = [*lower, *([high] if high is not None else default_ladder(atoms)[2:])]
     elif low is not None or high is not None:
         raise DataError("give levels=, or low= and high=, but not both")
     if not isinstance(levels, list | tuple) or not levels:

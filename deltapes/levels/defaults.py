@@ -4,8 +4,10 @@ Its top is a focal point (East and Allen, J. Chem. Phys. 99, 4638, 1993): MP2 gi
 limit, and CCSD(T) the correlation that MP2 lacks. Nothing in it is scaled or shifted.
 """
 
-from deltapes.arrays import Indices
+from ase import Atoms
+
 from deltapes.errors import DataError
+from deltapes.molecule.state import state_of
 from deltapes.units import WAVENUMBER
 
 FOUNDATION = "GFN2-xTB"
@@ -13,11 +15,17 @@ FOUNDATION = "GFN2-xTB"
 TYPICAL_ERROR = 4.0
 
 
-def default_ladder(numbers: Indices) -> list[str]:
-    """Return the levels for a molecule of these elements, from the cheapest up."""
-    if numbers.max() > 18:
+def default_ladder(atoms: Atoms) -> list[str]:
+    """Return the levels for a molecule, from the cheapest up."""
+    if atoms.numbers.max() > 18:
         raise DataError("the default levels cover H to Ar: give levels= for heavier elements")
-    return _ladder(has_tight_d=numbers.max() >= 13)
+    foundation, functional, limit, top = _ladder(has_tight_d=atoms.numbers.max() >= 13)
+    state = state_of([atoms])
+    if (state.multiplicity or 1) > 1 or (atoms.numbers.sum() - (state.charge or 0)) % 2:
+        # Spin contamination can set in abruptly as a bond stretches. It makes MP2 jump by thousands
+        # of cm⁻¹, and cancels only within the focal point.
+        return [foundation, functional, top]
+    return [foundation, functional, limit, top]
 
 
 def typical_error(level: str) -> float | None:

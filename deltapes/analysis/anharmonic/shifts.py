@@ -24,6 +24,8 @@ from deltapes.core.functional import Functional
 Stencil = tuple[Array, Array]
 #: The multiples of a point q from which its value on a quartic Taylor polynomial is extrapolated.
 MULTIPLES = 0.05 * np.arange(-2, 3)
+#: Differences over this step in q miss a quartic δV by 2%.
+STEP = 0.25
 
 
 def quantum_shifts(coordinates: Coordinates, is_quartic: bool) -> Functional:
@@ -47,13 +49,13 @@ def quantum_shifts(coordinates: Coordinates, is_quartic: bool) -> Functional:
 def _of_mean_field(coordinates: Coordinates, is_cubic: bool) -> tuple[Array, Array]:
     """Return q (points, modes) and weights (modes, points) for the first two terms.
 
-    Both are differences at q ± 1. Of a quartic δV, they are at most cubic in q.
+    Both are differences at q ± ``STEP``. Of a quartic δV, they are at most cubic in q.
     """
     count = len(coordinates.modes)
     axes = np.eye(count)
-    moves = np.vstack([np.zeros(count), axes, -axes])
-    displacements = coordinates.displacements
-    of_moves = np.column_stack([np.full(count, -2), axes + displacements, axes - displacements]) / 2
+    moves = STEP * np.vstack([np.zeros(count), axes, -axes])
+    slopes = STEP * coordinates.displacements
+    of_moves = np.column_stack([np.full(count, -2), axes + slopes, axes - slopes]) / (2 * STEP**2)
     centres, of_centres = _cubature(count, is_cubic)
     return (centres[:, None] + moves).reshape(-1, count), np.kron(of_centres, of_moves)
 

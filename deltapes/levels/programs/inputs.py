@@ -219,28 +219,28 @@ def _orca(job: Job) -> str:
 
 
 def _molpro(job: Job) -> str:
-    """Molpro's open shells stand on restricted orbitals, as its F12 methods need."""
+    """Molpro computes the integrals exactly. Open shells stand on restricted orbitals there."""
     theory = job.theory
     if theory.dispersion:
         raise DataError("deltapes reads no dispersion correction from Molpro")
     heavy, light = theory.bases
     is_open = job.multiplicity > 1
-    fitted = "df-" * theory.is_fitted
     method = re.sub(r"(?<=F12)[AB]$", "", theory.method).lower()
-    commands = [f"{fitted}hf"]
+    commands = ["hf"]
     if theory.is_dft:
         functional = {"b3lyp": "b3lyp3"}.get(method, method)
-        commands = [f"{fitted}{'u' * is_open}ks,{functional}"]
+        commands = [f"{'u' * is_open}ks,{functional}"]
     elif theory.is_correlated:
         spin = ("r" if method.startswith("mp2") else "u") * is_open
-        commands.append(f"{{{fitted}{spin}{method}{';core' * theory.is_full}}}")
+        commands.append(f"{{{spin}{method}{';core' * theory.is_full}}}")
     lines = [
         "***,A label for deltapes",
         f"memory,{MEMORY // 8},m",
         "gthresh,energy=1.d-9",
         *([] if job.uses_symmetry else ["symmetry,nosym", "orient,noorient"]),
+        "angstrom",
         f"geometry={{\n{len(job.atoms)}\n\n{job.geometry}\n}}",
-        f"basis={heavy}" if light == heavy else f"basis={heavy},H={light}",
+        f"basis={heavy}" if light == heavy else f"basis={{\ndefault={heavy}\nH={light}\n}}",
         f"set,charge={job.charge}",
         f"set,spin={job.multiplicity - 1}",
         *commands,

@@ -6,6 +6,7 @@ Pople, J. Chem. Phys. 66, 3045, 1977). Below a saddle lie several minima as a ru
 for the lowest starts from several points.
 """
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -115,8 +116,39 @@ def _way_down(field: Any) -> Array | None:
     def precondition(residual: Array, value: float, _: Array) -> Array:
         return residual / np.maximum(diagonal - value, 0.05)
 
-    value, vector = lib.davidson(product, start, precondition, tol=1e-5, max_space=30, verbose=0)
+    with _low_rank_exchange(field):
+        value, vector = lib.davidson(
+            product, start, precondition, tol=1e-5, max_space=30, verbose=0
+        )
     return vector if value < UNSTABLE else None
+
+
+def _low_rank_exchange(field: Any) -> AbstractContextManager:
+    """Let density fitting use that a turn of the orbitals changes the density in few directions.
+
+    PySCF is quick only for a density that comes with its orbitals. So each change is split into its
+    positive and its negative part, which are two such densities.
+    """
+    fitting = getattr(field, "with_df", None)
+    if fitting is None:
+        return nullcontext()
+    plain = fitting.get_jk
+
+    def get_jk(changes: Array, *arguments: Any, **options: Any) -> list[Array | None]:
+        values, vectors = np.linalg.eigh(np.reshape(changes, (-1, *np.shape(changes)[-2:])))
+        values[abs(values) < 1e-10 * abs(values).max()] = 0
+        weights = np.concatenate([values.clip(0), (-values).clip(0)])
+        orbitals = np.concatenate([vectors, vectors])
+        densities = orbitals * weights[:, None] @ orbitals.mT
+        tagged = lib.tag_array(densities, mo_coeff=orbitals, mo_occ=weights)
+        return [
+            None
+            if np.ndim(both) == 0
+            else np.subtract(*np.split(both, 2)).reshape(np.shape(changes))
+            for both in plain(tagged, *arguments, **options)
+        ]
+
+    return lib.temporary_env(fitting, get_jk=get_jk)
 
 
 def _hessian(field: Any) -> Any:
