@@ -19,6 +19,7 @@ plugins:
             show_source: false
 nav:
   - index.md
+  - learning.md
   - tutorial.md
   - choosing.md
   - warnings.md

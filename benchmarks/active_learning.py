@@ -3,12 +3,14 @@
 import warnings
 from itertools import pairwise
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import cyclopts
 import numpy as np
 from ase.build import molecule
 
 import deltapes as dp
+from deltapes.levels.labelling import as_level
 from deltapes.report import table
 from deltapes.units import WAVENUMBER
 from deltapes.workflows import choose
@@ -16,6 +18,31 @@ from deltapes.workflows import choose
 app = cyclopts.App()
 #: Both ways start from the same random frames, and refit at these numbers of labels.
 SIZES = [*range(20, 200, 20), *range(200, 400, 25), *range(400, 801, 50)]
+
+
+@app.command
+def xtb(folder: Path, /, *smiles: str) -> None:
+    """Learn GFN2-xTB from GFN1-xTB, and compare with VPT2 on GFN2-xTB itself, which is kept."""
+    warnings.simplefilter("ignore")
+    folder.mkdir(parents=True, exist_ok=True)
+    rows = []
+    for each in smiles or ("OC=O", "CC(C)=O", "NCC(=O)O"):
+        with TemporaryDirectory() as empty:
+            options = {"smiles": each, "levels": ["GFN1-xTB", "GFN2-xTB"], "folder": empty}
+            planned = dp.learn(**options, plan=True).seconds
+            run = dp.learn(**options)
+        found = dp.analysis.spectrum(run.model, method="vpt2")
+        if not (kept := folder / f"{found.atoms.get_chemical_formula()}.txt").exists():
+            calculator = as_level("GFN2-xTB").calculator
+            np.savetxt(kept, dp.analysis.spectrum(calculator, found.atoms).fundamentals)
+        misses = abs(found.fundamentals - np.loadtxt(kept))
+        is_small = [marks.get("torsion", 0) is not None for marks in found.marks]
+        covered = 100 * np.mean((misses < 2 * found.errors)[is_small])
+        labels = run.model.validation_.labels
+        rows.append(
+            [each, labels, run.seconds, planned, misses[is_small].mean(), misses.mean(), covered]
+        )
+    print(table(["", "labels", "seconds", "planned", "mean", "with torsions", "% within 2σ"], rows))
 
 
 @app.command

@@ -65,13 +65,15 @@ def learned(folder, name, extra):
     return model, json.loads(record.read_text())
 
 
-def main(folder: Path, /, *names: str, extra: str | None = None):
-    """Print each molecule's errors in cm⁻¹, and the means over all bands."""
+def main(folder: Path, /, *names: str, extra: str | None = None, ship: Path | None = None):
+    """Print the errors in cm⁻¹, and their means over all bands. --ship saves the models there."""
     warnings.simplefilter("ignore")
     rows = []
     small, every = [], []
     for name in names or NAMES:
         model, times = learned(folder, name, extra)
+        if ship is not None:
+            model.save(ship / f"{name.lower()}-focal.h5")
         spectrum = dp.analysis.spectrum(model)
         measured, computed, bars = compared(name, spectrum)
         errors = computed - measured

@@ -53,6 +53,24 @@ def formaldehyde_fits(folder):
 
 
 @app.command
+def hessian(*, folder: Path | None = None):
+    """Correct B3LYP formaldehyde with one Hessian of the large F12 fit, at either minimum."""
+    full, low, _ = formaldehyde_fits(folder)
+    truth = spectrum(full).fundamentals
+    rows = [("B3LYP alone: worst band", abs(spectrum(low).fundamentals - truth).max(), "")]
+    for name, surface in {"F12": full, "B3LYP": low}.items():
+        atoms = dp.analysis.minimize(surface)
+        energy, forces = full.energy_and_forces(atoms)
+        hessians = [full.hessian(atoms)]
+        data = dp.Dataset(atoms.numbers, [atoms.positions], [energy], [forces], hessians=hessians)
+        found = spectrum(dp.DeltaModel(low, dp.PIP()).fit(data))
+        misses = abs(found.fundamentals - truth)
+        rows.append((f"at the minimum of {name}: worst band", misses.max(), "≤ 15"))
+        rows.append(("  largest miss, in error bars", (misses / found.errors).max(), ""))
+    show("one Hessian", rows)
+
+
+@app.command
 def formaldehyde(*, folder: Path | None = None):
     """Compare with experiment, and try the basis, the cuts, the guard and the error bars."""
     full, low, frames = formaldehyde_fits(folder)

@@ -22,6 +22,7 @@ from deltapes.arrays import Array
 from deltapes.core.functional import Functional
 from deltapes.core.potential import Potential
 from deltapes.delta import DeltaModel
+from deltapes.fitting.linear.noise import SMOOTH
 from deltapes.fitting.model import Model
 from deltapes.fitting.pip.estimator import PIP
 from deltapes.fitting.pip.prior import Prior
@@ -37,8 +38,6 @@ from deltapes.units import HBAR, WAVENUMBER
 POOL = 1000
 #: One mode moves by up to so much in its dimensionless coordinate q.
 WIDEST = 1.7
-#: Near a minimum the terms can follow any level, so its labels scatter by little of their spread.
-NOISE_SHARE = 1e-3
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -59,7 +58,7 @@ class Answers(Goal):
     def model(self, baseline: Potential | None) -> Model:
         if baseline is None or self.degree is not None or self.prior is None:
             return super().model(baseline)
-        prior = replace(self.prior, noise_share=NOISE_SHARE)
+        prior = replace(self.prior, noise_share=SMOOTH)
         return DeltaModel(baseline, PIP(prior=prior), check_labels="outliers")
 
     @abstractmethod

@@ -4,6 +4,8 @@ Its top is a focal point (East and Allen, J. Chem. Phys. 99, 4638, 1993): MP2 gi
 limit, and CCSD(T) the correlation that MP2 lacks. Nothing in it is scaled or shifted.
 """
 
+from itertools import product
+
 from ase import Atoms
 
 from deltapes.errors import DataError
@@ -19,27 +21,29 @@ def default_ladder(atoms: Atoms) -> list[str]:
     """Return the levels for a molecule, from the cheapest up."""
     if atoms.numbers.max() > 18:
         raise DataError("the default levels cover H to Ar: give levels= for heavier elements")
-    foundation, functional, limit, top = _ladder(has_tight_d=atoms.numbers.max() >= 13)
     state = state_of([atoms])
-    if (state.multiplicity or 1) > 1 or (atoms.numbers.sum() - (state.charge or 0)) % 2:
-        # Spin contamination can set in abruptly as a bond stretches. It makes MP2 jump by thousands
-        # of cm⁻¹, and cancels only within the focal point.
-        return [foundation, functional, top]
-    return [foundation, functional, limit, top]
+    electrons = atoms.numbers.sum() - (state.charge or 0)
+    is_open = (state.multiplicity or 1) > 1 or electrons % 2 == 1
+    return _ladder(atoms.numbers.max() >= 13, is_open)
 
 
 def typical_error(level: str) -> float | None:
     """Return by how much (eV) a level typically misses a fundamental, if that was measured."""
-    tops = _ladder(has_tight_d=False)[-1], _ladder(has_tight_d=True)[-1]
+    tops = [_ladder(*kind)[-1] for kind in product((False, True), repeat=2)]
     return TYPICAL_ERROR * WAVENUMBER if level in tops else None
 
 
-def _ladder(*, has_tight_d: bool) -> list[str]:
-    """Al to Ar need one more d function (Dunning, Peterson and Wilson, 2001)."""
+def _ladder(has_tight_d: bool, is_open: bool) -> list[str]:
+    """Al to Ar need one more d function (Dunning, Peterson and Wilson, 2001).
+
+    An open shell takes restricted orbitals. With unrestricted ones, spin contamination can set in
+    abruptly as a bond stretches, and leaves a step in the surface: 200 cm⁻¹ in HCO at CCSD(T).
+    """
 
     def basis(size: str) -> str:
         return f"cc-pV({size}+d)Z" if has_tight_d else f"cc-pV{size}Z"
 
-    limit = f"DF-MP2/heavy-aug-{basis('[TQ]')}"
-    top = f"{limit} + [CCSD(T) - MP2]/{basis('T')}"
+    mp2, ccsdt = ("ROMP2", "ROCCSD(T)") if is_open else ("MP2", "CCSD(T)")
+    limit = f"DF-{mp2}/heavy-aug-{basis('[TQ]')}"
+    top = f"{limit} + [{ccsdt} - {mp2}]/{basis('T')}"
     return [FOUNDATION, f"DF-B3LYP/heavy-aug-{basis('D')}", limit, top]

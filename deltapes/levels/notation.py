@@ -98,7 +98,7 @@ def _extrapolated(method: str, basis: str) -> Terms:
 
     if not is_correlated(method):
         return limit(method, of_field)
-    field = "DF-HF" if method.upper().startswith(("DF-", "RI-")) else "HF"
+    field = re.findall(r"^(?:DF-|RI-)?(?:RO)?", method.upper())[0] + "HF"
     correlation = limit(field, of_correlation, -1) + limit(method, of_correlation)
     terms = limit(field, of_field) + correlation
     return terms[::2] + terms[1::2]

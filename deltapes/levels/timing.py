@@ -1,7 +1,7 @@
 """About how long a point takes, from the size of its molecule and its basis.
 
 Each term counts the operations of one step. Its factor is PySCF's, on one core that multiplies
-matrices at ``REFERENCE_RATE``. ``benchmarks/label_times.py`` compares them with measured times.
+matrices at ``REFERENCE_RATE``. ``benchmarks/experiment.py`` compares plans with real runs.
 """
 
 import time

@@ -148,3 +148,15 @@ def test_a_molecule_of_several_references_is_doubted(name, sign):
     doubt = as_level("[CCSD(T) - MP2]/cc-pVTZ").doubt(stated(name))
     assert sign in doubt
     assert bool(doubt) == bool(sign)
+
+
+@pytest.mark.parametrize(
+    ("method", "hartree"),
+    [("ROHF", -55.5624182), ("ROMP2", -55.7108131), ("ROCCSD(T)", -55.7329058)],
+)
+def test_a_restricted_open_shell_has_the_energy_that_psi4_gives(method, hartree):
+    pytest.importorskip("pyscf")
+    atoms = stated("NH2")
+    atoms.rattle(0.02, seed=42)
+    energy = PySCF(f"{method}/cc-pVDZ").get_potential_energy(atoms)
+    assert energy / dp.units.HARTREE == pytest.approx(hartree, abs=2e-7)

@@ -21,7 +21,7 @@ from deltapes.data.dataset import Dataset
 from deltapes.fitting.linear import curvatures
 from deltapes.fitting.linear.audit import NEGLIGIBLE, NEGLIGIBLE_SLOPE, Audit, Verdict, check_zeros
 from deltapes.fitting.linear.evidence import Bayes, log_probability
-from deltapes.fitting.linear.noise import Noise, NoiseLevels, Variances
+from deltapes.fitting.linear.noise import SMOOTH, Noise, NoiseLevels, Variances
 from deltapes.fitting.linear.posterior import Misses, Posterior, Primal, require_room_for
 from deltapes.fitting.linear.problem import Problem, sampled_frames
 from deltapes.fitting.linear.sharing import Sharing
@@ -132,6 +132,9 @@ class Labels:
         # Very few labels are expected to scatter about a fit by half of their spread. That noise
         # stands for all that they cannot resolve, and draws the fit toward a constant.
         share = noise.share * (0.5 / noise.share) ** labels.doubt
+        if labels._has_hessian.any():
+            # A Hessian resolves its neighbourhood, however few its rows are.
+            share = SMOOTH
         return replace(labels, noise=replace(noise, share=share))
 
     @staticmethod

@@ -24,6 +24,8 @@ from deltapes.units import WAVENUMBER
 WARM = 0.3
 #: Before a fit, the noise of slopes is taken as so many times that of energies, per bohr.
 SLOPES = 3.0
+#: Near one geometry the terms follow any level, and labels scatter by this share of their spread.
+SMOOTH = 1e-3
 
 
 @dataclass(frozen=True, eq=False)

@@ -29,6 +29,7 @@ class Theory:
     dispersion: str
     is_fitted: bool
     is_full: bool
+    is_restricted: bool
 
     @classmethod
     def named(cls, level: str) -> Self:
@@ -41,11 +42,12 @@ class Theory:
                 f"letters, digits and ( ) + - * , alone, and not {level!r}"
             )
         method, is_fitted = re.subn(r"^(DF|RI)-", "", method.upper())
+        method, is_restricted = re.subn(r"^RO(?=HF|MP|CC)", "", method)
         method, is_full = re.subn(r"\(FULL\)|,FULL", "", method)
         found = re.search(r"-(D3|D3\(?BJ\)?|D4)$", method)
         dispersion = re.sub(r"[()]", "", found[1]) if found else ""
         plain = method[: found.start()] if found else method
-        return cls(plain, basis, dispersion, bool(is_fitted), bool(is_full))
+        return cls(plain, basis, dispersion, bool(is_fitted), bool(is_full), bool(is_restricted))
 
     @property
     def is_correlated(self) -> bool:
@@ -144,7 +146,7 @@ def _psi4(job: Job) -> str:
     integrals = "df" if theory.is_fitted or "DLPNO" in theory.method else "conv"
     options = {
         "basis": theory.basis,
-        "reference": "uhf" if job.multiplicity > 1 else "rhf",
+        "reference": "rhf" if job.multiplicity == 1 else "rohf" if theory.is_restricted else "uhf",
         "freeze_core": not theory.is_full,
         "scf_type": "df" if integrals == "df" else "pk",
         "mp2_type": integrals,
@@ -181,7 +183,7 @@ def _gaussian(job: Job) -> str:
     if "+d)" in basis.lower():
         raise DataError(f"Gaussian has no {theory.basis}: take heavy-aug-cc-pVTZ, or a template")
     keywords = [
-        f"#P {method}/{basis} 5D 7F SCF=(Conver=9)",
+        f"#P {'RO' * theory.is_restricted}{method}/{basis} 5D 7F SCF=(Conver=9)",
         "Integral=UltraFine" * theory.is_dft,
         theory.dispersion and f"EmpiricalDispersion=G{theory.dispersion}",
         "Force" * job.forces,
@@ -196,6 +198,8 @@ def _orca(job: Job) -> str:
     theory = job.theory
     heavy, light = theory.bases
     method = {"B3LYP": "B3LYP/G", "M06-2X": "M062X"}.get(theory.method, theory.method)
+    if theory.is_restricted and method == "MP2":
+        raise DataError("ORCA has no ROMP2: give levels= without it")
     if theory.is_fitted and method == "MP2":
         method = "RI-MP2"
     keywords = [
@@ -206,6 +210,7 @@ def _orca(job: Job) -> str:
         "RIJK" if theory.is_fitted else "NoRI" * theory.is_dft,
         "AutoAux" * (theory.is_fitted or "DLPNO" in method),
         "TightPNO" * ("DLPNO" in method),
+        "ROHF" * theory.is_restricted,
         "NoFrozenCore" * theory.is_full,
         "DefGrid3" * theory.is_dft,
         "VeryTightSCF",

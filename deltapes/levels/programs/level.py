@@ -143,7 +143,7 @@ def _check_job(result: outputs.Result, job: Job) -> None:
 def _essence(level: str) -> tuple[str, str]:
     """Return a level's method and its heavy atoms' basis, however a program spells them."""
     method, _, basis = level.upper().split(" ")[0].rpartition("/")
-    method = re.sub(r"^(RI|DF)-|-FU\w*$|ZERO$|(?<=-)G(?=D3)", "", method)
+    method = re.sub(r"^(RI-|DF-|RO(?=HF|MP|CC))|-FU\w*$|ZERO$|(?<=-)G(?=D3)", "", method)
     functional, dispersion = re.findall(r"^(.*?)(D[34].*)?$", re.sub(r"\W", "", method))[0]
     basis = re.sub(r"^HEAVY-|\+D(?=\))|\+CC-.*", "", basis.replace("JUL-", "AUG-"))
     basis = basis.replace("(D,P)", "**").replace("G(D)", "G*")

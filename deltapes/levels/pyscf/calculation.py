@@ -105,6 +105,13 @@ class Calculation:
     def least_memory(self, wanted: Collection[str]) -> float:
         """Return the bytes that PySCF holds for some quantities, or raise if it has none such."""
         gradient = self.needs_gradient(wanted)
+        if (
+            gradient
+            and self.method.is_correlated
+            and self.method.is_restricted
+            and self.molecule.spin
+        ):
+            raise DataError(f"PySCF has no forces or dipoles at {self.level}: pass forces=False")
         if self.method.is_correlated:
             return BUFFERS + self._correlation().least_memory(self.molecule, gradient)
         if not (self.method.is_dft and gradient):
@@ -144,16 +151,15 @@ class Calculation:
         if fields is None or self.method.dispersion:
             return self._stable_field(reserved)
         if self._field_key not in fields:
-            fields[self._field_key] = self._stable_field(
-                reserved, next(iter(fields.values()), None)
-            )
+            alike = (each for key, each in fields.items() if key[0] == self.method.is_restricted)
+            fields[self._field_key] = self._stable_field(reserved, next(alike, None))
         return fields[self._field_key]
 
     @property
     def _field_key(self) -> tuple:
         method = self.method.name if self.method.is_dft else "HF"
         basis = squeezed(self.basis.name), self.basis.d
-        return method, basis, self.density_fit, self.tolerance
+        return self.method.is_restricted, method, basis, self.density_fit, self.tolerance
 
     def _stable_field(self, reserved: float, known: Any = None) -> Any:
         """Return a solved field. One that is a ``known`` stable one in another basis is not tested.
@@ -252,7 +258,8 @@ def _usable_method(name: str) -> Method:
 
 def _field(molecule: Any, method: Method) -> Any:
     """Return PySCF's unsolved field."""
-    field = molecule.KS(xc=method.name) if method.is_dft else molecule.HF()
+    hartree_fock = molecule.RHF if method.is_restricted else molecule.HF
+    field = molecule.KS(xc=method.name) if method.is_dft else hartree_fock()
     if not method.nonlocal_part:
         field.nlc = False
     least = LEAST_CORRELATED_OVERLAP if method.is_correlated else LEAST_OVERLAP

@@ -16,6 +16,7 @@ from ase.calculators.calculator import SCFError
 from pyscf import cc, df, lib, mp
 from pyscf.cc import ccsd_rdm, ccsd_t_rdm, dfccsd
 from pyscf.data.elements import chemcore
+from pyscf.mp.romp2 import semi_canonicalize
 from scipy.sparse.linalg import LinearOperator, gmres
 
 from deltapes.arrays import Array
@@ -65,6 +66,8 @@ class Correlation(NamedTuple):
         core = self.core_orbitals(reference.mol)
         if reference.mol.nelectron - 2 * core < 2:
             return mean_field(reference)
+        if self.method != "MP2" and reference.istype("ROHF"):
+            reference = _semicanonical(reference)
         solver = (mp.MP2 if self.method == "MP2" else cc.CCSD)(reference, frozen=core or None)
         if self.fitting is not None:
             solver.with_df = df.DF(reference.mol, self.fitting)
@@ -121,6 +124,13 @@ class Correlation(NamedTuple):
         mp2_copies = 3 if is_exact else 6
         amplitudes = (20 if is_cluster else mp2_copies) * spins * (occupied * virtual) ** 2
         return 8 * (amplitudes + max((size for is_taken, size in steps if is_taken), default=0))
+
+
+def _semicanonical(restricted: Any) -> Any:
+    """Return an open shell's determinant in the orbitals that (T) needs (Watts et al., 1993)."""
+    field = restricted.to_uhf()
+    field.mo_coeff, field.mo_energy, field.mo_occ, _ = semi_canonicalize(restricted)
+    return field
 
 
 class _WithRoom:

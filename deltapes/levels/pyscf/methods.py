@@ -72,6 +72,7 @@ class Method(NamedTuple):
     basis : the basis set that is part of a composite method
     has_gcp : whether a term of it, the geometrical counterpoise, corrects the superposition error
     is_fitted, is_full : whether the name asks for density fitting, and for a correlated core
+    is_restricted : whether it asks for restricted orbitals in an open shell too
     """
 
     name: str
@@ -82,6 +83,7 @@ class Method(NamedTuple):
     has_gcp: bool = False
     is_fitted: bool = False
     is_full: bool = False
+    is_restricted: bool = False
 
     @property
     def is_correlated(self) -> bool:
@@ -128,6 +130,8 @@ def method_named(name: str) -> Method:
     """Return the method that a name stands for, or raise ``DataError``."""
     if fitted := re.fullmatch(r"(?i)(?:DF|RI)-(.+)", name):
         return method_named(fitted[1])._replace(is_fitted=True)
+    if restricted := re.fullmatch(r"(?i)RO(HF|MP2.*|CCSD.*)", name):
+        return method_named(restricted[1])._replace(is_restricted=True)
     if full := re.fullmatch(r"(?i)(MP2|CCSD)\(full\)|(CCSD\(T),\s*full\)", name):
         return Method((full[1] or f"{full[2]})").upper(), is_full=True)
     if name.upper() in CORRELATED:

@@ -6,7 +6,8 @@ Pople, J. Chem. Phys. 66, 3045, 1977). Below a saddle lie several minima as a ru
 for the lowest starts from several points.
 """
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -56,7 +57,8 @@ def lowest_solution(field: Any) -> Any:
     rng = np.random.default_rng(0)
     turns = [0 * diagonal, *(1.5 * _random_turn(diagonal, 0.5, rng) for _ in range(STARTS))]
     minima = filter(None, (_descend(field, turn) for turn in turns))
-    return min(minima, key=lambda minimum: minimum.e_tot, default=None)
+    with _low_rank_exchange(field):
+        return min(minima, key=lambda minimum: minimum.e_tot, default=None)
 
 
 def refined(field: Any, tolerance: float) -> Any:
@@ -82,7 +84,7 @@ def is_same_solution(field: Any, other: Any) -> bool:
 def _occupied(field: Any) -> list[Array]:
     """Return the occupied orbitals of either spin."""
     if np.ndim(field.mo_occ) == 1:
-        return 2 * [field.mo_coeff[:, field.mo_occ > 0]]
+        return [field.mo_coeff[:, field.mo_occ > electrons] for electrons in (0, 1)]
     return [each[:, filled > 0] for each, filled in zip(field.mo_coeff, field.mo_occ, strict=True)]
 
 
@@ -123,15 +125,17 @@ def _way_down(field: Any) -> Array | None:
     return vector if value < UNSTABLE else None
 
 
-def _low_rank_exchange(field: Any) -> AbstractContextManager:
+@contextmanager
+def _low_rank_exchange(field: Any) -> Iterator[None]:
     """Let density fitting use that a turn of the orbitals changes the density in few directions.
 
     PySCF is quick only for a density that comes with its orbitals. So each change is split into its
     positive and its negative part, which are two such densities.
     """
     fitting = getattr(field, "with_df", None)
-    if fitting is None:
-        return nullcontext()
+    if fitting is None or "get_jk" in vars(fitting):
+        yield
+        return
     plain = fitting.get_jk
 
     def get_jk(changes: Array, *arguments: Any, **options: Any) -> list[Array | None]:
@@ -148,12 +152,17 @@ def _low_rank_exchange(field: Any) -> AbstractContextManager:
             for both in plain(tagged, *arguments, **options)
         ]
 
-    return lib.temporary_env(fitting, get_jk=get_jk)
+    fitting.get_jk = get_jk
+    try:
+        yield
+    finally:
+        del fitting.get_jk
 
 
 def _hessian(field: Any) -> Any:
     """Return the orbital gradient, the product with the orbital Hessian, and its diagonal."""
-    build = newton_ah.gen_g_hop_uhf if field.mol.spin else newton_ah.gen_g_hop_rhf
+    open_shell = newton_ah.gen_g_hop_rohf if field.istype("ROHF") else newton_ah.gen_g_hop_uhf
+    build = open_shell if field.mol.spin else newton_ah.gen_g_hop_rhf
     return build(field, field.mo_coeff, field.mo_occ)
 
 
