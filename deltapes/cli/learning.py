@@ -12,6 +12,7 @@ import deltapes as dp
 from deltapes.cli import files, options
 from deltapes.cli.options import Reading, about, given
 from deltapes.learning.conformers import from_smiles
+from deltapes.learning.plans import Plan
 from deltapes.learning.subjects import folder_of_molecule, folder_of_smiles
 from deltapes.levels.labelling import as_level
 from deltapes.levels.programs.inputs import writer_named
@@ -191,7 +192,8 @@ def _learn(
     """Learn a model, save it and say how that went; or only print the plan."""
     settings = asdict(learning)
     output = settings.pop("output")
-    files.check_output(output, overwrite, [subject, learning.low, *(learning.levels or [])])
+    inputs = [subject, learning.low, *(learning.levels or [])]
+    files.check_output(output, overwrite, inputs)
     atoms, folder = _open_molecule(subject, settings.pop("smiles"), reading)
     # A wrong isotope must not wait for the labels, and the right one decides where they are needed.
     subject_atoms = atoms.copy()
@@ -199,6 +201,8 @@ def _learn(
         subject_atoms.set_masses(masses_of(atoms, masses))
     if output is not None:
         folder = output.with_name(f"{output.stem}-labels")
+    if (latest := folder / "model.h5").exists():
+        files.check_output(latest, True, inputs)
     settings["low"] = learning.low and _as_level(learning.low)
     settings["levels"] = learning.levels and list(map(_as_level, learning.levels))
     with _client(settings.pop("scheduler")) as client:
@@ -212,12 +216,11 @@ def _learn(
             client=client,
             **settings,
         )
-    if learning.plan:
+    if isinstance(run, Plan):
         print(run)
         return None, atoms
-    if output is not None:
-        run.model.save(output)
-    print(f"\n{run.summary}\nSaved {output or folder / 'model.h5'}\n")
+    run.model.save(output or latest)
+    print(f"\n{run.summary}\nSaved {output or latest}\n")
     if len(run.model.domain.monomers(atoms)) > 1:
         depth = dp.analysis.binding_energy(run.model, atoms) / dp.units.WAVENUMBER
         print(f"Dₑ {depth:,.1f} cm⁻¹. For D₀, run deltapes dmc on the model.")

@@ -23,7 +23,6 @@ from deltapes.errors import DataError, ExtrapolationWarning
 from deltapes.fitting.model import Model
 from deltapes.fitting.pip.estimator import PIP
 from deltapes.learning.allotting import Knowledge, next_batches
-from deltapes.learning.folder import keep
 from deltapes.learning.foundation import lay_foundation, surveyed
 from deltapes.learning.plans import Plan
 from deltapes.levels.defaults import typical_error
@@ -209,7 +208,9 @@ class Climb:
             level_error=typical_error(top.level.name),
             doubt=doubt,
         )
-        keep(top.model, self.folder)
+        # No file can hold a baseline that is a user's own code.
+        if top.model.surface_.term.built_in:
+            top.model.save(self.folder / "model.h5")
         errors = [float(np.sqrt(variances.max())) for variances in known.variances]
         rungs = [
             Standing(stage.level.name, stage.count, stage.kind, stage.seconds, error)

@@ -20,7 +20,6 @@ from deltapes.data.dataset import Dataset
 from deltapes.data.readers import read_geometries
 from deltapes.errors import DataError
 from deltapes.files import atomic_write, write_geometries
-from deltapes.fitting.model import Model
 from deltapes.learning.goals import Goal, Question
 from deltapes.levels.journal import key_of
 from deltapes.levels.store import LabelStore
@@ -123,12 +122,6 @@ class Folder:
             record = {"question": self.question, "earlier": earlier}
             draft.write_text(json.dumps(record), encoding="utf-8")
         return earlier
-
-
-def keep(model: Model, folder: Path) -> None:
-    """Save a model in its folder, unless it stands on a user's own code, which no file holds."""
-    if model.surface_.term.built_in:
-        model.save(folder / "model.h5")
 
 
 def _is_same(first: Question, second: Question) -> bool:

@@ -25,7 +25,6 @@ from deltapes.delta import DeltaModel
 from deltapes.errors import warn
 from deltapes.fitting.clusters.estimator import ManyBody
 from deltapes.fitting.model import Model
-from deltapes.learning.folder import keep
 from deltapes.learning.goals import Fit, GroundStateEnergies, PairEnergies
 from deltapes.learning.loop import Learning, learn_correction
 from deltapes.learning.start import LabelledSurface, rough_modes
@@ -88,7 +87,6 @@ class Ladder:
                 model, rung.level, goal, folder / name, deadline=deadline, **self.options
             )
             model = learning.model
-        keep(learning.model, folder)
         return learning
 
     @property
@@ -145,7 +143,6 @@ class Ladder:
         worst = max(runs, key=lambda run: (not run.reached, run.errors.rmse))
         assert model is not None and isinstance(worst.model.validation_, Validation)
         model.validation_ = replace(worst.model.validation_, missed_part=" and ".join(missed))
-        keep(model, folder)
         return replace(worst, model=model)
 
     def _learn_pair(

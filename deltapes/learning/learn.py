@@ -9,9 +9,10 @@ from typing import Any
 from ase import Atoms
 
 from deltapes.errors import DataError
-from deltapes.learning.ascent import Climb
+from deltapes.learning.ascent import Ascent, Climb
 from deltapes.learning.ladder import Ladder, Rung, monomers_of_complex
-from deltapes.learning.plans import plan_of
+from deltapes.learning.loop import Learning
+from deltapes.learning.plans import Plan, plan_of
 from deltapes.learning.subjects import subject_of
 from deltapes.levels.defaults import default_ladder
 from deltapes.levels.labelling import LevelLike, as_level
@@ -53,7 +54,7 @@ def learn(
     seed: int = 0,
     callback: Callable[[Any], object] | None = None,
     **labelling: Any,
-) -> Any:
+) -> Ascent | Learning | Plan:
     """Learn a molecule on a ladder of levels, each as a correction to the one below.
 
     The result has the ``model``, says whether it ``reached`` its target, and prints its labels and
@@ -66,7 +67,7 @@ def learn(
     ----------
     atoms : ``Atoms`` near the minimum, with their charge, spin and masses; a file; or a name
     low, high : the lowest and the highest level. Given both, the default goal is "surface"
-    folder : keeps every label, and the model as ``model.h5``. By default it is NAME-labels
+    folder : keeps every label, and a spectrum's model as ``model.h5``. By default NAME-labels
     smiles : the molecule, in place of ``atoms``. Its lowest conformer is learned
     charge, multiplicity : the total charge and 2S + 1; by default those that the molecule states
     goal : "spectrum", for the fundamentals; or "surface" or "tunnelling", for the energies where

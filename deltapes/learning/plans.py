@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 from ase import Atoms
 
-from deltapes.backends.jit import thread_count
 from deltapes.errors import DataError
 from deltapes.learning.answers import Answers, Fundamentals
 from deltapes.learning.ladder import Rung
@@ -142,7 +141,8 @@ class Plan(Report):
         ]
         rows.append(("the fits", "", duration(self._fit_seconds(len(self.stages))), ""))
         start = f", from {self.foundation.name}" if self.foundation else ""
-        total = f"About {duration(self.seconds)} on {self.workers or thread_count()} cores{start}"
+        cores = self._at_once(self.stages[-1])
+        total = f"About {duration(self.seconds)} on {cores} of this machine's cores{start}"
         if any(rung.seconds is None for rung in self.rungs):
             total += ", besides the labels whose time is not known"
         return f"{table(['level', 'labels, about', 'time', 'memory'], rows)}\n{total}."

@@ -8,6 +8,7 @@ import hashlib
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from deltapes.errors import DataError
 from deltapes.files import atomic_write
 from deltapes.levels.level import AwaitedOutputs, Cost, Level, PointLabels, Settings
 from deltapes.levels.programs.inputs import Job, Theory, Writer
+from deltapes.levels.pyscf.calculator import PySCF, PySCFLevel
 from deltapes.levels.timing import Size
 from deltapes.molecule.geometry import best_turn
 from deltapes.molecule.matching import congruent_orders
@@ -74,6 +76,10 @@ class ProgramLevel(Level):
     def gives(self, quantity: str) -> bool:
         has_gradient = self.program.writer.gives_forces and not self.theory.is_correlated
         return quantity == "energy" or (has_gradient and quantity in ("forces", "dipole"))
+
+    def doubt(self, atoms: Atoms) -> str:
+        can_tell = self.theory.is_correlated and find_spec("pyscf") is not None
+        return PySCFLevel(PySCF("CCSD/def2-SVP")).doubt(atoms) if can_tell else ""
 
     @property
     def settings(self) -> Settings:
