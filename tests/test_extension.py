@@ -148,7 +148,9 @@ class WithHessian(Calculator):
 @pytest.fixture
 def _with_stiffnesses():
     dimension = Dimension("stiffness", energy=1, length=-2)
-    row = Quantity("stiffnesses", (Axis.COORDINATE,) * 2, dimension, "stiffness", "K", "stiffness")
+    row = Quantity(
+        "stiffnesses", (Axis.COORDINATE,) * 2, dimension, "stiffness", "K", "stiffness(es)?"
+    )
     QUANTITIES.append(row)
     yield
     QUANTITIES.remove(row)

@@ -27,7 +27,7 @@ PROGRAM = (
     "goes on when it is run again with their outputs."
 )
 #: The levels from which a tunnelling splitting is learned, unless others are given.
-TUNNELLING_LEVELS = {"low": "B3LYP/aug-cc-pVTZ", "high": "CCSD(T)/aug-cc-pVTZ"}
+TUNNELLING_LEVELS: dict = {"low": "B3LYP/aug-cc-pVTZ", "high": "CCSD(T)/aug-cc-pVTZ"}
 #: The formats that keep every label.
 LABELLED_FORMATS = ".xyz", ".extxyz", ".npz", ".h5", ".traj", ".db"
 

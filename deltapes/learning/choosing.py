@@ -51,7 +51,7 @@ def choose(
 def greedy(rows: Array, targets: Array, count: int) -> Indices:
     """Return the first so many frames of ``lessons``."""
     # Fewer targets have the same total variance.
-    best = islice(lessons(rows, np.linalg.qr(targets, mode="r")), count)
+    best = islice(lessons(rows, np.asarray(np.linalg.qr(targets, mode="r"))), count)
     return np.array([frame for frame, _ in progress(best, "choosing", total=count, unit="frame")])
 
 

@@ -44,12 +44,12 @@ def from_smiles(smiles: str) -> Atoms:
     numbers = [atom.GetAtomicNum() for atom in members]
     starts = [Atoms(numbers, x, info=state.info) for x in geometries]
     _, lowest = min(map(_relaxed, progress(starts, "conformers")), key=lambda pair: pair[0])
-    if any(atom.GetIsotope() for atom in members):
-        isotopes = {
-            atom.GetIdx(): f"{atom.GetIsotope()}{atom.GetSymbol()}"
-            for atom in members
-            if atom.GetIsotope()
-        }
+    isotopes: dict[str | int, float | str] = {
+        atom.GetIdx(): f"{atom.GetIsotope()}{atom.GetSymbol()}"
+        for atom in members
+        if atom.GetIsotope()
+    }
+    if isotopes:
         lowest.set_masses(isotopic_masses(lowest, isotopes))
     return lowest
 
@@ -73,7 +73,7 @@ def _conformers(molecule: Any) -> list[Array]:
     """Return the different conformers of a force field, the lowest first."""
     from rdkit.Chem import rdDistGeom, rdForceFieldHelpers
 
-    options = rdDistGeom.ETKDGv3()
+    options: Any = rdDistGeom.ETKDGv3()
     options.randomSeed = 1
     # Its torsions come from crystals, and would miss conformers of the gas.
     options.useExpTorsionAnglePrefs = False
@@ -93,7 +93,7 @@ def _relaxed(start: Atoms) -> tuple[float, Atoms]:
     atoms.calc = calculator
     with suppress(CalculationFailed):
         BFGS(atoms, logfile=None).run(fmax=0.005, steps=300)
-        if np.array_equal(*(Molecule.from_atoms(each).graphs for each in (start, atoms))):
+        if np.array_equal(Molecule.from_atoms(start).graphs, Molecule.from_atoms(atoms).graphs):
             return atoms.get_potential_energy(), Atoms(
                 start.numbers, atoms.positions, info=start.info
             )

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Collection, Iterable
 
+import numpy as np
 from ase import Atoms
 
 from deltapes.errors import DataError
@@ -36,7 +37,8 @@ class Composite(Level):
             for factor, level in self.parts:
                 try:
                     labels = level.compute(atoms, wanted)
-                    results.append({key: factor * value for key, value in _known(labels)})
+                    known = (key for key in labels if labels[key] is not None)
+                    results.append({key: factor * labels[key] for key in known})
                 except AwaitedOutputs as error:
                     awaited.append(error)
         finally:
@@ -45,7 +47,7 @@ class Composite(Level):
             raise AwaitedOutputs.of_all(awaited)
         # A label that only some parts give is no label of the sum.
         common = set(results[0]).intersection(*results)
-        return {key: sum(labels[key] for labels in results) for key in common}
+        return {key: np.sum([labels[key] for labels in results], axis=0) for key in common}
 
     def cost(self, atoms: Atoms, wanted: Collection[str]) -> Cost:
         state = state_of([atoms])
@@ -95,7 +97,3 @@ def _joined(parts: Iterable[tuple[float, Level]]) -> Parts:
             factor, first = totals.get(key, (0.0, level))
             totals[key] = factor + outer * inner, first
     return [(factor, level) for factor, level in totals.values() if abs(factor) > 1e-9]
-
-
-def _known(labels: PointLabels) -> Iterable:
-    return (item for item in labels.items() if item[1] is not None)

@@ -69,6 +69,8 @@ def test_spectrum_learns_a_molecule_first(run):
     printed = run("spectrum HF --low HF/STO-3G --high HF/3-21G --workers 1")
     ir = dp.analysis.spectrum(dp.load("HF-labels/model.h5"))
     assert f"{ir.fundamentals[0]:.1f}" in printed
+    # A calculator's spectrum is by VPT2.
+    ir = dp.analysis.spectrum(dp.load("HF-labels/model.h5"), method="vpt2")
     direct = dp.analysis.spectrum(PySCF("HF/3-21G"), ir.atoms)
     assert ir.fundamentals == pytest.approx(direct.fundamentals, abs=5)
     assert ir.intensities == pytest.approx(direct.intensities, rel=0.02)

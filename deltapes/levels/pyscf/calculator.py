@@ -36,8 +36,8 @@ class PySCF(Calculator):
     ----------
     level : "method/basis", where the method is HF, MP2, CCSD, CCSD(T) or a functional
         A functional may end in a dispersion correction, as in "B3LYP-D3(BJ)/def2-SVP". A basis is
-        spherical unless "6D" follows it, as in "HF/6-31G* 6D". "ROMP2" and "ROCCSD(T)" have restricted
-        orbitals in an open shell, and no forces. "DF-MP2" fits the integrals, and
+        spherical unless "6D" follows it, as in "HF/6-31G* 6D". "ROMP2" and "ROCCSD(T)" have
+        restricted orbitals in an open shell, and no forces. "DF-MP2" fits the integrals, and
         "MP2(full)" correlates the core, whatever the settings below say.
     charge, multiplicity : the total charge and 2S + 1; by default those that the atoms state
     grid : for DFT, PySCF's level from 0 to 9, or the (radial, angular) points of each atom
