@@ -66,7 +66,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             app(arguments)
         print(end="", flush=True)
     except AwaitedOutputs as awaited:
-        print(awaited)
+        print(awaited, file=sys.stderr)
         return AWAITING
     except (DataError, OSError, ImportError, MemoryError) as error:
         _tell("error", _message(error), words)

@@ -8,6 +8,7 @@ from ase import Atoms
 from ase.calculators.calculator import CalculationFailed
 from ase.optimize import BFGS
 
+from deltapes.analysis.stationary import minimize
 from deltapes.arrays import Array
 from deltapes.errors import DataError
 from deltapes.levels.defaults import FOUNDATION
@@ -43,7 +44,10 @@ def from_smiles(smiles: str) -> Atoms:
     state = State(Chem.GetFormalCharge(molecule), 1 + unpaired)
     numbers = [atom.GetAtomicNum() for atom in members]
     starts = [Atoms(numbers, x, info=state.info) for x in geometries]
-    _, lowest = min(map(_relaxed, progress(starts, "conformers")), key=lambda pair: pair[0])
+    energy, lowest = min(map(_relaxed, progress(starts, "conformers")), key=lambda pair: pair[0])
+    if np.isfinite(energy):
+        # A symmetric start may have stayed on a saddle.
+        lowest.positions = minimize(as_level(FOUNDATION).calculator, lowest, fmax=1e-3).positions
     isotopes: dict[str | int, float | str] = {
         atom.GetIdx(): f"{atom.GetIsotope()}{atom.GetSymbol()}"
         for atom in members

@@ -10,7 +10,7 @@ from surfaces import Springs, flowing_charges
 
 import deltapes as dp
 from deltapes.analysis import spectrum, tunnelling
-from deltapes.analysis.anharmonic.bands import _cubature
+from deltapes.analysis.anharmonic.shifts import _cubature
 from deltapes.core.dipole import Dipole
 from deltapes.core.term import Term
 

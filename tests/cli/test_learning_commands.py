@@ -103,3 +103,23 @@ def test_files_of_one_name_get_a_folder_each(run):
     Path("HF-opt-labels").rename("opt-labels")
     assert folder_of_molecule(Path("HF/opt.xyz"), molecule("HF")) == Path("opt-labels")
     assert folder_of_molecule(Path("HCl/opt.xyz"), molecule("HCl")) == Path("HCl-opt-labels")
+
+
+def test_a_plan_is_printed_and_nothing_is_computed(run):
+    pytest.importorskip("pyscf")
+    assert "[CCSD(T) - MP2]/cc-pVTZ" in run("spectrum H2CO --plan")
+    assert list(Path().iterdir()) == [Path("water.xyz")]
+
+
+def test_smiles_is_learned_on_the_levels_that_are_listed(run):
+    pytest.importorskip("rdkit")
+    pytest.importorskip("tblite")
+    assert "O–H stretch" in run("spectrum --smiles O --levels GFN1-xTB GFN2-xTB")
+    [saved] = Path().glob("H2O-*-labels/model.h5")
+    assert dp.load(saved).validation_.level == "GFN2-xTB"
+    assert "also uses that file" in run(f"learn --smiles O --low {saved}", status=1)
+
+
+def test_a_command_that_waits_for_another_program_says_so(run):
+    assert "1 inputs in out-inputs" in run("label HF/STO-3G water.xyz -o out.xyz --program psi4", 3)
+    assert len(list(Path("out-inputs").glob("*.in"))) == 1

@@ -175,3 +175,14 @@ def test_labels_are_shared_as_in_multilevel_monte_carlo():
     assert cheap / dear == pytest.approx(8, rel=0.03)
     assert 400 / cheap + 100 / dear == pytest.approx((0.85 * 2) ** 2, rel=0.02)
     assert np.dot(allotted(offers, 2.0, 100, [math.inf] * 2), [1, 16]) == 100
+
+
+@pytest.mark.parametrize(
+    ("name", "measured"),
+    [("h2o", [1594.7, 3657.1, 3755.9]), ("hcn", [712.0, 712.0, 2096.9, 3311.5]), ("oh", [3569.6])],
+)
+def test_a_shipped_model_meets_experiment_within_its_two_errors(name, measured):
+    spectrum = dp.analysis.spectrum(dp.pretrained(f"{name}-focal"))
+    allowed = 2.5 * np.hypot(spectrum.errors, spectrum.level_error)
+    assert (abs(spectrum.fundamentals - measured) < allowed).all()
+    assert f"± {spectrum.level_error:.0f} " in str(spectrum)

@@ -7,6 +7,7 @@ from ase.build import molecule
 import deltapes as dp
 from deltapes.learning.conformers import from_smiles
 from deltapes.learning.subjects import subject_of
+from deltapes.levels.labelling import as_level
 
 pytest.importorskip("rdkit")
 pytest.importorskip("tblite")
@@ -34,6 +35,11 @@ def test_the_lowest_conformer_is_found():
         np.sort(x.get_all_distances(), None) for x in (from_smiles("OC=O"), molecule("HCOOH"))
     ]
     np.testing.assert_allclose(*distances, atol=0.08)
+
+
+def test_the_conformer_is_no_saddle():
+    calculator = as_level("GFN2-xTB").calculator
+    assert dp.analysis.frequencies(calculator, from_smiles("CC(C)=O")).min() > 0
 
 
 def test_an_isotope_gets_its_mass():

@@ -180,9 +180,11 @@ class PIP(Fitter):
             )
         self.ridge_ = solution.ridge
         # The prior keeps the members small, so single precision is ample and halves a large file.
-        members = solution.uncertainty.members.astype("float32" if len(basis) > 2000 else "float64")
+        is_valence = self.prior_.variables.is_valence
+        precision = "float32" if is_valence or len(basis) > 2000 else "float64"
+        members = solution.uncertainty.members.astype(precision)
         uncertainty = replace(solution.uncertainty, members=members)
-        if self.prior_.variables.is_valence and labels.rows > SAMPLED_ROWS:
+        if is_valence and labels.rows > SAMPLED_ROWS:
             # So many terms leave out nothing that is smooth.
             uncertainty = replace(uncertainty, roughness=0.0)
         polynomial = Polynomial(basis, self.prior_.variables, solution.coefficients, 0, uncertainty)
