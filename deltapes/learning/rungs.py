@@ -172,6 +172,6 @@ def _gradients_pay(level: Level, goal: Answers) -> bool:
 
 def store_name(level: Level, labelled: Level, forces: bool) -> str:
     """Name a store for its level, so that any ladder can use a folder and share its rungs."""
-    settings = json.dumps([labelled.settings, forces], sort_keys=True)
+    settings = json.dumps([labelled.settings, bool(forces)], sort_keys=True)
     words = re.findall(r"[A-Za-z0-9]+", level.name.rpartition(" + ")[2])
     return f"{'-'.join(words)[:40]}-{hashlib.sha256(settings.encode()).hexdigest()[:6]}.labels"

@@ -59,7 +59,7 @@ class AwaitedOutputs(DataError):
         for path in sorted(path for path, problem in self.problems.items() if not problem):
             missing.setdefault(path.parent, []).append(path.name)
         lines = [
-            f"{len(names):,} inputs in {folder} have no output yet: {listed(names)}"
+            f"Inputs in {folder} without an output ({len(names):,}): {listed(names, 8)}"
             for folder, names in missing.items()
         ]
         lines += [f"{path}: {problem}" for path, problem in self.problems.items() if problem]

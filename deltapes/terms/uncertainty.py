@@ -25,7 +25,7 @@ class Uncertainty(Storable, stored_as="Committee"):
 
     What the terms cannot express, and the prior does not foresee, moves derived quantities too. It
     is drawn as a random function of the distances (the model discrepancy of Kennedy and O'Hagan,
-    2001). Its size, the ``roughness``, is the part of σ that no frame is without.
+    2001). Its size, the ``roughness``, is the σ of a typical frame that the fit has not seen.
     """
 
     members: Array
@@ -43,15 +43,15 @@ class Uncertainty(Storable, stored_as="Committee"):
         ratios = np.abs(errors) / shapes
         best = np.argmin(np.log(ratios.mean(axis=1) + 1e-300) + np.log(shapes).mean(axis=1))
         scale = _covering_scale(ratios[best])
-        floor = float(floors[best])
-        return cls(members, floor, scale, None, scale * floor)
+        roughness = scale * float(np.median(shapes[best]))
+        return cls(members, float(floors[best]), scale, None, roughness)
 
     @classmethod
     def of_mixture(cls, members: Array, spreads: Array, errors: Array, noise: float) -> Self:
         """Take a posterior at its word, unless the held-out errors show that it is too narrow."""
         shapes = np.hypot(spreads, noise)
         scale = max(_covering_scale(np.abs(errors) / shapes), 1.0)
-        return cls(members, noise, scale, None, scale * noise).widened(1.0)
+        return cls(members, noise, scale, None, scale * float(np.median(shapes))).widened(1.0)
 
     def widened(self, factor: float) -> Self:
         """Return the uncertainty of a learned prior, whose errors are so many times these."""

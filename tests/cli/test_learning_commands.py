@@ -121,5 +121,7 @@ def test_smiles_is_learned_on_the_levels_that_are_listed(run):
 
 
 def test_a_command_that_waits_for_another_program_says_so(run):
-    assert "1 inputs in out-inputs" in run("label HF/STO-3G water.xyz -o out.xyz --program psi4", 3)
+    assert "out-inputs without an output (1)" in run(
+        "label HF/STO-3G water.xyz -o out.xyz --program psi4", 3
+    )
     assert len(list(Path("out-inputs").glob("*.in"))) == 1

@@ -70,7 +70,7 @@ def labelled(frames, folder, level="PBE0/def2-SVP", program="orca", **options):
 
 
 def test_outputs_come_back_in_the_frames_own_orientation_and_order(frames, tmp_path):
-    with pytest.raises(AwaitedOutputs, match="3 inputs in") as awaited:
+    with pytest.raises(AwaitedOutputs, match=r"without an output \(3\)") as awaited:
         labelled(frames, tmp_path)
     for path in awaited.value.problems:
         run_orca(path)
@@ -101,7 +101,7 @@ def test_missing_and_wrong_outputs_are_named_and_the_rest_is_kept(frames, tmp_pa
     damaged.with_suffix(".out").write_text(damage(*texts), encoding="utf-8")
     with pytest.raises(AwaitedOutputs, match=f"{damaged.name}: .*{cause}") as awaited:
         labelled(frames, tmp_path)
-    assert f"no output yet: {missing.name}" in str(awaited.value)
+    assert f"without an output (1): {missing.name}" in str(awaited.value)
     assert "1 labelled, 0 failed, 2 waiting" in str(dp.workflows.LabelStore(tmp_path / "labels"))
 
 
