@@ -134,7 +134,7 @@ class Plan(Report):
             (
                 level,
                 f"{labels:,} {kind}",
-                seconds and duration(seconds),
+                None if seconds is None else duration(seconds),
                 size_of(memory) if memory else None,
             )
             for level, labels, kind, seconds, memory in self.rungs
@@ -158,7 +158,7 @@ class Plan(Report):
         return labels * self.label_seconds(lowest) + self._fit_seconds(1) / ROUNDS
 
     def _at_once(self, stage: Stage) -> int:
-        return Workers(stage.labelled, stage.cost, self.workers).processes(10**6)
+        return Workers(stage.labelled, stage.cost, self.workers).processes(10**6, quietly=True)
 
     def _foreseen(self, stage: Stage) -> float:
         return self._slowness * stage.cost.seconds / self._at_once(stage)

@@ -75,14 +75,15 @@ class Workers:
             return on_cores(partial(in_scratch_folder, self.level), jobs, count)
         return ((key, job(self.level)) for key, job in jobs.items())
 
-    def processes(self, jobs: int) -> int:
+    def processes(self, jobs: int, *, quietly: bool = False) -> int:
         """Return how many local processes to start: no more than the memory holds."""
         if not self.level.is_local:
             return 1
         count = min(self.count or (1 if self.cost.is_quick else thread_count()), jobs)
         room = max(int(available_memory() / (self.cost.memory + IDLE_WORKER)), 1)
         if self.cost.memory and self.client is None and room < count:
-            log.warning("the memory holds only %d of %d workers", room, count)
+            if not quietly:
+                log.warning("the memory holds only %d of %d workers", room, count)
             return room
         return count
 

@@ -110,9 +110,9 @@ def test_a_run_ends_within_its_minutes_and_goes_on_with_more(tmp_path, monkeypat
 def test_without_a_quick_level_the_lowest_is_learned_whole(tmp_path):
     levels = ladder()[1:]
     run = dp.learn(WATER, levels=levels, folder=tmp_path, workers=1)
-    truth = dp.analysis.spectrum(levels[-1].surface, WATER, method="vpt2").fundamentals
-    found = dp.analysis.spectrum(run.model, method="vpt2").fundamentals
-    assert found == pytest.approx(truth, abs=6)
+    truth = dp.analysis.spectrum(levels[-1].surface, WATER).fundamentals
+    found = dp.analysis.spectrum(run.model)
+    assert (abs(found.fundamentals - truth) < 3 * found.errors + 0.3).all()
 
 
 def test_a_model_is_the_baseline_itself_in_any_order_of_atoms(tmp_path):

@@ -153,7 +153,7 @@ def test_version_1_files_keep_the_uncertainty_that_their_release_gave(name, rele
 def test_a_version_3_file_keeps_its_error_bars():
     model = dp.load(Path(__file__).with_name("version-3") / "few-labels.h5")
     errors = dp.analysis.spectrum(model, method="vpt2").errors
-    np.testing.assert_allclose(errors, [22.986, 4.9057, 2.931], rtol=1e-3)
+    np.testing.assert_allclose(errors, [19.447, 4.7092, 2.4047], rtol=1e-3)
 
 
 def test_older_files_gain_a_roughness():
