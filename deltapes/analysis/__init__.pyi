@@ -7,6 +7,8 @@ from .common import ConvergenceError
 from .comparisons import gradient_errors, learning_curve
 from .holes import find_holes
 from .partition import Thermochemistry, thermochemistry
+from .reaction.rates import Rates, rates
+from .reaction.route import NoBarrierError
 from .rotation.constants import Rotation
 from .scans import torsion_scan
 from .stationary import binding_energy, minimize, saddle
@@ -19,8 +21,10 @@ __all__ = [
     "Conformer",
     "ConvergenceError",
     "HotBands",
+    "NoBarrierError",
     "NormalModes",
     "QuarticField",
+    "Rates",
     "Rotation",
     "Spectrum",
     "Thermochemistry",
@@ -33,6 +37,7 @@ __all__ = [
     "learning_curve",
     "minimize",
     "normal_modes",
+    "rates",
     "saddle",
     "spectrum",
     "thermochemistry",

@@ -23,7 +23,6 @@ from deltapes.analysis.common import (
     resolve,
 )
 from deltapes.analysis.harmonic import Harmonic
-from deltapes.analysis.tunnel.instanton import Chain
 from deltapes.analysis.tunnel.wells import Wells
 from deltapes.arrays import Array
 from deltapes.core.potential import Potential, Surface
@@ -74,7 +73,8 @@ def saddle(
     _check_settings(fmax, steps)
     if atoms is None and other is None:
         potential, minimum = resolve(model, minimize(model))
-        return saddle_on(potential, minimum, Wells(potential, minimum).easiest(), fmax, steps)
+        chain = Wells(potential, minimum).easiest()
+        return saddle_along(potential, minimum, chain.beads, chain.heights, fmax, steps)
     potential, atoms = resolve(model, atoms)
     if atoms.constraints:
         raise DataError("a saddle search moves all atoms: remove their constraints")
@@ -86,13 +86,18 @@ def saddle(
     return _search(potential, surface, atoms, _Climb(uphill), fmax, steps)
 
 
-def saddle_on(
-    potential: Potential, minimum: Atoms, chain: Chain, fmax: float = 1e-4, steps: int = 1000
+def saddle_along(
+    potential: Potential,
+    start: Atoms,
+    path: Array,
+    energies: Array,
+    fmax: float = 1e-4,
+    steps: int = 1000,
 ) -> Atoms:
-    """Return the saddle that is nearest to the top of a chain from a minimum."""
-    atoms = minimum.copy()
-    atoms.positions, uphill = _top(chain.beads, chain.heights)
-    return _search(potential, for_search(potential, minimum), atoms, _Climb(uphill), fmax, steps)
+    """Return the saddle that is nearest to the top of a path (frames, atoms, 3) of some atoms."""
+    atoms = start.copy()
+    atoms.positions, uphill = _top(path, energies)
+    return _search(potential, for_search(potential, start), atoms, _Climb(uphill), fmax, steps)
 
 
 def well_of(

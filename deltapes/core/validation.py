@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from deltapes import units
+from deltapes.molecule.reaction import Reaction
 from deltapes.report import number
 from deltapes.storable import Storable
 
@@ -63,6 +64,7 @@ class Certainty(Storable):
     level, missed_level : the level that the model stands for, and any higher one that was asked for
     level_error : by how much that level typically misses a measured fundamental, if that is known
     doubt : why the level may fail for this molecule
+    reaction : the reaction whose rate it was learned for, if any
     """
 
     labels: int
@@ -73,6 +75,7 @@ class Certainty(Storable):
     missed_level: str = ""
     level_error: float | None = None
     doubt: str = ""
+    reaction: Reaction | None = None
 
     @property
     def reached(self) -> bool:

@@ -58,9 +58,14 @@ def most_bonds(numbers: Indices) -> Indices:
     return np.select([numbers <= 2, numbers <= 10], [1, 4], 8)
 
 
+def pieces(graph: Mask) -> Indices:
+    """Return for each atom the number of the piece that it is in, from 0 for the first atom's."""
+    return connected_components(squareform(graph))[1].astype(np.int64)
+
+
 def is_connected(graph: Mask) -> bool:
     """Return whether the graph is in one piece."""
-    return connected_components(squareform(graph), return_labels=False) == 1
+    return not pieces(graph).any()
 
 
 def is_molecule(numbers: Indices, graph: Mask) -> bool:

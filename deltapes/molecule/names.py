@@ -21,10 +21,10 @@ def named_molecule(name: str) -> Atoms:
     with suppress(KeyError):
         return molecule(name)
     found = [key for key in G2 if _plain(name) in _aliases(key)]
-    isomers = _isomers(name)
-    if len(found) == 1 and len(isomers) <= 1:
+    alike = isomers(name)
+    if len(found) == 1 and len(alike) <= 1:
         return molecule(found[0])
-    near = "; ".join(f"{key}, {_title(key)}" for key in isomers or found)
+    near = "; ".join(f"{key}, {_title(key)}" for key in alike or found)
     advice = f"one of these if you mean it: {near}" if near else "a name such as H2O or methanol"
     raise DataError(
         f"{name} is neither a file nor the name of one molecule in ASE's G2 set. Give an xyz file, "
@@ -47,7 +47,7 @@ def _plain(name: str) -> str:
     return re.sub(r"[\s,_-]", "", name).casefold()
 
 
-def _isomers(formula: str) -> list[str]:
+def isomers(formula: str) -> list[str]:
     """Return the keys of the molecules that have a formula's atoms."""
     with suppress(ValueError):
         counts = Formula(formula).count()

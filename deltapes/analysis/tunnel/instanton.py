@@ -97,6 +97,12 @@ class Chain:
         """S, in units of ħ."""
         return float(self.step * self.heights.sum() + np.square(self.links).sum() / (2 * self.step))
 
+    @property
+    def gradient(self) -> Array:
+        """The derivatives of S by each bead's y."""
+        pulls = -np.diff(self.links, axis=0, prepend=0, append=0) / self.step
+        return pulls - self.step * self.result.forces / self.scales
+
     def guard_action(self) -> float:
         """Return by how much the guard may have changed the action."""
         guarded = self.result.activity == GUARDED
@@ -140,9 +146,7 @@ class Chain:
 
         def action_and_gradient(z: Array) -> tuple[float, Array]:
             chain = Chain(self.well, moved(z), self.step)
-            pulls = -np.diff(chain.links, axis=0, prepend=0, append=0) / self.step
-            gradient = pulls - self.step * chain.result.forces / self.scales
-            return chain.action, (dct(gradient, axis=0, norm="ortho") * widths).ravel()
+            return chain.action, (dct(chain.gradient, axis=0, norm="ortho") * widths).ravel()
 
         options = {"gtol": tolerance, "ftol": 1e-14, "maxiter": 3000}
         start = np.zeros(self.beads.size)
@@ -184,24 +188,36 @@ class Chain:
         exponent = (at_rest - self._log_determinant()) / 2 - self.action
         return float(np.sqrt(self.action / (2 * np.pi)) * np.exp(exponent) / self.step)
 
-    def _log_determinant(self) -> float:
-        """Return ``ln det′(Δτ² H)``. H is banded, since a spring joins only neighbouring beads."""
-        well = self.well
+    def _bands(self, end: int) -> Array:
+        """Return the lower bands of Δτ² H, since a spring joins only neighbouring beads.
+
+        ``end`` is the springs' stiffness at the ends: 1 if they are free, 2 if they are tied to a
+        fixed bead, and 3 if they are tied to their opposites.
+        """
         size = self.beads[0].size
-        scales = np.repeat(self.scales, 3)
-        blocks = well.term.hessians(well.numbers, self.beads) / np.outer(scales, scales)
         bands = np.zeros((size + 1, len(self.beads), size))
         for offset in range(size):
-            bands[offset, :, : size - offset] = blocks.diagonal(offset, 1, 2) * self.step**2
+            bands[offset, :, : size - offset] = self._hessians.diagonal(offset, 1, 2) * self.step**2
         bands[0] += 2
+        bands[0, [0, -1]] += end - 2
         bands[size] = -1
+        return bands.reshape(size + 1, -1)
+
+    @cached_property
+    def _hessians(self) -> Array:
+        scales = np.repeat(self.scales, 3)
+        return self.well.term.hessians(self.well.numbers, self.beads) / np.outer(scales, scales)
+
+    def _log_determinant(self) -> float:
+        """Return ``ln det′(Δτ² H)``."""
+        bands = self._bands(2)
         # A stiff spring k on one coordinate multiplies det′ by k·u², where u is the zero mode.
         zero_mode = (np.gradient(self.beads, axis=0) * self.scales).ravel()
         pinned = np.argmax(abs(zero_mode))
         stiffness = 1e3
-        bands[0].flat[pinned] += stiffness
+        bands[0, pinned] += stiffness
         try:
-            diagonal = cholesky_banded(bands.reshape(size + 1, -1), lower=True)[0]
+            diagonal = cholesky_banded(bands, lower=True)[0]
         except LinAlgError:
             raise ConvergenceError(
                 "the path between the wells is no minimum of the action"

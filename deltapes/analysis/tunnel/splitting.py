@@ -19,7 +19,7 @@ from deltapes.analysis.anharmonic.motions import torsions
 from deltapes.analysis.anharmonic.oscillators import Basis
 from deltapes.analysis.anharmonic.vci import require_room_for_vci, vci
 from deltapes.analysis.common import FIT_ERROR, PotentialLike, Prediction, marked
-from deltapes.analysis.stationary import saddle_on, well_of
+from deltapes.analysis.stationary import saddle_along, well_of
 from deltapes.analysis.tunnel.wells import Wells
 from deltapes.arrays import Array
 from deltapes.errors import DataError, warn
@@ -130,7 +130,7 @@ def tunnelling(
     term = wells.first.term
     chain, coupling, doubt = wells.easiest().limit()
     images, paths = wells.network(chain)
-    saddle = saddle_on(potential, minimum, chain)
+    saddle = saddle_along(potential, minimum, chain.beads, chain.heights)
     barrier = potential.energy(saddle) - wells.first.energy
     # As in Hückel theory, the levels are the eigenvalues of −θ times the numbers of paths.
     pattern = np.linalg.eigvalsh(-paths) + paths[0].sum()
