@@ -78,7 +78,7 @@ def _steps(basis: Basis, variables: Variables) -> tuple[Indices, Indices, int, I
     """Return a program's steps, runs and size, and the terms' rows."""
     members: list[list[Product]] = [[] for _ in range(basis.orbit.max() + 1)]
     for orbit, monomial in zip(basis.orbit.tolist(), rows_of(basis.monomials), strict=True):
-        members[orbit].append(monomial)
+        members[orbit].append(variables.gated(monomial))
     degrees = [len(monomials[0]) for monomials in members]
 
     def product(sums: Product) -> Node:

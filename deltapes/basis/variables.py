@@ -13,6 +13,7 @@ vectors, and what the steps make of those.
 
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -89,6 +90,7 @@ class Variables(Storable):
     ----------
     angles, torsions, triples : (variables, 2 or 3, 2), the atoms from and to which the unit vectors
         a, b and c point, for ``a·b``, for ``(a×b)·(b×c)`` and for ``(a×b)·c``
+    gates : (variables,), the variable that a monomial takes for each one's first power, if another
     """
 
     pairs: Indices
@@ -98,6 +100,7 @@ class Variables(Storable):
     angles: Indices = field(default_factory=partial(_no_arms, 2))
     torsions: Indices = field(default_factory=partial(_no_arms, 3))
     triples: Indices = field(default_factory=partial(_no_arms, 3))
+    gates: Indices | None = None
 
     @classmethod
     def from_frames(
@@ -131,7 +134,16 @@ class Variables(Storable):
     @property
     def morse_range(self) -> float:
         """The longest range of a Morse variable, Å; 0 without any."""
-        return float(np.max(self.transform.range))
+        ranges = np.broadcast_to(self.transform.range, len(self.pairs))
+        return float(ranges.max() if self.gates is None else ranges[0])
+
+    def gated(self, monomial: tuple[int, ...]) -> tuple[int, ...]:
+        """Return the variables that a monomial multiplies, in ascending order."""
+        if self.gates is None:
+            return monomial
+        firsts = [int(self.gates[variable]) for variable in set(monomial)]
+        further = [b for a, b in pairwise(monomial) if a == b]
+        return tuple(sorted(firsts + further))
 
     @property
     def swings(self) -> Array:

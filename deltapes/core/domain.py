@@ -22,7 +22,6 @@ from deltapes.core.term import Term
 from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError
 from deltapes.molecule.clusters import Monomer, partitions
-from deltapes.molecule.geometry import pair_permutation
 from deltapes.molecule.molecule import Molecule
 from deltapes.storable import Storable
 
@@ -113,13 +112,7 @@ class OneMolecule(Domain):
 
     def narrowed(self, batch: Batch, molecule: Molecule | None) -> "OneMolecule":
         order = batch.order()
-        inverse = np.argsort(order)
-        reordered = Molecule(
-            self.molecule.numbers[inverse],
-            self.molecule.positions[inverse],
-            self.molecule.graphs[:, pair_permutation(inverse)],
-            order[self.molecule.symmetry[:, inverse]],
-        )
+        reordered = self.molecule.reordered(np.argsort(order))
         return OneMolecule(reordered, self.limits and self.limits.restored(order))
 
     def widened(self, limits: Limits | None) -> Self:

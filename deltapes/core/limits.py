@@ -16,8 +16,12 @@ from deltapes.molecule.geometry import (
     distances,
     pair_permutation,
 )
+from deltapes.molecule.molecule import Molecule
 from deltapes.molecule.neighbours import first_outside
 from deltapes.storable import Storable
+
+#: The longest distance whose square is a number.
+ENDLESS = 1e150
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +45,14 @@ class Limits(Storable):
         # The margin is a fifth of the logarithm's range, and more if few frames show less of it.
         margin = np.clip(high - low, 0.05, 0.6) * (0.2 + 10 / max(len(positions), 10))
         return cls(np.exp(low - margin)[classes], np.exp(high + margin)[classes])
+
+    @classmethod
+    def of(cls, molecule: Molecule, positions: Array) -> Self:
+        """Return the range of a molecule's frames. Pairs that part may go on parting."""
+        limits = cls.from_frames(molecule.pair_classes, positions)
+        if molecule.parting is None:
+            return limits
+        return cls(limits.shortest, np.where(molecule.parting, ENDLESS, limits.longest))
 
     @classmethod
     def common(cls, many: Iterable[Self | None]) -> Self | None:
@@ -86,4 +98,4 @@ def require_geometries(numbers: Indices, positions: Array) -> None:
 
 @cache
 def _unlimited(atoms: int) -> Limits:
-    return Limits(*np.full((2, len(atom_pairs(atoms))), [[COINCIDENT], [1e150]]))
+    return Limits(*np.full((2, len(atom_pairs(atoms))), [[COINCIDENT], [ENDLESS]]))

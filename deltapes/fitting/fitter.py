@@ -86,6 +86,10 @@ class Fitter(Model):
         """Return the molecule, with the bonds and the symmetry that this fitter gives it."""
         return molecule.with_symmetry(self.symmetry)
 
+    def _parted(self, molecule: Molecule, positions: Array) -> Molecule:
+        """Return the molecule with the pairs that part, if the fit will let them part exactly."""
+        return molecule if molecule.parting is None else replace(molecule, parting=None)
+
     @property
     def _ridge(self) -> float | None:
         """The ridge of plain least squares; None if the prior is learned."""
@@ -110,7 +114,7 @@ class Fitter(Model):
         term = Surface(term).on_molecule(molecule, state).term
         covered = [(molecule, task.covered)]
         term = guard(term, covered, enabled=self.guard, is_correction=task.is_correction)
-        domain = OneMolecule(molecule, Limits.from_frames(molecule.pair_classes, task.covered))
+        domain = OneMolecule(molecule, Limits.of(molecule, task.covered))
         dipoles = () if task.is_correction else fit_dipoles(task, state)
         self._finish(Surface(term, domain, state, dipoles), [task])
         return [task]
@@ -137,6 +141,7 @@ class Fitter(Model):
             with located(f"{type(self).__name__} has one set of bonds, and the data have more"):
                 data = _in_order(data, molecule, strict=True)
         data = _in_order(data, molecule, strict=inherited is not None)
+        molecule = self._parted(molecule, data.positions)
 
         task = self._task(molecule, data, weights, check)
         if task.strict:

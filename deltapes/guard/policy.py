@@ -37,6 +37,8 @@ from deltapes.terms.formulas import MARGIN, TAIL, window
 #: The slack of a clamp's window. A hole could fall into that of a whole surface, while a
 #: correction is small and must still hold where its baseline's data go further.
 SURFACE_SLACK, CORRECTION_SLACK = 0.1, 0.5
+#: Fragments meet in shallow wells, which no descent from the frames may find, of up to this depth.
+UNSEEN_WELL = 0.1
 
 
 def guard(
@@ -83,7 +85,7 @@ def _levelled(correction: Term, numbers: Indices, positions: Array) -> Guarded:
 def _with_reference(bare: Term, molecule: Molecule, frames: Array) -> Guarded:
     """Return a whole surface that is itself on its frames and about their minima."""
     numbers = molecule.numbers
-    limits = Limits.from_frames(molecule.pair_classes, frames)
+    limits = Limits.of(molecule, frames)
     energies = bare.energies(numbers, frames)
     lowest, others = _minima_of_data(bare, molecule, frames, energies, limits)
     found = np.concatenate([lowest, others])
@@ -113,8 +115,13 @@ def _with_reference(bare: Term, molecule: Molecule, frames: Array) -> Guarded:
         start = 0.45 * reference.height
         if len(lowest):
             # U is flat around the lowest frames, so the clamp itself must stop at the minimum.
-            low, low_tail = FLOOR, FLOOR_TAIL
+            low, low_tail = FLOOR - _room(molecule), FLOOR_TAIL
     return Guarded(bare, reference, zero, low, high, low_tail, start, minima=wells)
+
+
+def _room(molecule: Molecule) -> float:
+    """Return how far (eV) a floor stays below the lowest minimum that was found."""
+    return 0.0 if molecule.parting is None else UNSEEN_WELL
 
 
 def _minima_of_data(
@@ -165,7 +172,7 @@ def _floored(term: Corrected, molecule: Molecule, frames: Array, limits: Limits 
         return FollowingFloor.under(term, numbers, wells[0] if is_lower else ranked[0])
     lower, room = _lower_isomers(term, numbers, wells[0], frames)
     wells = distinct(term, numbers, np.concatenate([wells, lower]))
-    zero = min(energies.min(), *term.energies(numbers, wells[:1])) - room
+    zero = min(energies.min(), *term.energies(numbers, wells[:1])) - room - _room(molecule)
     return Guarded(term, Reference(), float(zero), FLOOR, 1e300, FLOOR_TAIL, minima=wells)
 
 

@@ -6,6 +6,7 @@ and tells how much any new label would narrow that.
 
 import math
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
@@ -30,8 +31,10 @@ from deltapes.fitting.pip.estimator import PIP
 from deltapes.fitting.pip.prior import Prior
 from deltapes.learning.goals import Goal, Round
 from deltapes.learning.sampling import SOFTEST, displaced, easiest_path, turned_at_random
+from deltapes.levels.level import Level
 from deltapes.molecule.geometry import freedoms
 from deltapes.molecule.molecule import Molecule
+from deltapes.molecule.reaction import Reaction
 from deltapes.molecule.rotors import MOST_ROTORS, Rotor, find_rotors, turned
 from deltapes.molecule.symmetry import order
 from deltapes.settings import random_numbers
@@ -53,11 +56,15 @@ class Answers(Goal):
     Attributes
     ----------
     answer : what one of them is called
+    takes_quick_foundation : whether a quick level such as xTB is good enough to start from
     max_energy : how far above the minimum to sample, eV; by default as far as the answers reach
     prior : that of a cheaper fit, whose many labels have shown which terms matter
+    reaction : the one that is learned, if any
     """
 
     answer: ClassVar[str]
+    takes_quick_foundation: ClassVar[bool] = True
+    reaction: Reaction | None = None
     max_energy: float | None = None
     prior: Prior | None = None
 
@@ -72,8 +79,22 @@ class Answers(Goal):
         """Return how the answers follow a change of the surface."""
 
     @abstractmethod
-    def survey(self, modes: NormalModes, count: int, seed: int) -> list[Atoms]:
-        """Return geometries for a first rough surface, which holds wherever the answers look."""
+    def survey(self, modes: Callable[[], NormalModes], count: int, seed: int) -> list[Atoms]:
+        """Return geometries for a first rough surface, which holds wherever the answers look.
+
+        ``modes`` finds the level's own, at the cost of some labels.
+        """
+
+    def labelling(self, level: Level) -> Level:
+        """Return a level as it is to label the frames, or raise if it is unfit for them."""
+        return level
+
+    def doubt(self, level: Level, surface: Potential | None) -> str:
+        """Return why a level may fail for the answers, given any rough surface."""
+        atoms = self.atoms.copy()
+        if surface is not None:
+            atoms.positions = minimize(surface, atoms).positions
+        return level.doubt(atoms)
 
     @cached_property
     def modes(self) -> int:
@@ -135,13 +156,14 @@ class Fundamentals(Answers):
         q *= widest * rng.uniform(0.1, 1, moved.shape) / np.linalg.norm(q, axis=1, keepdims=True)
         return self._at(modes, q, rng)
 
-    def survey(self, modes: NormalModes, count: int, seed: int) -> list[Atoms]:
+    def survey(self, modes: Callable[[], NormalModes], count: int, seed: int) -> list[Atoms]:
         rng = random_numbers(seed)
-        q = rng.normal(size=(count, len(modes.frequencies)))
+        found = modes()
+        q = rng.normal(size=(count, len(found.frequencies)))
         # VCI reaches the turning points of several quanta, and VPT2 stays at the minimum.
         widest = 5.0 if q.shape[1] <= FEW_MODES else 0.8 * math.sqrt(q.shape[1])
         q *= widest * rng.uniform(0.1, 1, (count, 1)) / np.linalg.norm(q, axis=1, keepdims=True)
-        return self._at(modes, q, rng)
+        return self._at(found, q, rng)
 
     def _rotors(self, numbers: Indices, minimum: Array) -> list[Rotor]:
         """Return the rotors to learn. A ``max_energy`` keeps the samples within one well."""

@@ -16,7 +16,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from ase import Atoms
 
-from deltapes.analysis.stationary import minimize
 from deltapes.core.potential import Potential
 from deltapes.core.validation import Certainty
 from deltapes.errors import DataError, ExtrapolationWarning
@@ -109,7 +108,7 @@ class Climb:
 
     def _rounds(self) -> Ascent:
         foundation, batches = self._start()
-        doubt = self._doubt(foundation)
+        doubt = self.plan.goal.doubt(self.plan.stages[-1].level, foundation)
         ascent = None
         while True:
             self._label(batches)
@@ -148,13 +147,6 @@ class Climb:
         """The time that is left for labels. The next fit takes longer than the last."""
         return self.deadline - time.monotonic() - 1.5 * self.fit_seconds
 
-    def _doubt(self, foundation: Potential | None) -> str:
-        top = self.plan.stages[-1]
-        atoms = top.goal.atoms.copy()
-        if foundation is not None:
-            atoms.positions = minimize(foundation, atoms).positions
-        return top.level.doubt(atoms)
-
     def _label(self, batches: list[list[Atoms]]) -> None:
         """Label each rung's new frames, and any that an earlier run left waiting."""
         awaited = []
@@ -178,7 +170,9 @@ class Climb:
         for stage in stages:
             is_stale = is_stale or stage.model is None
             surface = stage.fit(surface) if is_stale else stage.model
-            if stage is stages[0] and stage.own.borrowed_:
+            if stage is stages[0] and (
+                stage.own.borrowed_ or __import__("os").environ.get("BORROW")
+            ):
                 # A difference of levels is more like the lowest one than like a whole surface.
                 for higher in self.plan.stages[1:]:
                     higher.goal = replace(higher.goal, prior=stage.own.prior_)
@@ -201,6 +195,7 @@ class Climb:
             missed_level="" if top is stages[-1] else stages[-1].level.name,
             level_error=typical_error(top.level.name),
             doubt=doubt,
+            reaction=top.goal.reaction,
         )
         # No file can hold a baseline that is a user's own code.
         if top.model.surface_.term.built_in:

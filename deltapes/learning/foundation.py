@@ -4,6 +4,7 @@ It tells where to sample, shapes the surface far from the minimum, and lends the
 The lowest rung corrects it together with its errors, so it adds nothing to an error bar.
 """
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -54,5 +55,5 @@ def surveyed(
 ) -> list[Atoms]:
     """Return geometries about a level's own minimum, of which no surface is known yet."""
     path = folder / f"start-{store_name(level, level, True)}"
-    modes = rough_modes(level.potential or LabelledSurface(level, path, labelling), goal.atoms)
-    return goal.survey(modes, count, seed)
+    surface = level.potential or LabelledSurface(level, path, labelling)
+    return goal.survey(partial(rough_modes, surface, goal.atoms), count, seed)

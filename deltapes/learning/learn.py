@@ -3,18 +3,21 @@
 import math
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ase import Atoms
 
+from deltapes.data.equations import is_equation
 from deltapes.errors import DataError
 from deltapes.learning.answers import Answers, Fundamentals, Splitting
 from deltapes.learning.ascent import Ascent, Climb
 from deltapes.learning.ladder import Ladder, Rung, monomers_of_complex
 from deltapes.learning.loop import Learning
 from deltapes.learning.plans import Plan, plan_of
-from deltapes.learning.subjects import subject_of
+from deltapes.learning.rate import Rate
+from deltapes.learning.subjects import Subject, subject_of, subject_of_reaction
 from deltapes.levels.defaults import default_ladder
 from deltapes.levels.labelling import LevelLike, as_level
 from deltapes.levels.level import Level
@@ -35,6 +38,7 @@ class Purpose(NamedTuple):
 
 
 GOALS = {
+    "reaction": Purpose(Rate, 10 * WAVENUMBER, 1000),
     "spectrum": Purpose(Fundamentals, 2 * WAVENUMBER, 1000),
     "surface": Purpose(None, 2.5e-4, 200),
     "tunnelling": Purpose(Splitting, 5 * WAVENUMBER, 1000),
@@ -78,13 +82,15 @@ def learn(
 
     Parameters
     ----------
-    atoms : ``Atoms`` near the minimum, with their charge, spin and masses; a file; or a name
+    atoms : ``Atoms`` near the minimum, with their charge, spin and masses; a file; a name; or a
+        reaction, as in "OH + H2 -> H2O + H"
     low, high : the lowest and the highest level. Given both, the default goal is "surface"
     folder : keeps every label and, but for a "surface", ``model.h5``. By default NAME-labels
     smiles : the molecule, in place of ``atoms``. Its lowest conformer is learned
     charge, multiplicity : the total charge and 2S + 1; by default those that the molecule states
     goal : "spectrum", for the fundamentals; "tunnelling", for the barrier between equivalent wells
-        too; or "surface", for the energies wherever the ground state's walkers go
+        too; "surface", for the energies wherever the ground state's walkers go; or "reaction", the
+        default for an equation, for its rates and its collisions
     levels : the ladder, from the cheapest up: names, ASE calculators or models. By default it ends
         at CCSD(T) near the basis-set limit. A model as the lowest is the baseline itself
     minutes : the time within which to give the best answer
@@ -92,16 +98,17 @@ def learn(
     program : "orca", "gaussian", "molpro", "psi4" or a template. The run then writes inputs into
         the folder, and raises ``AwaitedOutputs`` until their outputs stand beside them
     target : where to stop, eV: the widest error bar of a fundamental or barrier, or the RMSE on
-        walkers. The default is 2 cm⁻¹, or 5 for tunnelling
+        walkers. The default is 2 cm⁻¹, 5 for tunnelling, or 10 for a reaction
     budget, low_budget : the most frames to fit at the highest level, and at each lower one
-    max_energy : how far above the minimum to sample, eV
+    max_energy : how far above the minimum to sample, or the highest energy of a collision, eV
     degree, low_degree : of the highest polynomial and of each lower one; by default from the data
     forces : whether the highest level gives forces; by default if they repay their cost
     callback : is called after each fit
     labelling : as for ``label``
     """
     began = time.monotonic()
-    goal = goal or ("spectrum" if low is None or high is None else "surface")
+    usual_goal = "spectrum" if low is None or high is None else "surface"
+    goal = goal or ("reaction" if is_equation(atoms) else usual_goal)
     if goal not in GOALS:
         raise DataError(f"goal must be {', '.join(map(repr, GOALS))}, not {goal!r}")
     target = GOALS[goal].target if target is None else target
@@ -115,20 +122,26 @@ def learn(
         require(name, 1 if power is None else power, 1, whole=True)
     for name, size in {"max_energy": max_energy, "minutes": minutes}.items():
         require(name, 1 if size is None else size, 0, above=True)
-    subject = subject_of(atoms, smiles, charge, multiplicity)
+    if goal == "reaction":
+        subject = subject_of_reaction(atoms, smiles, charge, multiplicity)
+    else:
+        subject = subject_of(atoms, smiles, charge, multiplicity)
     path = subject.folder if folder is None else Path(folder).expanduser()
     elsewhere = None if program is None else Program(writer_named(program), path / "inputs")
-    *lower, top = _ladder(subject.atoms, low, high, levels, elsewhere)
+    *lower, top = _ladder(subject, low, high, levels, elsewhere)
     # A walk's levels take gradients unless a ladder leaves that open.
     usual = True if goal == "surface" and low is not None and high is not None else None
     rungs = [Rung(level, target / 2, low_budget, low_degree, usual) for level in lower]
     rungs.append(Rung(top, target, budget, degree, usual if forces is None else forces))
 
-    monomers = monomers_of_complex(subject.atoms, subject.atomic_charges)
+    monomers = (
+        [] if subject.reaction else monomers_of_complex(subject.atoms, subject.atomic_charges)
+    )
     # A surface of the whole complex cannot label its monomers.
     if any(rung.level.potential and rung.level.potential.molecule for rung in rungs):
         monomers = []
-    answers = None if monomers else GOALS[goal].answers
+    kind = None if monomers else GOALS[goal].answers
+    answers = kind and partial(kind, reaction=subject.reaction)
     planned = plan_of(subject.atoms, rungs, max_energy, path, labelling, answers)
     if plan:
         return planned
@@ -149,7 +162,7 @@ def learn(
 
 
 def _ladder(
-    atoms: Atoms,
+    subject: Subject,
     low: LevelLike | None,
     high: LevelLike | None,
     levels: Sequence[LevelLike] | None,
@@ -157,8 +170,10 @@ def _ladder(
 ) -> list[Level]:
     """Return the levels. One of ``low`` and ``high`` alone replaces its part of the default."""
     if levels is None:
-        lower = [low] if low is not None else default_ladder(atoms)[:2]
-        levels = [*lower, *([high] if high is not None else default_ladder(atoms)[2:])]
+        # xTB is no start for a reaction: it puts the saddle of H + H₂ below the reactants.
+        first = 1 if subject.reaction else 0
+        lower = [low] if low is not None else default_ladder(subject.atoms)[first:2]
+        levels = [*lower, *([high] if high is not None else default_ladder(subject.atoms)[2:])]
     elif low is not None or high is not None:
         raise DataError("give levels=, or low= and high=, but not both")
     if not isinstance(levels, list | tuple) or not levels:

@@ -1,9 +1,9 @@
 """What a run will cost: the labels, time and memory of each rung, before any is computed."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -183,7 +183,7 @@ def plan_of(
     max_energy: float | None,
     folder: Path,
     labelling: dict[str, Any],
-    asked: type[Answers] | None,
+    asked: Callable[..., Answers] | None,
 ) -> Plan:
     """Return the plan of some rungs, or raise if a level cannot label the molecule.
 
@@ -197,23 +197,19 @@ def plan_of(
     atoms.info = {name: stated[name] for name in ("charge", "multiplicity")}
     check_state(atoms, **atoms.info)
     cost = lowest.cost(atoms, ["energy"])
+    make = partial(asked or Fundamentals, atoms=atoms, max_energy=max_energy)
+    goals = [make(target=rung.target, budget=rung.budget, degree=rung.degree) for rung in rungs]
+    may_be_quick = by_error_bars and goals[0].takes_quick_foundation
     foundation = None
-    if len(rungs) > 1 and (lowest.potential or (by_error_bars and cost.is_quick)):
+    if len(rungs) > 1 and (lowest.potential or (may_be_quick and cost.is_quick)):
         foundation = lowest
         rungs = rungs[1:]
-    elif by_error_bars and lowest.is_quantum_chemistry:
+    elif may_be_quick and lowest.is_quantum_chemistry:
         # A program's own minimum and modes would take longer than the rest of its rung.
         foundation = as_level(FOUNDATION)
 
     stages: list[Stage] = []
-    for rung in rungs:
-        goal = (asked or Fundamentals)(
-            atoms=atoms,
-            target=rung.target,
-            budget=rung.budget,
-            degree=rung.degree,
-            max_energy=max_energy,
-        )
+    for rung, goal in zip(rungs, goals[-len(rungs) :], strict=True):
         lower = stages[-1].level if stages and by_error_bars else None
         stages.append(Stage.of(rung.level, lower, goal, rung.forces, folder))
     is_local = labelling.get("client") is None and all(rung.level.is_local for rung in rungs)

@@ -43,6 +43,7 @@ class Stage:
     Attributes
     ----------
     level, labelled : the level that it reaches, and the one whose labels it fits
+    is_difference : whether those are of its level less the one below
     goal : with this rung's budget, degree and kind of label
     data : its labels; None until there are any
     model : the ladder's model up to it; None until its latest labels are fitted
@@ -52,6 +53,7 @@ class Stage:
 
     level: Level
     labelled: Level
+    is_difference: bool
     goal: Answers
     store: LabelStore
     cost: Cost
@@ -65,12 +67,12 @@ class Stage:
         cls, level: Level, lower: Level | None, goal: Answers, forces: bool | None, folder: Path
     ) -> "Stage":
         """Set up a rung. Unless ``forces`` says, it takes gradients where they repay their cost."""
-        labelled = level if lower is None else difference(level, lower)
+        labelled = goal.labelling(level if lower is None else difference(level, lower))
         if forces is None:
             forces = _gradients_pay(labelled, goal)
         cost = labelled.cost(goal.atoms, wanted_of(labelled, forces))
         store = LabelStore(folder / store_name(level, labelled, forces))
-        return cls(level, labelled, replace(goal, forces=forces), store, cost)
+        return cls(level, labelled, lower is not None, replace(goal, forces=forces), store, cost)
 
     @property
     def frames(self) -> list[Atoms]:
@@ -131,7 +133,7 @@ class Stage:
         assert self.data is not None
         data = self.data.replace(level=self.level.name)
         model = self.goal.model(baseline)
-        if self.labelled is self.level:
+        if not self.is_difference:
             self.model = model.fit(data)
             return self.model
         assert isinstance(model, DeltaModel) and baseline is not None

@@ -1,11 +1,14 @@
 """The molecule that is to be learned, as users give it, and the folder that is named for it."""
 
+import re
 from pathlib import Path
 from typing import NamedTuple
 
 from ase import Atoms
 
+from deltapes.analysis.reaction.guess import guessed_path
 from deltapes.arrays import Array
+from deltapes.data.equations import is_equation, sides_of
 from deltapes.data.readers import read_geometries
 from deltapes.errors import DataError
 from deltapes.files import marked_name
@@ -13,6 +16,7 @@ from deltapes.learning.conformers import from_smiles
 from deltapes.levels.store import LabelStore
 from deltapes.molecule.elements import formula
 from deltapes.molecule.names import named_molecule
+from deltapes.molecule.reaction import Reaction
 from deltapes.molecule.state import state_of
 
 
@@ -22,6 +26,7 @@ class Subject(NamedTuple):
     atoms: Atoms
     atomic_charges: Array
     folder: Path
+    reaction: Reaction | None = None
 
 
 def subject_of(
@@ -33,6 +38,8 @@ def subject_of(
     """Return the molecule of ``Atoms``, a file, a name or SMILES, in the state that is given."""
     if (given is None) == (smiles is None):
         raise DataError("give the molecule once: as a name, a file or Atoms, or as smiles=")
+    if is_equation(given):
+        raise DataError(f"{given} is a reaction, whose goal must be 'reaction'")
     if smiles is not None:
         atoms = from_smiles(smiles)
         folder = folder_of_smiles(smiles, atoms)
@@ -50,6 +57,22 @@ def subject_of(
     masses = atoms.arrays.get("masses")
     start = Atoms(atoms.numbers, atoms.positions, masses=masses, pbc=atoms.pbc, info=state.info)
     return Subject(start, atoms.get_initial_charges(), folder)
+
+
+def subject_of_reaction(
+    equation: object, smiles: str | None, charge: int | None, multiplicity: int | None
+) -> Subject:
+    """Return the reaction of an equation, with a guess of its saddle."""
+    if smiles is not None or not is_equation(equation):
+        raise DataError("a reaction is learned from its equation, as in 'OH + H2 -> H2O + H'")
+    reactants, products = sides_of(str(equation))
+    assert products is not None
+    if charge not in (None, reactants.charge):
+        raise DataError(f"{reactants} has no charge of {charge}: write any ion as in Cl- or H3O+")
+    reaction = Reaction.between(reactants, products, multiplicity)
+    name = re.sub(r"[^\w+-]+", "_", str(reaction).replace(" -> ", "_to_").replace(" + ", "+"))
+    saddle = reaction.atoms(guessed_path(reaction, 3)[1])
+    return Subject(saddle, saddle.get_initial_charges(), Path(f"{name[-100:]}-labels"), reaction)
 
 
 def folder_of_molecule(subject: Path, atoms: Atoms) -> Path:

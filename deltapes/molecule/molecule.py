@@ -33,12 +33,14 @@ class Molecule(Storable):
     positions : (atoms, 3), a rough geometry with the usual bonds, to start a search from
     graphs : (graphs, pairs), the bond graphs that the data show, the usual one first
     symmetry : (generators, atoms), permutations that generate the symmetry group
+    parting : (pairs,), those that the data show in two parted fragments; None if there are none
     """
 
     numbers: Indices
     positions: Array
     graphs: Mask
     symmetry: Indices
+    parting: Mask | None = None
 
     @classmethod
     def from_frames(cls, numbers: Indices, positions: Array) -> Self:
@@ -66,6 +68,17 @@ class Molecule(Storable):
         if isinstance(symmetry, str) and symmetry == "auto":
             return self
         return replace(self, symmetry=groups.parse(symmetry, self.numbers))
+
+    def reordered(self, order: Indices) -> Self:
+        """Return the molecule whose atom i is this one's ``order[i]``."""
+        pairs = pair_permutation(order)
+        return type(self)(
+            self.numbers[order],
+            self.positions[order],
+            self.graphs[:, pairs],
+            np.argsort(order)[self.symmetry[:, order]],
+            None if self.parting is None else self.parting[pairs],
+        )
 
     @property
     def bonds(self) -> Indices:

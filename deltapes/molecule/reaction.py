@@ -95,6 +95,12 @@ class Side(Storable):
         """The generators of the permutations of like atoms that keep the bonds."""
         return groups.automorphisms(self.numbers, self.graph)
 
+    @property
+    def pair_share(self) -> float:
+        """½ for two of the same molecule, which make half as many pairs as two kinds do; else 1."""
+        colours = np.array(bonds.colours(nuclides(self), self.graph))
+        return len({tuple(np.sort(colours[own])) for own in self.members}) / len(self.names)
+
     def reordered(self, order: Indices) -> Self:
         """Return the side whose atom i is this one's ``order[i]``."""
         return replace(
@@ -189,7 +195,7 @@ def graph_within(graph: Mask, members: Indices) -> Mask:
 
 
 def _multiplicity(reactants: Side, products: Side, wanted: int | None) -> int:
-    """Return the multiplicity that both sides can have: the wanted one, or else the highest."""
+    """Return the multiplicity that both sides can have: the only one, or the wanted one."""
     common = sorted(set(reactants.multiplicities) & set(products.multiplicities))
     if not common:
         before, after = (" or ".join(map(str, s.multiplicities)) for s in (reactants, products))
@@ -198,12 +204,12 @@ def _multiplicity(reactants: Side, products: Side, wanted: int | None) -> int:
             f"{after}, so no one surface describes it. A molecule's own multiplicity may follow "
             "its name, as in O(1D) or O2(1)"
         )
+    options = f"{reactants} -> {products} runs with multiplicity {' or '.join(map(str, common))}"
+    if wanted is None and len(common) > 1:
+        raise DataError(f"{options}, each on a surface of its own: choose one with multiplicity=")
     if wanted is not None and wanted not in common:
-        raise DataError(
-            f"{reactants} -> {products} cannot run with multiplicity {wanted}: "
-            f"it can with {' or '.join(map(str, common))}"
-        )
-    return common[-1] if wanted is None else wanted
+        raise DataError(f"{options}, and not with {wanted}")
+    return wanted or common[0]
 
 
 def _changed(graph: Mask, gained: int) -> Iterator[Mask]:

@@ -46,6 +46,7 @@ class Rule(ABC):
         of the batch whose energy a guard has changed
     settings : what a run must share with a checkpoint to go on from it, as JSON can hold it
     finished : a rule that can end its run early sets this, and has it in its ``state``
+    work : where the progress bar counts something other than steps, how much of it there is
     """
 
     #: What the progress bar calls the run.
@@ -69,6 +70,12 @@ class Rule(ABC):
         self.history: dict[str, list] = defaultdict(list)
         self.settings: dict[str, object] = {}
         self.finished = False
+        self.work = 0
+
+    @property
+    def done(self) -> int:
+        """How much of its work, or else how many steps, it has done."""
+        return self.step
 
     @abstractmethod
     def move(self) -> Array:
@@ -95,22 +102,26 @@ def run(rule: Rule, steps: int, checkpoint: str | Path | None = None) -> dict[st
         # A file that cannot be written should stop the run before its work, and not after.
         _save(rule, checkpoint)
     saved_at = time.monotonic()
-    for _ in progress(range(rule.step, steps), rule.title):
-        if rule.finished:
-            break
-        rule.step += 1
-        moved = rule.move()
-        result = rule.surface(moved)
-        rule.accept(moved, result)
-        if rule.step % CENSUS_INTERVAL == 0:
-            rule.history["touched"].append(np.mean(result.activity == GUARDED))
-        for name, value in rule.record().items():
-            rule.history[name].append(value)
-        is_last = rule.finished or rule.step == steps
-        if checkpoint and (is_last or time.monotonic() - saved_at > CHECKPOINT_SECONDS):
-            _save(rule, checkpoint)
-            saved_at = time.monotonic()
+    with progress(None, rule.title, total=rule.work or steps, initial=rule.done) as bar:
+        while rule.step < steps and not rule.finished:
+            _advance(rule)
+            bar.update(rule.done - bar.n)
+            is_last = rule.finished or rule.step == steps
+            if checkpoint and (is_last or time.monotonic() - saved_at > CHECKPOINT_SECONDS):
+                _save(rule, checkpoint)
+                saved_at = time.monotonic()
     return rule.history
+
+
+def _advance(rule: Rule) -> None:
+    rule.step += 1
+    moved = rule.move()
+    result = rule.surface(moved)
+    rule.accept(moved, result)
+    if rule.step % CENSUS_INTERVAL == 0:
+        rule.history["touched"].append(np.mean(result.activity == GUARDED))
+    for name, value in rule.record().items():
+        rule.history[name].append(value)
 
 
 def saved_settings(path: str | Path | None) -> dict[str, object]:

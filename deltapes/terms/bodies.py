@@ -209,6 +209,17 @@ def shapes(square: Number) -> tuple[Number, Number, Number]:
 
 
 @borrowing
+def site_interaction(strengths: Array, pair: int, square: Number) -> tuple[Number, Number]:
+    """Return the energy of a pair of sites at a squared distance, and its ``(dV/dr) / r``."""
+    first, fourth, sixth = shapes(square)
+    coulomb = strengths[0, pair] * first
+    induction = strengths[1, pair] * fourth
+    dispersion = strengths[2, pair] * sixth
+    size = (4.0 * induction - coulomb) * fourth + 6.0 * square * dispersion * sixth
+    return coulomb - induction - dispersion, square * size
+
+
+@borrowing
 def _tail_block(
     tables: tuple[Array, Array], x: Numbers, forces: Numbers, work: None, wants_forces: bool
 ) -> Number:
@@ -216,15 +227,10 @@ def _tail_block(
     energy = spread(0.0)
     for pair in range(len(weights)):
         arm = combination(x, weights[pair])
-        square = dot(arm, arm)
-        first, fourth, sixth = shapes(square)
-        coulomb = strengths[0, pair] * first
-        induction = strengths[1, pair] * fourth
-        dispersion = strengths[2, pair] * sixth
-        energy += coulomb - induction - dispersion
+        part, slope = site_interaction(strengths, pair, dot(arm, arm))
+        energy += part
         if wants_forces:
-            size = (4.0 * induction - coulomb) * fourth + 6.0 * square * dispersion * sixth
-            pull_combination(forces, weights[pair], square * size, arm)
+            pull_combination(forces, weights[pair], slope, arm)
     return energy
 
 

@@ -13,7 +13,7 @@ from scipy.special import expit
 from deltapes.arrays import Array
 from deltapes.molecule import bonds
 from deltapes.molecule.geometry import angle_cosines, distances
-from deltapes.molecule.reaction import Reaction, parted
+from deltapes.molecule.reaction import FAR, Reaction, parted
 
 #: Pauling's a, Å.
 PAULING = 0.28
@@ -57,7 +57,7 @@ def _fitted(reaction: Reaction, stage: float, start: Array) -> tuple[float, Arra
     forming = np.minimum(after - PAULING * np.log(share), before)
     lengths = np.select([reaction.changes > 0, reaction.changes < 0], [breaking, forming], lengths)
     is_bond = reaction.reactants.graph | reaction.products.graph
-    is_kept = abs(before - after) < 0.3
+    is_kept = (abs(before - after) < 0.3) & (before < FAR / 2)
     weights = np.select([is_bond, is_kept], [1.0, 0.1], 0.0)
     contacts = bonds.bond_lengths(reaction.numbers)[weights == 0]
     angles = [bonds.bonded_angles(side.graph) for side in reaction.sides]

@@ -175,7 +175,9 @@ def rates(
     placings, shares = isotopic_channels(meant, names_products)
     channels = [Channel(route, masses, kT) for masses in progress(placings, "channels")]
     electronic = (
-        electronic_factor(meant, kT) if degeneracy is None else np.full(len(kT), degeneracy)
+        electronic_factor(meant.reactants, meant.state, kT)
+        if degeneracy is None
+        else np.full(len(kT), degeneracy)
     )
     statistical = statistical_factor(meant.reactants, route.saddle)
 

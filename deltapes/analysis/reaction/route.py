@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from ase import Atoms
 from scipy import optimize
 
 from deltapes.analysis.common import ConvergenceError, for_search
@@ -12,11 +13,12 @@ from deltapes.analysis.reaction.guess import guessed_path
 from deltapes.analysis.reaction.path import Path
 from deltapes.analysis.stationary import minimize, saddle_along
 from deltapes.arrays import Array
-from deltapes.core.potential import Potential
+from deltapes.core.potential import Potential, Surface
 from deltapes.errors import DataError
 from deltapes.molecule import bonds
 from deltapes.molecule.geometry import atom_pairs, distances, unit_vectors
 from deltapes.molecule.reaction import Reaction, Side, parted
+from deltapes.molecule.state import State
 from deltapes.units import KCAL_PER_MOL
 
 #: A lower top (eV) is within the error of any fit, and is no barrier.
@@ -42,7 +44,9 @@ class Route:
     def __init__(self, potential: Potential, reaction: Reaction) -> None:
         guess = guessed_path(reaction, 3)[1]
         self.surface = for_search(potential, reaction.atoms(guess))
-        reactants, products = (self._relaxed(reaction, side) for side in reaction.sides)
+        reactants, products = (
+            relaxed(self.surface, side, reaction.state) for side in reaction.sides
+        )
         self.reaction = replace(reaction, reactants=reactants, products=products)
         self.ends = self.energies(np.array([reactants.positions, products.positions]))
         self._paths: dict[bytes, Path] = {}
@@ -101,14 +105,6 @@ class Route:
             self._paths[masses.tobytes()] = path
         return self._paths[masses.tobytes()]
 
-    def _relaxed(self, reaction: Reaction, side: Side) -> Side:
-        minimum = minimize(self.surface, reaction.atoms(side.positions)).positions
-        if not np.array_equal(bonds.stretches(side.numbers, minimum) < bonds.BONDED, side.graph):
-            raise ConvergenceError(
-                f"on this surface {side} is no minimum: it relaxes to other bonds"
-            )
-        return replace(side, positions=parted(minimum, side.parts))
-
     def _require_ends(self, path: Path) -> None:
         for side, end in zip(self.reaction.sides, path.positions[[0, -1]], strict=True):
             graph = bonds.stretches(side.numbers, end) < bonds.BONDED
@@ -125,5 +121,13 @@ class Route:
         return NoBarrierError(
             f"{self.reaction} has no barrier{beyond} on this surface, so it has no "
             "transition-state rate. Trajectories give one: dp.simulation.collisions(model, "
-            f"'{self.reaction.reactants}', temperature=...)"
+            f"'{self.reaction.reactants}', temperature_K=...)"
         )
+
+
+def relaxed(surface: Surface, side: Side, state: State) -> Side:
+    """Return a side with each molecule at its minimum."""
+    minimum = minimize(surface, Atoms(side.numbers, side.positions, info=state.info)).positions
+    if not np.array_equal(bonds.stretches(side.numbers, minimum) < bonds.BONDED, side.graph):
+        raise ConvergenceError(f"on this surface {side} is no minimum: it relaxes to other bonds")
+    return replace(side, positions=parted(minimum, side.parts))

@@ -18,8 +18,8 @@ from deltapes.errors import DataError
 from deltapes.molecule import symmetry as groups
 from deltapes.molecule.elements import formula
 from deltapes.molecule.geometry import internal_modes
-from deltapes.molecule.reaction import Reaction, Side, graph_within
-from deltapes.molecule.state import electronic_degeneracy, multiplicity_of
+from deltapes.molecule.reaction import Side, graph_within
+from deltapes.molecule.state import State, electronic_degeneracy, multiplicity_of
 from deltapes.units import HBAR, WAVENUMBER
 
 #: The levels (cm⁻¹) and degeneracies of ground terms that spin–orbit coupling splits, by formula and
@@ -118,13 +118,13 @@ def rotational_constants(masses: Array, positions: Array, is_linear: bool) -> Ar
     return HBAR**2 / (2 * moments)
 
 
-def electronic_factor(reaction: Reaction, kT: Array) -> Array:
+def electronic_factor(reactants: Side, state: State, kT: Array) -> Array:
     """Return the saddle's multiplicity over the reactants' electronic partition functions.
 
     A surface has no spin–orbit coupling, so its reactants lie at the mean of their fine structure.
     """
-    reactants = np.sum([_electrons(atoms, kT) for atoms in reaction.reactants.molecules], axis=0)
-    return (reaction.state.multiplicity or 1) * np.exp(-reactants)
+    logs = [_electrons(atoms, kT) for atoms in reactants.molecules]
+    return (state.multiplicity or 1) * np.exp(-np.sum(logs, axis=0))
 
 
 def _electrons(atoms: Atoms, kT: Array) -> Array:
@@ -148,12 +148,7 @@ def statistical_factor(reactants: Side, saddle: Array) -> float:
             graph = graph_within(reactants.graph, members)
             symmetry = groups.automorphisms(reactants.numbers[members], graph)
             forms *= _forms(reactants.positions[members], symmetry)
-    # Two like molecules make half as many pairs, and a rate constant counts each reaction once.
-    kinds = {
-        tuple(sorted(groups.orbits(reactants.symmetry)[members])) for members in reactants.members
-    }
-    is_twice = len(kinds) < len(reactants.names) and len(set(reactants.names)) == 1
-    return _forms(saddle, reactants.symmetry) / forms / (2 if is_twice else 1)
+    return _forms(saddle, reactants.symmetry) / forms * reactants.pair_share
 
 
 def _forms(positions: Array, symmetry: Indices) -> float:

@@ -35,7 +35,7 @@ class Channel:
     rough : whether it should count for most, and there is none
     """
 
-    def __init__(self, route: Route, masses: Array, kT: Array, instantons: bool = True) -> None:
+    def __init__(self, route: Route, masses: Array, kT: Array) -> None:
         self.route = route
         self.kT = kT
         self.path = route.path(masses)
@@ -55,8 +55,7 @@ class Channel:
 
         self.rings: dict[int, Ring] = {}
         self.instanton = np.full(len(kT), np.nan)
-        if instantons:
-            self._find_rings()
+        self._find_rings()
         depths = np.clip((1 - kT / self.crossover) / (1 - DEEP), 0, 1)
         self.shares = np.where(np.isnan(self.instanton), 0, depths)
         self.rough = depths > self.shares + 0.5

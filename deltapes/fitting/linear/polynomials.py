@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from deltapes.arrays import Array, Indices
+from deltapes.arrays import Array, Indices, Mask
 from deltapes.basis.action import Action
 from deltapes.basis.design import design_matrix
 from deltapes.basis.implicit import LinearRows
@@ -34,6 +34,11 @@ class Polynomials:
     molecule: Molecule
     labels: Labels
 
+    #: Whether it has all polynomials of a degree, so that products of orbit sums span the same.
+    is_complete = True
+    #: No higher degree gains anything by default, but for a diatomic.
+    useful_degree = 10
+
     @property
     def positions(self) -> Array:
         return self.labels.datasets[0].positions
@@ -52,15 +57,18 @@ class Polynomials:
 
     def scaled(self, morse_range: float, weights: Array) -> Variables:
         """Return Morse variables of zero mean and unit deviation on the weighted frames."""
-        return Variables.from_frames(
-            self.molecule.pair_classes, self.positions, weights, Morse(float(morse_range))
-        )
+        return self._finished(self._standard(morse_range, weights), weights)
 
     def variables(self, morse_range: float) -> Variables:
         """Return variables that are scaled on the frames, and on more than they show if few."""
-        shown = self.scaled(morse_range, self.labels.noise.usual_weights)
+        weights = self.labels.noise.usual_weights
+        shown = self._standard(morse_range, weights)
         unseen = shown.mean * VIBRATION / morse_range * 3 / len(self.positions)
-        return replace(shown, deviation=np.hypot(shown.deviation, unseen))
+        return self._finished(replace(shown, deviation=np.hypot(shown.deviation, unseen)), weights)
+
+    def admits(self, leaders: Indices) -> Mask:
+        """Return which orbit sums may be terms, from their leading monomials."""
+        return np.ones(len(leaders), dtype=bool)
 
     def prior(self, leaders: Indices, sizes: Indices) -> Variances:
         """Return the variances of orbit sums, from their leading monomials and their sizes."""
@@ -102,6 +110,14 @@ class Polynomials:
             parts += list(design(Observed(*steps, 0))[1:].swapaxes(0, 1))
         rows = LinearRows.of(np.hstack(parts), np.array([part.shape[1] for part in parts]))
         return rows._replace(stencil=sparse.block_diag(stencils, format="csr"))
+
+    def _standard(self, morse_range: float, weights: Array) -> Variables:
+        classes = self.molecule.pair_classes
+        return Variables.from_frames(classes, self.positions, weights, Morse(float(morse_range)))
+
+    def _finished(self, variables: Variables, weights: Array) -> Variables:
+        """Return the scaled variables with any that a subclass adds."""
+        return variables
 
     def _require_small_group(self) -> None:
         if (size := order(self.molecule.symmetry)) > LARGEST_GROUP:

@@ -81,7 +81,7 @@ class Traits:
         general = [
             (degrees - 2, -1),
             (atoms - 2, -0.3),
-            (_parts(ends) - 1, 0),
+            (connected_parts(ends) - 1, 0),
             (distinct.sum(axis=1) - 1, 0),
             # The logarithm of the powers' factorials, as in a Taylor series.
             (np.log(repeats).sum(axis=1), -1),
@@ -139,7 +139,7 @@ def _counts(labels: Indices, weights: Mask | int, size: int) -> Indices:
     return np.bincount(places.ravel(), weights, size * len(labels)).reshape(-1, size)
 
 
-def _parts(ends: Indices) -> Indices:
+def connected_parts(ends: Indices) -> Indices:
     """Return the number of connected parts of graphs with the edges (graphs, edges, 2)."""
     parts = ends.copy()
     for edge in range(ends.shape[1]):

@@ -15,6 +15,8 @@ from deltapes.basis.products import product_basis
 from deltapes.basis.valence import MOST_ATOMS, has_valence, with_its_bonds_alone
 from deltapes.core.batch import Geometries, as_batch
 from deltapes.core.functional import Functional
+from deltapes.core.sums import Sum
+from deltapes.core.term import Term
 from deltapes.errors import DataError
 from deltapes.fitting.fitter import Fitter
 from deltapes.fitting.linear.fit import (
@@ -29,6 +31,8 @@ from deltapes.fitting.linear.noise import Variances
 from deltapes.fitting.linear.polynomials import Polynomials, polynomial_design
 from deltapes.fitting.linear.posterior import require_room_for
 from deltapes.fitting.pip.lending import offered
+from deltapes.fitting.pip.long_range import fit_long_range
+from deltapes.fitting.pip.parting import PartingPolynomials
 from deltapes.fitting.pip.planning import (
     Plan,
     first_terms,
@@ -38,11 +42,12 @@ from deltapes.fitting.pip.planning import (
 )
 from deltapes.fitting.pip.prior import KEPT_TERMS, Prior, blank
 from deltapes.fitting.pip.shrinking import shrunk
-from deltapes.fitting.task import Check, Task, labels_of
+from deltapes.fitting.task import Check, Task, labels_of, predicted
 from deltapes.fitting.valence.fit import default_budget, first_pool, fit_valence
 from deltapes.fitting.valence.growth import Budget
 from deltapes.fitting.valence.polynomials import ValencePolynomials
 from deltapes.molecule.molecule import Molecule
+from deltapes.molecule.parting import with_parting
 from deltapes.molecule.symmetry import Symmetry
 from deltapes.settings import require
 from deltapes.terms.polynomial import Polynomial
@@ -80,7 +85,8 @@ class PIP(Fitter):
         they grow with the labels: up to 8,000 in pair variables, and in valence variables up to
         40,000 with at most 80,000 monomials, or half that for a correction
     variables : ``"pairs"`` or ``"valence"``. The default takes pairs for up to five atoms, where
-        bonds change, and with a ``degree``, a ``morse_range``, a ``ridge`` or ``products``
+        bonds change, and with a ``degree``, a ``morse_range``, a ``ridge`` or ``products``. Where
+        frames hold parted fragments, it keeps only terms that part with them; ``"pairs"`` keeps all
     prior : another fit's ``prior_``, whose terms and their relative sizes are then borrowed. A
         correction with few labels in valence variables takes one from its baseline by default
     products : whether to fit products of short orbit sums in place of the selected ones. They
@@ -146,8 +152,22 @@ class PIP(Fitter):
         assert self.prior.molecule is not None
         return self.prior.molecule
 
-    def _fit_term(self, task: Task) -> Polynomial:
+    def _parted(self, molecule: Molecule, positions: Array) -> Molecule:
+        if self.prior is not None:
+            return molecule
+        if self.variables != "auto" or self.products:
+            return super()._parted(molecule, positions)
+        return with_parting(molecule, positions)
+
+    def _fit_term(self, task: Task) -> Term:
         self._check_settings()
+        long_range = None if task.molecule.parting is None else fit_long_range(task)
+        if long_range is None:
+            return self._fit_polynomial(task)
+        rest = replace(task, target=task.target - predicted(long_range, task.target))
+        return Sum((self._fit_polynomial(rest), long_range))
+
+    def _fit_polynomial(self, task: Task) -> Polynomial:
         centred, offset = task.centred()
         labels = labels_of(centred, force_weight=self.force_weight)
         polynomials = self._polynomials(task.molecule, labels)
@@ -209,14 +229,14 @@ class PIP(Fitter):
         morse_range = self._morse_range(polynomials.molecule)
         # Where the settings leave nothing to choose, no prior is learned at all.
         sums = None
+        is_full = True
         if self.degree is not None and self.morse_range != "auto":
             sums = full_sums(polynomials, self.degree, self.max_terms)
         if sums is None:
             sums, is_full, morse_range, _ = self._plan(polynomials)
-            basis = product_basis(sums) if is_full else sums
         else:
             require_room_for(len(sums), labels.rows, primal=True)
-            basis = product_basis(sums)
+        basis = product_basis(sums) if is_full and polynomials.is_complete else sums
         variables = polynomials.scaled(morse_range, labels.weights)
         features = Features(
             polynomial_design(basis, variables),
@@ -247,6 +267,7 @@ class PIP(Fitter):
         else:
             batch = as_batch(pool, molecule)
             molecule = self._adapt(molecule or self._molecule_of(batch.numbers, batch.positions))
+            molecule = self._parted(molecule, as_batch(pool, molecule).positions)
         assert molecule is not None
         positions = as_batch(pool, molecule).positions
         size = len(positions)
@@ -276,6 +297,8 @@ class PIP(Fitter):
 
     def _polynomials(self, molecule: Molecule, labels: Labels) -> Polynomials:
         """Choose the variables."""
+        if molecule.parting is not None:
+            return PartingPolynomials(molecule, labels)
         if self.prior is None and self._wants_valence(molecule):
             if has_valence(molecule, molecule.numbers, labels.datasets[0].positions):
                 return ValencePolynomials(molecule, labels)

@@ -99,7 +99,7 @@ def fit_plan(
         audit(task, force_weight)
         solution = fit_linear(features, replace(labels, audited=False), theta)
     prior = Prior.of(polynomials, sums, morse_range, solution.theta)
-    if not is_full:
+    if not is_full or not polynomials.is_complete:
         return basis, solution, prior
     # The first row has the coefficients, and the others the members of their uncertainty.
     rows = in_products(basis, np.vstack([solution.coefficients, solution.uncertainty.members]))
@@ -137,9 +137,9 @@ def audit_degree(molecule: Molecule) -> int:
     return _small_degree(molecule, 600)
 
 
-def _small_degree(molecule: Molecule, terms: int) -> int:
+def _small_degree(molecule: Molecule, terms: int, useful: int = Polynomials.useful_degree) -> int:
     """Return the highest degree that has at most so many terms, and is of any use."""
-    return highest_degree(molecule, 16 if len(molecule.numbers) == 2 else 10, terms)
+    return highest_degree(molecule, 16 if len(molecule.numbers) == 2 else useful, terms)
 
 
 def affordable_terms(rows: int) -> int:
@@ -161,11 +161,13 @@ def full_sums(polynomials: Polynomials, degree: int | None, most: int | None) ->
         if len(molecule.numbers) > 5:
             return None
         most = most or affordable_terms(polynomials.labels.rows)
-        degree = _small_degree(molecule, most)
+        degree = _small_degree(molecule, most, polynomials.useful_degree)
     at_least = math.comb(len(molecule.pair_classes) + degree, degree) // order(molecule.symmetry)
     if most is not None and at_least > most:
         return None
     sums = all_orbits(molecule.pair_symmetry, degree)
+    if not polynomials.is_complete:
+        sums = some_of(sums, np.flatnonzero(polynomials.admits(sums.leaders)))
     return sums if most is None or len(sums) <= most else None
 
 
@@ -181,7 +183,8 @@ def first_terms(polynomials: Polynomials, degree: int | None, full: Basis | None
 
 def _start(polynomials: Polynomials, sums: Basis, morse_range: float | None) -> tuple[float, Array]:
     """Learn a first θ; return it with the likeliest Morse range, unless one is given."""
-    fades = np.less_equal(MORSE_RANGES, _longest_fading(polynomials.positions))
+    longest = _longest_fading(polynomials.positions) if polynomials.is_complete else np.inf
+    fades = np.less_equal(MORSE_RANGES, longest)
     ranges = MORSE_RANGES[fades] if morse_range is None else np.array([morse_range])
     place = min(START, len(ranges) - 1)
     rows = min(max(4 * len(sums), 600), LEARNING_ROWS)

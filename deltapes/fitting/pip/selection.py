@@ -62,7 +62,10 @@ def proposed(
     action = polynomials.action
     # A large pool has at most 24 monomials for each term, and a small one no more than it.
     monomials = min(24 * max(count, POOLS[-1]), MOST_MONOMIALS)
-    return action.sums(best_leaders(action, score, [count] * degree, count, monomials))
+    quotas = [count] * degree
+    return action.sums(
+        best_leaders(action, score, quotas, count, monomials, only=polynomials.admits)
+    )
 
 
 def _ranking(polynomials: Polynomials, pool: Basis, theta: Array, morse_range: float) -> Array:
