@@ -6,9 +6,11 @@ J. Phys. Chem. A 127, 9635, 2023). The first use downloads that and compiles the
 =====  ====  ===========================================================================
 BKMP2  H₃    Boothroyd, Keogh, Martin and Peterson, J. Chem. Phys. 104, 7139 (1996)
 CCI    H₃    Mielke, Garrett and Peterson, J. Chem. Phys. 116, 4142 (2002)
-WDSE   OH₃   Schatz and Elgersma, Chem. Phys. Lett. 73, 21 (1980), on Walch and Dunning's energies
 CBE    CH₅   Corchado, Bravo and Espinosa-Garcia, J. Chem. Phys. 130, 184314 (2009)
 =====  ====  ===========================================================================
+
+Its surfaces of OH₃ cannot serve. The two of Shu and co-workers have holes several eV deep beside the
+path of OH + H₂, and that of Schatz and Elgersma tells the two hydrogens of water apart.
 """
 
 import ctypes
@@ -74,7 +76,6 @@ SURFACES = {
         OF_DISTANCES.format("call bkmp2(r, e, slopes, 1)"),
     ),
     "CCI": ("H3/H3_GEN_CCI_2002.f", 3, 1, OF_DISTANCES.format(DIFFERENCES)),
-    "WDSE": ("OH3/OH3_LEPS_SE_1986.f", 4, 1, LOWEST_STATE),
     "CBE": ("CH5/CH5_VBMM_CBG_2009.f", 6, 1, LOWEST_STATE),
 }
 
@@ -92,10 +93,6 @@ class Reference(dp.Potential):
             # It takes the carbon second, and is right only if the last hydrogen is the farthest.
             carbon = positions[:, numbers == 6]
             orders = np.linalg.norm(positions - carbon, axis=2).argsort()[:, [1, 0, 2, 3, 4, 5]]
-        if self.name == "WDSE":
-            # It takes the oxygen first, and then the hydrogen that stays on it.
-            oxygen = positions[:, numbers == 8]
-            orders = np.linalg.norm(positions - oxygen, axis=2).argsort()
         x = np.ascontiguousarray(positions[frames, orders])
         energies = np.empty(len(x))
         pulls = np.empty(x.shape)

@@ -58,6 +58,35 @@ class LennardJones(dp.Potential):
         return positions.shape[1] * self.free_atom + binding, forces
 
 
+class Leps(dp.Potential):
+    """Three hydrogens by London, Eyring, Polanyi and Sato, with a dispersion ``−c₆ / (r⁶ + 3⁶)``.
+
+    The barrier is near 0.4 eV at this Sato parameter, and is gone at 0.3.
+    """
+
+    DEPTH, RATE, LENGTH = 4.746, 1.942, 0.742
+
+    def __init__(self, sato=0.14, dispersion=0.0):
+        self.sato = sato
+        self.dispersion = dispersion
+
+    def compute(self, numbers, positions):
+        arms = np.roll(positions, -1, axis=1) - positions
+        r = np.linalg.norm(arms, axis=2)
+        # A complex step gives the slopes to rounding.
+        stepped = self.energies(r[:, None] + 1e-20j * np.eye(3))
+        pulls = (stepped.imag / 1e-20 / r)[..., None] * arms
+        return stepped[:, 0].real, pulls - np.roll(pulls, 1, axis=1)
+
+    def energies(self, r):
+        decay = np.exp(self.RATE * (self.LENGTH - r))
+        singlet = self.DEPTH * (decay**2 - 2 * decay)
+        triplet = self.DEPTH * (decay**2 + 2 * decay) / 2 * (1 - self.sato) / (1 + self.sato)
+        exchange = (singlet - triplet) / 2
+        resonance = np.sqrt(((exchange - np.roll(exchange, 1, axis=-1)) ** 2).sum(axis=-1) / 2)
+        return ((singlet + triplet) / 2 - self.dispersion / (r**6 + 3**6)).sum(axis=-1) - resonance
+
+
 def labelled(name="H2O", frames=60, spread=0.05, seed=0, **springs):
     """Return randomly displaced frames of one of ASE's molecules, labelled by ``Springs``."""
     atoms = name if isinstance(name, Atoms) else molecule(name)

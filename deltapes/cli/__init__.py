@@ -12,7 +12,7 @@ from contextlib import suppress
 
 from cyclopts import App, Parameter
 
-from deltapes.cli import analyses, learning, models, spectroscopy
+from deltapes.cli import analyses, learning, models, reactions, spectroscopy
 from deltapes.cli.advice import Advice
 from deltapes.errors import DataError
 from deltapes.levels.level import AwaitedOutputs
@@ -28,6 +28,8 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "torsions": spectroscopy.torsions,
     "thermo": spectroscopy.thermo,
     "tunnel": spectroscopy.tunnel,
+    "rate": reactions.rate,
+    "collide": reactions.collide,
     "md": analyses.md,
     "dmc": analyses.dmc,
     "label": learning.label,

@@ -20,6 +20,8 @@ RENAMED = {"bonds": "bond", "masses": "mass", "temperature_K": "temperature"}
 EQUIVALENTS = {
     "data.without_forces()": "forces_key=''",
     "tunnelling()": "deltapes tunnel",
+    "collisions()": "deltapes collide",
+    "rates()": "deltapes rate",
     "torsions()": "deltapes torsions",
 }
 

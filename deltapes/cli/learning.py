@@ -12,10 +12,11 @@ from cyclopts import Group, Parameter
 import deltapes as dp
 from deltapes.cli import files, options
 from deltapes.cli.options import Reading, about, given
+from deltapes.data.equations import is_equation
 from deltapes.learning.conformers import from_smiles
 from deltapes.learning.plans import Plan
 from deltapes.learning.runs import Run
-from deltapes.learning.subjects import folder_of_molecule, folder_of_smiles
+from deltapes.learning.subjects import folder_of_molecule, folder_of_smiles, subject_of_reaction
 from deltapes.levels.labelling import as_level
 from deltapes.levels.programs.inputs import writer_named
 from deltapes.levels.programs.level import Program
@@ -84,13 +85,15 @@ class LearningSettings(Computing):
     ] = None
     target: Annotated[
         float | None,
-        about("The error (eV) at which to stop. The default is 2 cm⁻¹, or 5 for tunnelling."),
+        about(
+            "The error (eV) at which to stop. The default is 2 cm⁻¹, 5 for tunnelling, or 10 for a rate."
+        ),
     ] = None
     budget: Annotated[int | None, about("The most frames to fit at the highest level.")] = None
     low_budget: Annotated[int, about("The same at each lower level.")] = 1000
-    max_energy: Annotated[float | None, about("How high above the minimum to sample, in eV.")] = (
-        None
-    )
+    max_energy: Annotated[
+        float | None, about("How high to sample above the minimum, or in a collision, in eV.")
+    ] = None
     degree: Annotated[int | None, about("The correction's degree; by default from the data.")] = (
         None
     )
@@ -147,12 +150,13 @@ def label(
 
 def learn(
     molecule: Annotated[
-        str | None, about("A file with one geometry, or a name like H2O or methanol.")
+        str | None,
+        about("A file with one geometry, or a name like H2O or methanol, or a reaction."),
     ] = None,
     /,
     *,
     goal: Annotated[
-        Literal["spectrum", "surface", "tunnelling"] | None,
+        Literal["spectrum", "surface", "tunnelling", "reaction"] | None,
         about("What the model is for. With both --low and --high, the default is surface."),
     ] = None,
     overwrite: options.Overwrite = False,
@@ -220,7 +224,14 @@ def _learn(
     output = settings.pop("output")
     inputs = [subject, learning.low, *(learning.levels or [])]
     files.check_output(output, overwrite, inputs)
-    atoms, folder = _open_molecule(subject, settings.pop("smiles"), reading)
+    smiles = settings.pop("smiles")
+    is_reaction = goal == "reaction" or is_equation(subject)
+    if is_reaction:
+        atoms, _, folder, _ = subject_of_reaction(
+            subject, smiles, reading.charge, reading.multiplicity
+        )
+    else:
+        atoms, folder = _open_molecule(subject, smiles, reading)
     if check is not None:
         check(atoms)
     # A wrong isotope must not wait for the labels, and the right one decides where they are needed.
@@ -235,7 +246,7 @@ def _learn(
     settings["levels"] = learning.levels and list(map(_as_level, learning.levels))
     with _client(settings.pop("scheduler")) as client:
         run = dp.learn(
-            subject_atoms,
+            subject if is_reaction else subject_atoms,
             folder=folder,
             goal=goal,
             callback=lambda now: print(now.news, flush=True),

@@ -1,7 +1,6 @@
 """The commands that give what a spectroscopist measures. Each can learn its molecule first."""
 
 import re
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
@@ -14,14 +13,13 @@ from deltapes.analysis.rotation.spcat import spcat_paths
 from deltapes.analysis.scans import Bond
 from deltapes.analysis.torsion.motion import chosen_rotors
 from deltapes.cli import files, options
-from deltapes.cli.advice import Advice
 from deltapes.cli.learning import LearningSettings, open_or_learn, table_apart
 from deltapes.cli.options import Reading, about, isotopes
+from deltapes.cli.results import give, write
 from deltapes.data.spectra import read_measurement
 from deltapes.files import geometry_format, write_geometries
 from deltapes.learning.plans import Plan
 from deltapes.plots import check_figure_name
-from deltapes.report import Report
 
 ModelOrMolecule = Annotated[
     str | None,
@@ -85,12 +83,12 @@ def spectrum(
         model, geometry, "spectrum", masses, overwrite, reading, learning
     )
     if isinstance(potential, Plan):
-        return _write(potential, table)
+        return write(potential, table)
     result = dp.analysis.spectrum(
         potential, atoms, masses, method, up_to=up_to, quanta=quanta, coupling=coupling
     )
     reports = {"bands": result, "rotation": result.rotation, "force-field": result.force_field}
-    _give(result.hot_bands(warm) if show == "hot-bands" else reports[show], spectrum, table)
+    give(result.hot_bands(warm) if show == "hot-bands" else reports[show], spectrum, table)
     if var is not None:
         result.rotation.write_spcat(var, reduction, overwrite=overwrite)
     if plot is not None:
@@ -121,9 +119,9 @@ def torsions(
         model, geometry, "spectrum", masses, overwrite, reading, learning, check
     )
     if isinstance(potential, Plan):
-        return _write(potential, table)
+        return write(potential, table)
     result = dp.analysis.torsions(potential, atoms, masses, bonds=bonds, temperature=temperature)
-    _give(result, torsions, table)
+    give(result, torsions, table)
     if plot is not None:
         result.plot(plot)
 
@@ -158,7 +156,7 @@ def thermo(
         model, geometry, "spectrum", masses, overwrite, reading, learning, check
     )
     if isinstance(potential, Plan):
-        return _write(potential, table)
+        return write(potential, table)
     result = dp.analysis.thermochemistry(
         potential,
         temperatures,
@@ -168,7 +166,7 @@ def thermo(
         bonds=bonds,
         degeneracy=degeneracy,
     )
-    _give(result, thermo, table)
+    give(result, thermo, table)
 
 
 def tunnel(
@@ -196,24 +194,13 @@ def tunnel(
         model, geometry, "tunnelling", masses, overwrite, reading, learning
     )
     if isinstance(potential, Plan):
-        return _write(potential, table)
+        return write(potential, table)
     result = dp.analysis.tunnelling(potential, atoms, masses, method)
-    _give(result, tunnel, table)
+    give(result, tunnel, table)
     if path is not None:
         write_geometries(path, result.path)
     if plot is not None:
         result.plot(plot)
-
-
-def _give(report: Report, command: Callable[..., None], table: Path | None) -> None:
-    """Print a report in a command's words, and write any table."""
-    print(Advice(command)(str(report)))
-    _write(report, table)
-
-
-def _write(report: Report, table: Path | None) -> None:
-    if table is not None:
-        report.write_table(table)
 
 
 def _bonds(words: list[str] | None) -> list[Bond] | None:

@@ -19,7 +19,7 @@ from deltapes.core.evaluator import Parts
 from deltapes.errors import DataError, warn
 from deltapes.storable import Storable
 
-VERSION = 5
+VERSION = 6
 
 
 def save(potential: object, surface: Parts, path: str | Path, note: str) -> None:

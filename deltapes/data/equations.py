@@ -23,10 +23,10 @@ from deltapes.molecule.names import isomers, named_molecule
 from deltapes.molecule.reaction import Side
 from deltapes.molecule.state import State, check_state, multiplicity_of, state_of
 
-_ARROW = re.compile(r"<?[-=]>|[→⟶⇌⇄=]")
+_ARROW = re.compile(r"(?<=\s)<?-->|<?[-=]>|[→⟶⇌⇄=]")
 #: A plus that no other follows, as one does after the charge in ``H2+ + H2``.
 _PLUS = re.compile(r"\+(?=\s*[^\s+(])")
-_SPECIES = re.compile(r"(?P<name>.+?)(?P<sign>[+-]?)(?:\((?P<multiplicity>[1-9])[^()]*\))?")
+_SPECIES = re.compile(r"(?P<name>.+?)(?P<sign>(?<!\s)[+-])?(?:\((?P<multiplicity>[1-9])[^()]*\))?")
 _EXAMPLE = "as in 'OH + H2 -> H2O + H'"
 
 

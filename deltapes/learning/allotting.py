@@ -103,18 +103,19 @@ def next_batches(
         for stage, variances in zip(stages, known.variances, strict=False)
     ]
     fewest, most = zip(*(_batch_range(plan, stage) for stage in stages[:fitted]), strict=True)
-    for place, count in enumerate(allotted(offers, plan.goal.target, seconds, most)):
+    target = _attainable(plan, known)
+    for place, count in enumerate(allotted(offers, target, seconds, most)):
         if count:
             worthwhile = plan.whole(stages[place], max(count, fewest[place]))
             batches[place] = offers[place].frames[:worthwhile]
     if fitted < len(stages):
         return batches, plan.seconds
-    needed = allotted(offers, plan.goal.target, math.inf, [math.inf] * fitted)
+    needed = allotted(offers, target, math.inf, [math.inf] * fitted)
     return batches, plan.round_seconds + float(np.dot(needed, [each.seconds for each in offers]))
 
 
 def allotted(
-    offers: Sequence[Offer], target: float, seconds: float, most: Sequence[float]
+    offers: Sequence[Offer], target: float | Array, seconds: float, most: Sequence[float]
 ) -> list[int]:
     """Return how many labels of each rung bring all error bars to a target, or fill some time.
 
@@ -132,6 +133,13 @@ def allotted(
         if allowed.max() <= POOR * gains.max():
             return counts.tolist()
         counts[allowed.argmax()] += 1
+
+
+def _attainable(plan: Plan, known: Knowledge) -> Array:
+    """Return each answer's target, or a little more than the rungs with spent budgets leave it."""
+    rungs = zip(plan.stages, known.variances, strict=False)
+    spent = np.sum([variances * (stage.room <= 0) for stage, variances in rungs], axis=0)
+    return np.maximum(plan.goal.target, 1.1 * np.sqrt(spent) / AIM)
 
 
 def _batch_range(plan: Plan, stage: Stage) -> tuple[int, int]:

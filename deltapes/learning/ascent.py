@@ -170,9 +170,7 @@ class Climb:
         for stage in stages:
             is_stale = is_stale or stage.model is None
             surface = stage.fit(surface) if is_stale else stage.model
-            if stage is stages[0] and (
-                stage.own.borrowed_ or __import__("os").environ.get("BORROW")
-            ):
+            if stage is stages[0] and stage.own.borrowed_:
                 # A difference of levels is more like the lowest one than like a whole surface.
                 for higher in self.plan.stages[1:]:
                     higher.goal = replace(higher.goal, prior=stage.own.prior_)

@@ -1,6 +1,5 @@
 """The goal of a reaction: its rate constants, its energies, and a surface for its collisions."""
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache

@@ -20,9 +20,10 @@ from deltapes.analysis.vibrations import NormalModes, normal_modes
 from deltapes.arrays import Array
 from deltapes.core.potential import Potential
 from deltapes.errors import DataError, warn
+from deltapes.fitting.checks.energies import DEPTH, RATE
 from deltapes.memory import require_room_for_atoms
-from deltapes.molecule.bonds import stretches
-from deltapes.molecule.geometry import rigid_motions
+from deltapes.molecule.bonds import BRIDGING, FIRM, bond_lengths, stretches
+from deltapes.molecule.geometry import distances, rigid_motions
 from deltapes.molecule.molecule import Molecule
 from deltapes.molecule.rotors import Rotor, find_rotors, turned
 from deltapes.molecule.state import state_of
@@ -30,6 +31,7 @@ from deltapes.settings import MOST_RUNS, MOST_SAMPLES, random_numbers, require
 from deltapes.simulation import stepper
 from deltapes.simulation.monte_carlo import ConfinedWalk, diffusion_monte_carlo
 from deltapes.simulation.trajectories import dynamics
+from deltapes.terms.formulas import morse_bond
 from deltapes.units import HBAR, WAVENUMBER
 
 #: Softer modes are displaced as if they had this frequency (cm⁻¹), or they would have no bound.
@@ -84,6 +86,8 @@ def sample_modes(
     directions = np.array([rng.normal(size=len(angular)) for rng in streams])
     sizes = np.sqrt([2 * rng.uniform(0, max_energy) for rng in streams])
     amplitudes = directions * (sizes / np.linalg.norm(directions, axis=1))[:, None] / angular
+    if modes.frequencies[0] < 0:
+        amplitudes = _short_of_walls(modes, amplitudes, sizes**2 / 2)
 
     info = state_of([centre]).info
     frames = []
@@ -92,6 +96,32 @@ def sample_modes(
             positions = turned_at_random(centre.numbers, positions, rotors, rng)
         frames.append(Atoms(centre.numbers, positions, info=info))
     return frames
+
+
+def _short_of_walls(modes: NormalModes, amplitudes: Array, energies: Array) -> Array:
+    """Draw amplitudes in until typical bonds would hold about their frames' energies.
+
+    A saddle's half-made bonds are soft only nearby, so its modes reach far up the walls.
+    """
+    numbers = modes.atoms.numbers
+    centre = distances(modes.atoms.positions)
+    lengths = bond_lengths(numbers)
+    is_bond = centre < BRIDGING * lengths
+    for _ in range(30):
+        r = distances(displaced(modes, amplitudes))
+        walls, _ = morse_bond.py_func(
+            np.minimum(r, np.minimum(centre, FIRM * lengths)),
+            DEPTH,
+            RATE,
+            np.minimum(centre, FIRM * lengths),
+        )
+        broken = np.where(
+            is_bond, morse_bond.py_func(np.maximum(r, centre), DEPTH / 2, RATE, centre)[0], 0
+        )
+        amplitudes = (
+            np.where(((walls + broken).sum(axis=1) > 1.5 * energies)[:, None], 0.95, 1) * amplitudes
+        )
+    return amplitudes
 
 
 def sample_dynamics(

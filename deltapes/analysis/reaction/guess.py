@@ -71,7 +71,8 @@ def _fitted(reaction: Reaction, stage: float, start: Array) -> tuple[float, Arra
         x = flat.reshape(start.shape)
         r = distances(x)
         bends = angle_cosines(x[None], np.vstack(angles))[0] - np.concatenate(cosines)
-        crowding = 0.03 * contacts / r[weights == 0]
+        apart = r[weights == 0]
+        crowding = 0.03 * contacts / apart + 0.3 * np.maximum(bonds.BRIDGING * contacts - apart, 0)
         # The last of these only keeps the molecule from drifting and turning.
         parts = weights * (r - lengths), stiffness * bends, crowding, 1e-4 * (x - start).ravel()
         return np.concatenate(parts)

@@ -112,7 +112,7 @@ class Route:
                 raise NoBarrierError(
                     f"on this surface, the highest saddle on the way of {self.reaction} does not "
                     f"lead down to {side}, so the reaction takes several steps or another way. "
-                    "Ask for each step's rate, or run dp.simulation.collisions"
+                    "Ask for each step's rate, or run collisions()"
                 )
 
     def _without_barrier(self) -> NoBarrierError:
@@ -120,8 +120,7 @@ class Route:
         beyond = f" beyond its reaction energy of {rise:.1f} kcal/mol" if rise > 0.1 else ""
         return NoBarrierError(
             f"{self.reaction} has no barrier{beyond} on this surface, so it has no "
-            "transition-state rate. Trajectories give one: dp.simulation.collisions(model, "
-            f"'{self.reaction.reactants}', temperature_K=...)"
+            "transition-state rate. Trajectories can give one: run collisions() at a temperature"
         )
 
 

@@ -18,18 +18,23 @@ from deltapes.analysis.anharmonic.cuts import all_cuts
 from deltapes.analysis.anharmonic.motions import torsions
 from deltapes.analysis.anharmonic.oscillators import Basis
 from deltapes.analysis.anharmonic.vci import require_room_for_vci, vci
-from deltapes.analysis.common import FIT_ERROR, PotentialLike, Prediction, marked
+from deltapes.analysis.common import FIT_ERROR, PotentialLike, Prediction, for_search, marked
 from deltapes.analysis.stationary import saddle_along, well_of
 from deltapes.analysis.tunnel.wells import Wells
 from deltapes.arrays import Array
+from deltapes.core.potential import Potential
 from deltapes.errors import DataError, warn
+from deltapes.molecule.bonds import BONDED, pieces, stretches
 from deltapes.molecule.masses import Masses, isotopic_formula
+from deltapes.molecule.reaction import parted
 from deltapes.plots import Figure, finish, new_figure
 from deltapes.report import Cell, Parts, Table, number
 from deltapes.units import WAVENUMBER
 
 #: The budgets of the two variational bases, whose difference estimates the error of the larger.
 BUDGETS = 21, 27
+#: Molecules that are bound by less than this (eV) hardly hold a level together.
+WEAKEST_BINDING = 0.03
 #: What each mark means.
 CAUSES = {
     "guard": "the motion reaches where the data end and the guard acts. Label frames there",
@@ -126,9 +131,12 @@ def tunnelling(
     if method not in ("auto", "instanton", "variational"):
         raise DataError(f"method must be 'auto', 'instanton' or 'variational', not {method!r}")
     potential, minimum = well_of(model, atoms, masses, "tunnelling")
+    _require_bound(potential, minimum, WEAKEST_BINDING)
     wells = Wells(potential, minimum)
     term = wells.first.term
-    chain, coupling, doubt = wells.easiest().limit()
+    rough = wells.easiest()
+    _require_bound(potential, minimum, rough.heights.max())
+    chain, coupling, doubt = rough.limit()
     images, paths = wells.network(chain)
     saddle = saddle_along(potential, minimum, chain.beads, chain.heights)
     barrier = potential.energy(saddle) - wells.first.energy
@@ -182,6 +190,22 @@ def tunnelling(
         path=as_atoms(chain.beads[shown]),
         heights=chain.heights[shown],
     )
+
+
+def _require_bound(potential: Potential, minimum: Atoms, energy: float) -> None:
+    """Raise if the minimum is several molecules, which part with less than some energy (eV)."""
+    parts = pieces(stretches(minimum.numbers, minimum.positions) < BONDED)
+    if not parts.any() or len(potential.domain.monomers(minimum)) > 1:
+        return
+    geometries = np.array([parted(minimum.positions, parts), minimum.positions])
+    apart, together = for_search(potential, minimum).term.energies(minimum.numbers, geometries)
+    # A surface that never saw its molecules part may fall anywhere out there.
+    if -WEAKEST_BINDING < apart - together < energy:
+        names = " + ".join(isotopic_formula(minimum[parts == part]) for part in np.unique(parts))
+        raise DataError(
+            f"{names} part more easily than they cross a barrier, so that crossing is a reaction, "
+            "and splits no level: for its rate, use rates()"
+        )
 
 
 def _variational(saddle: Coordinates, barrier: float) -> tuple[float, dict[str, float], Array]:

@@ -9,7 +9,7 @@ the further powers stay centred, which keeps the terms well conditioned.
 """
 
 from dataclasses import dataclass, replace
-import os
+
 import numpy as np
 
 from deltapes.arrays import Array, Indices, Mask
@@ -19,8 +19,8 @@ from deltapes.fitting.linear.traits import connected_parts
 from deltapes.molecule import bonds
 from deltapes.molecule.geometry import atom_pairs, distances
 
-#: A gate is ``exp(−r / GATE)``, in Å. It falls a little more slowly than orbitals overlap.
-GATE = float(os.environ.get("GATE", 1.0))
+#: A gate is ``exp(−r / GATE)``, in Å. It falls more slowly than orbitals overlap, and to 2e-9 at 20 Å.
+GATE = 1.0
 
 
 @dataclass(frozen=True)

@@ -60,20 +60,10 @@ def collisions(
     states : for each reactant ``(v, j)``, or None. A larger molecule's v lists the quanta of its
         modes, by rising frequency. Without a temperature the default is the ground state
     b_max : the largest impact parameter, Å. By default some first trajectories find it
-    timestep_fs : a trajectory that does not keep its energy is run again with a shorter one
+    timestep_fs : the longest step. It shrinks wherever it would not keep the energy
     checkpoint : a file from which a run that was stopped goes on
     """
-    if energy is None and temperature_K is None:
-        raise DataError("give the collision's energy= in eV, or a temperature_K=")
-    limits = {
-        "energy": (energy, 100),
-        "temperature_K": (temperature_K, 20_000),
-        "b_max": (b_max, 40),
-    }
-    for name, (value, most) in limits.items():
-        require(name, 1 if value is None else value, 0, most, above=True)
-    require("trajectories", trajectories, 1, MOST_SAMPLES, whole=True)
-    require("timestep_fs", timestep_fs, 1e-4, 10)
+    check_conditions(energy, temperature_K, trajectories, b_max, timestep_fs)
     if states is not None and (not isinstance(states, Sequence) or len(states) != 2):
         raise DataError(f"states must have a (v, j) or None for each reactant, not {states!r}")
     pilot_rng, rng = random_numbers(seed).spawn(2)
@@ -130,6 +120,27 @@ def collisions(
     if flight.outside.sum() > np.sqrt(max(result.reacted.sum(), 1)):
         warn(f"{result.doubts[0]} Learn it to a higher max_energy.", ExtrapolationWarning)
     return result
+
+
+def check_conditions(
+    energy: float | None,
+    temperature_K: float | None,
+    trajectories: int,
+    b_max: float | None,
+    timestep_fs: float,
+) -> None:
+    """Raise unless these are the settings of some collisions."""
+    if energy is None and temperature_K is None:
+        raise DataError("give the collision's energy= in eV, or a temperature_K=")
+    limits = {
+        "energy": (energy, 100),
+        "temperature_K": (temperature_K, 20_000),
+        "b_max": (b_max, 40),
+    }
+    for name, (value, most) in limits.items():
+        require(name, 1 if value is None else value, 0, most, above=True)
+    require("trajectories", trajectories, 1, MOST_SAMPLES, whole=True)
+    require("timestep_fs", timestep_fs, 1e-4, 10)
 
 
 def flown(source: Source, impacts: Array, timestep_fs: float, rng: np.random.Generator) -> Flight:

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from ase import units
 
-from deltapes.arrays import Array, Mask
+from deltapes.arrays import Array, Indices, Mask
 from deltapes.backends.coordinates import flattened
 from deltapes.backends.jit import borrowing
 from deltapes.core.term import Result, Term
@@ -18,20 +18,36 @@ from deltapes.simulation.stepper import Rule
 BATCH = 2048
 #: Trajectories are looked at after every so many steps.
 INTERVAL = 50
-#: One whose total energy has moved by more than this (eV) starts again, with a step that is so many
-#: times shorter, up to so many times.
-MOST_DRIFT, REFINEMENT, MOST_RESTARTS = 0.008, 3, 3
+#: A step that changes the total energy by more than this (eV) is taken again, at a quarter of its
+#: length. A shorter step may change it by less, in proportion down to a hundredth.
+TOLERANCE = 1e-3
+#: No step is shorter than this share of the usual one, so a true jump of the surface is crossed.
+SHORTEST = 1e-9
 #: A collision that lasts so much longer (fs) than a flight without one has formed a complex.
 LONGEST = 10_000.0
+#: What the rule knows of the trajectory in each slot of its batch.
+OF_SLOTS = (
+    "positions",
+    "heights",
+    "velocities",
+    "forces",
+    "flying",
+    "shares",
+    "totals",
+    "deadlines",
+    "activity",
+)
 
 
 class Flight(Rule):
-    """Leapfrog steps. A trajectory that ends hands its slot in the batch to the next.
+    """Velocity Verlet, whose step shrinks wherever the surface is too steep for it, as a guard is.
+
+    A trajectory that ends hands its slot in the batch to the next.
 
     Attributes
     ----------
-    flying, clocks : (slots,), the trajectory in each slot, and the time that it has left
-    velocities, forces : (slots, atoms, 3). The velocities are half a step behind the positions
+    flying, deadlines : (slots,), the trajectory in each slot, and the step at which it is stopped
+    shares, totals : (slots,), its step's share of the usual one, and its total energy
     ends, end_velocities : (trajectories, atoms, 3), for those that have ended
     drifts : (trajectories,), how far each one's total energy has moved at most, eV
     outside : (trajectories,), whether each has left the surface's data
@@ -39,121 +55,143 @@ class Flight(Rule):
     """
 
     title = "collisions"
-    state = (
-        *Rule.state,
-        *("finished", "launched", "flying", "clocks", "totals", "activity", "velocities", "forces"),
-        *("restarts", "ends", "end_velocities", "drifts", "outside"),
-    )
+    state = "step", "finished", "launched", "ends", "end_velocities", "drifts", "outside", *OF_SLOTS
 
     def __init__(self, term: Term, reactants: Side, starts: Motion, timestep_fs: float) -> None:
-        count = len(starts.positions)
-        self.flying = np.arange(min(count, BATCH))
+        self.flying = np.arange(min(len(starts.positions), BATCH))
         surface = partial(term.run, reactants.numbers)
         super().__init__(surface, starts.positions[self.flying], np.random.default_rng(0))
-        self.work = count
+        self.work = len(starts.positions)
         self.starts = starts
         self.masses = reactants.masses
-        self.first = reactants.members[0]
         self.timestep = timestep_fs * units.fs
         self.trail: list[Array] | None = None
-        #: A trajectory ends when its atoms are farther apart than they started.
-        self.reaches = distances(starts.positions).max(axis=1) + 1.0
+        self._inverse_masses = np.repeat(1 / self.masses, 3)
+        self._first_totals = term.energies(reactants.numbers, starts.positions) + kinetic(
+            self.masses, starts.velocities
+        )
+        # A trajectory ends when its atoms are farther apart than they started.
+        self._reaches = distances(starts.positions).max(axis=1) + 1.0
+        first, second = (
+            np.average(starts.velocities[:, own, 2], 1, self.masses[own])
+            for own in reactants.members
+        )
+        self._lifetimes = (
+            2 * self._reaches / (first - second) + LONGEST * units.fs
+        ) / self.timestep
 
         self.launched = len(self.flying)
-        self.restarts = np.zeros(count, np.int64)
         self.ends, self.end_velocities = np.zeros((2, *starts.positions.shape))
-        self.drifts = np.zeros(count)
-        self.outside = np.zeros(count, bool)
+        self.drifts = np.zeros(self.work)
+        self.outside = np.zeros(self.work, bool)
         self.velocities, self.forces = np.zeros((2, *self.positions.shape))
-        self.clocks, self.totals = np.zeros((2, len(self.flying)))
+        self.shares, self.totals, self.deadlines = np.zeros((3, len(self.flying)))
         self.activity = np.zeros(len(self.flying), np.int8)
-        self._inverse_masses = np.repeat(1 / self.masses, 3)
-        self._steps: Array | None = None
         self._launch(np.ones(len(self.flying), bool))
 
     @property
     def done(self) -> int:
-        return self.launched - len(self.flying)
+        return self.work if self.finished else self.launched - len(self.flying)
 
     def move(self) -> Array:
-        if self._steps is None:
-            self._steps = self._timesteps
-        _leap(self.positions, self.velocities, self.forces, self._inverse_masses, self._steps)
-        return self.positions
+        moved = np.empty_like(self.positions)
+        _drift(self._slots, self._inverse_masses, self.timestep, moved)
+        return moved
 
     def accept(self, moved: Array, result: Result) -> None:
-        self.heights = result.energies
-        self.forces = result.forces
-        self.activity |= result.activity
+        _kick(self._slots, self._inverse_masses, self.timestep, moved, *result.arrays)
         if self.step % INTERVAL == 0:
             self._look()
-            self._steps = None
 
     @property
-    def _timesteps(self) -> Array:
-        return self.timestep / REFINEMENT ** self.restarts[self.flying]
-
-    def _half_kicks(self, slots: Mask | slice) -> Array:
-        return self.forces[slots] * (self._timesteps[slots, None] / (2 * self.masses))[..., None]
+    def _slots(self) -> tuple:
+        vectors = self.positions, self.velocities, self.forces
+        return *vectors, self.heights, self.totals, self.shares, self.activity
 
     def _look(self) -> None:
-        """Restart the trajectories that drift, and replace those that have ended."""
+        """Keep what came of the trajectories that have ended, and launch others in their place."""
         flying = self.flying
         if self.trail is not None:
             self.trail.append(self.positions.copy())
-        self.clocks -= INTERVAL * self._timesteps
-        velocities = self.velocities + self._half_kicks(slice(None))
-        drifts = abs(self.heights + kinetic(self.masses, velocities) - self.totals)
-        self.drifts[flying] = np.fmax(self.drifts[flying], np.nan_to_num(drifts, nan=np.inf))
-        again = (self.drifts[flying] > MOST_DRIFT) & (self.restarts[flying] < MOST_RESTARTS)
-        is_within = distances(self.positions).max(axis=1) < self.reaches[flying]
-        ended = ~again & ~(is_within & (self.clocks > 0))
+        drifts = np.nan_to_num(abs(self.totals - self._first_totals[flying]), nan=np.inf)
+        self.drifts[flying] = np.maximum(self.drifts[flying], drifts)
+        is_within = distances(self.positions).max(axis=1) < self._reaches[flying]
+        ended = ~is_within | (self.step >= self.deadlines)
+        if not ended.any():
+            return
         self.ends[flying[ended]] = self.positions[ended]
-        self.end_velocities[flying[ended]] = velocities[ended]
+        self.end_velocities[flying[ended]] = self.velocities[ended]
         self.outside[flying[ended]] = self.activity[ended] > 0
-        self.restarts[flying[again]] += 1
 
-        free = np.flatnonzero(ended)[: self.work - self.launched]
-        flying[free] = self.launched + np.arange(len(free))
-        self.launched += len(free)
-        again[free] = True
-        ended[free] = False
-        if again.any():
-            self._launch(again)
-        self.finished = bool(ended.all())
-        if ended.any() and not self.finished:
-            of_slots = "flying", "clocks", "totals", "activity", "heights"
-            for name in *of_slots, "positions", "velocities", "forces":
-                setattr(self, name, getattr(self, name)[~ended])
+        refilled = ended & (ended.cumsum() <= self.work - self.launched)
+        if refilled.any():
+            flying[refilled] = self.launched + np.arange(refilled.sum())
+            self.launched += int(refilled.sum())
+            self._launch(refilled)
+        kept = refilled | ~ended
+        self.finished = not kept.any()
+        if kept.any() and not kept.all():
+            for name in OF_SLOTS:
+                setattr(self, name, getattr(self, name)[kept])
 
     def _launch(self, slots: Mask) -> None:
         """Put the trajectories of some slots at their starts."""
         own = self.flying[slots]
-        velocities = self.starts.velocities[own]
         start = self.surface(self.starts.positions[own])
         self.positions[slots] = self.starts.positions[own]
+        self.velocities[slots] = self.starts.velocities[own]
         self.heights[slots] = start.energies
         self.forces[slots] = start.forces
-        self.velocities[slots] = velocities - self._half_kicks(slots)
-        self.totals[slots] = start.energies + kinetic(self.masses, velocities)
+        self.totals[slots] = self._first_totals[own]
+        self.shares[slots] = 1.0
         self.activity[slots] = 0
-        self.drifts[own] = 0.0
-        momenta = velocities[:, self.first, 2] @ self.masses[self.first]
-        speeds = momenta * (
-            1 / self.masses[self.first].sum() + 1 / np.delete(self.masses, self.first).sum()
-        )
-        self.clocks[slots] = 2 * self.reaches[own] / speeds + LONGEST * units.fs
+        self.deadlines[slots] = self.step + self._lifetimes[own]
 
 
 @borrowing
-def _leap(
-    positions: Array, velocities: Array, forces: Array, inverse_masses: Array, steps: Array
-) -> None:
-    x = flattened(positions)
-    v = flattened(velocities)
-    f = flattened(forces)
+def _drift(slots: tuple, inverse_masses: Array, timestep: float, moved: Array) -> None:
+    """Write where each trajectory's next step leads."""
+    positions, velocities, forces, _, _, shares, _ = slots
+    x, v, f = flattened(positions), flattened(velocities), flattened(forces)
+    ahead = flattened(moved)
     for slot in range(len(x)):
-        step = steps[slot]
+        step = timestep * shares[slot]
         for k in range(x.shape[1]):
-            v[slot, k] += step * inverse_masses[k] * f[slot, k]
-            x[slot, k] += step * v[slot, k]
+            ahead[slot, k] = x[slot, k] + step * (
+                v[slot, k] + step / 2 * inverse_masses[k] * f[slot, k]
+            )
+
+
+@borrowing
+def _kick(
+    slots: tuple,
+    inverse_masses: Array,
+    timestep: float,
+    moved: Array,
+    energies: Array,
+    new_forces: Array,
+    new_activity: Indices,
+) -> None:
+    """End the steps that keep their energy, and shorten the others."""
+    positions, velocities, forces, heights, totals, shares, activity = slots
+    x, v, f = flattened(positions), flattened(velocities), flattened(forces)
+    ahead, pulls = flattened(moved), flattened(new_forces)
+    for slot in range(len(x)):
+        half = timestep * shares[slot] / 2
+        total = energies[slot]
+        for k in range(x.shape[1]):
+            speed = v[slot, k] + half * inverse_masses[k] * (f[slot, k] + pulls[slot, k])
+            total += speed * speed / (2 * inverse_masses[k])
+        excess = abs(total - totals[slot]) / (TOLERANCE * max(shares[slot], 0.01))
+        if excess > 1 and shares[slot] > SHORTEST:
+            shares[slot] /= 4
+            continue
+        for k in range(x.shape[1]):
+            v[slot, k] += half * inverse_masses[k] * (f[slot, k] + pulls[slot, k])
+            x[slot, k] = ahead[slot, k]
+            f[slot, k] = pulls[slot, k]
+        heights[slot] = energies[slot]
+        totals[slot] = total
+        activity[slot] |= new_activity[slot]
+        if excess < 0.2:
+            shares[slot] = min(1.5 * shares[slot], 1.0)

@@ -141,8 +141,7 @@ class Collisions(Prediction):
         is_at_edge = self.reacted & (self.impact_parameters > 0.97 * self.b_max)
         kinds = {
             "left the surface's data, where its guard acts": self.left_data,
-            f"drifted in energy by over {1e3 * DRIFT:g} meV, even with shorter steps": self.drifts
-            > DRIFT,
+            f"drifted in energy by over {1e3 * DRIFT:g} meV": self.drifts > DRIFT,
             "were still a complex when they were stopped": self.channels == COMPLEX,
             "reacted at the largest impact parameter: raise b_max": is_at_edge,
         }
