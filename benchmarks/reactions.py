@@ -26,6 +26,7 @@ from deltapes.units import KCAL_PER_MOL, WAVENUMBER
 
 TEMPERATURES = [200, 250, 300, 400, 600, 1000]
 H3, OH3, CH5 = "H + H2 -> H2 + H", "OH + H2 -> H2O + H", "H + CH4 -> H2 + CH3"
+WORKERS = int(__import__("os").environ.get("W", 0)) or None
 DFT = "DF-B3LYP/cc-pVDZ"
 #: Exact quantum rates of H + H₂ on BKMP2, cm³/s (doi:10.1063/1.1946740, Table VII).
 EXACT = {200: 2.01e-18, 250: 3.67e-17, 300: 3.24e-16, 600: 1.57e-13, 1000: 2.69e-12}
@@ -84,7 +85,13 @@ def compare(folder, equation, levels, truth, budget, seeds):
     exact = dp.analysis.rates(truth, equation, TEMPERATURES)
     rows = []
     for seed in range(seeds):
-        options = {"budget": budget, "low_budget": 300, "target": WAVENUMBER, "forces": True}
+        options = {
+            "budget": budget,
+            "low_budget": 300,
+            "target": WAVENUMBER,
+            "forces": True,
+            "workers": WORKERS,
+        }
         run = dp.learn(equation, levels=levels, folder=folder / str(seed), seed=seed, **options)
         with warnings.catch_warnings(action="ignore"):
             rates = dp.analysis.rates(run.model, temperatures=TEMPERATURES)

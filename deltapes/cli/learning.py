@@ -86,7 +86,7 @@ class LearningSettings(Computing):
     target: Annotated[
         float | None,
         about(
-            "The error (eV) at which to stop. The default is 2 cm⁻¹, 5 for tunnelling, or 10 for a rate."
+            "The error (eV) at which to stop. The default is 2 cm⁻¹, 5 for tunnelling, or 20 for a rate."
         ),
     ] = None
     budget: Annotated[int | None, about("The most frames to fit at the highest level.")] = None

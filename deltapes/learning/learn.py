@@ -38,7 +38,7 @@ class Purpose(NamedTuple):
 
 
 GOALS = {
-    "reaction": Purpose(Rate, 10 * WAVENUMBER, 1000),
+    "reaction": Purpose(Rate, 20 * WAVENUMBER, 1000),
     "spectrum": Purpose(Fundamentals, 2 * WAVENUMBER, 1000),
     "surface": Purpose(None, 2.5e-4, 200),
     "tunnelling": Purpose(Splitting, 5 * WAVENUMBER, 1000),
@@ -98,7 +98,7 @@ def learn(
     program : "orca", "gaussian", "molpro", "psi4" or a template. The run then writes inputs into
         the folder, and raises ``AwaitedOutputs`` until their outputs stand beside them
     target : where to stop, eV: the widest error bar of a fundamental or barrier, or the RMSE on
-        walkers. The default is 2 cm⁻¹, 5 for tunnelling, or 10 for a reaction
+        walkers. The default is 2 cm⁻¹, 5 for tunnelling, or 20 for a reaction
     budget, low_budget : the most frames to fit at the highest level, and at each lower one
     max_energy : how far above the minimum to sample, or the highest energy of a collision, eV
     degree, low_degree : of the highest polynomial and of each lower one; by default from the data

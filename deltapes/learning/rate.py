@@ -43,13 +43,21 @@ _landscape = lru_cache(maxsize=1)(Landscape)
 class Rate(Answers):
     """A reaction. Its ``atoms`` are a guess of the saddle, and ``max_energy`` is a collision's.
 
-    The target is the error bar of the barrier that the rate at 200 K feels: 10 cm⁻¹ are 7%.
+    The target is the error bar of the barrier that the rate at 200 K feels: 20 cm⁻¹ are 15%.
     """
 
     reaction: Reaction
 
     answer = "barrier"
     takes_quick_foundation = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (order := groups.order(self.symmetry)) > LARGEST_GROUP:
+            raise DataError(
+                f"{self.reaction} mixes {order:,} permutations of like atoms, and a polynomial "
+                f"takes up to {LARGEST_GROUP:,}"
+            )
 
     @cached_property
     def unknowns(self) -> float:
@@ -73,13 +81,7 @@ class Rate(Answers):
         numbers = self.reaction.numbers
         of_sides = [side.symmetry for side in self.reaction.sides]
         generators = np.vstack([Molecule.from_atoms(self.atoms).symmetry, *of_sides])
-        group = groups.as_group(generators, len(numbers))
-        if groups.order(group) > LARGEST_GROUP:
-            raise DataError(
-                f"{self.reaction} mixes {groups.order(group):,} permutations of like atoms, and a "
-                f"polynomial takes up to {LARGEST_GROUP:,}"
-            )
-        return group
+        return groups.as_group(generators, len(numbers))
 
     def labelling(self, level: Level) -> Level:
         for side in self.reaction.sides:
@@ -90,7 +92,6 @@ class Rate(Answers):
                     f"to multiplicity {self.reaction.state.multiplicity}, and one determinant "
                     "cannot part into them. Give a multireference method, as an ASE calculator"
                 )
-        assert len(self.symmetry) >= 0
         return with_fragments_alone(level, self.reaction.sides)
 
     def doubt(self, level: Level, surface: Potential | None) -> str:
@@ -107,7 +108,9 @@ class Rate(Answers):
         land = _landscape(now.surface, self.reaction, self.max_energy)
         rng = random_numbers(now.seed)
         still = np.concatenate([land.tube(POOL // 2, rng), land.ends(POOL // 8, rng)])
-        frames = np.concatenate([sensible(self.reaction, still), land.flights[: POOL * 3 // 8]])
+        frames = np.concatenate(
+            [sensible(self.reaction, still, land.max_energy), land.flights[: POOL * 3 // 8]]
+        )
         return self._as_atoms(rng.permutation(frames))
 
     def answers(self, surface: Potential) -> Functional:

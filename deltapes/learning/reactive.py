@@ -11,9 +11,10 @@ from deltapes.analysis.reaction.route import Route
 from deltapes.analysis.reaction.shifts import widths_of
 from deltapes.arrays import Array
 from deltapes.core.potential import Potential
+from deltapes.fitting.checks.energies import DEPTH, RATE
 from deltapes.learning.sampling import if_possible
 from deltapes.molecule import bonds
-from deltapes.molecule.geometry import distances, internal_modes
+from deltapes.molecule.geometry import atom_pairs, distances, internal_modes
 from deltapes.molecule.parting import fragments_of
 from deltapes.molecule.reaction import FAR, Reaction, Side, parted
 from deltapes.simulation import stepper
@@ -60,13 +61,22 @@ def slid(side: Side, gap: float, rng: np.random.Generator) -> Array:
     return approach[np.argmax(distances(approach)[:, is_across].min(axis=1) < gap)]
 
 
-def sensible(reaction: Reaction, frames: Array) -> Array:
-    """Return the frames in which no atoms collapse, break loose, or bond as neither side has them."""
+def sensible(reaction: Reaction, frames: Array, energy: float = USUAL_ENERGY) -> Array:
+    """Return the frames in which no atoms collapse, break loose, or bond as neither side has them.
+
+    Two atoms collapse if a collision of this energy (eV) could not push a typical bond so far in.
+    """
     numbers = reaction.numbers
+    # The covalent radii make the bond of H₂ too short, and a multiple bond too long.
+    usual = np.where(
+        (numbers[atom_pairs(len(numbers))] == 1).all(axis=1), 0.74, bonds.bond_lengths(numbers)
+    )
+    lengths = np.min([usual, *(distances(side.positions) for side in reaction.sides)], axis=0)
+    closest = lengths - np.log1p(np.sqrt((energy + 0.5) / DEPTH)) / RATE
     most = max(len(side.names) for side in reaction.sides)
 
     def is_sensible(stretch: Array) -> bool:
-        if stretch.min() < 0.62 or bonds.pieces(stretch < HELD).max() >= max(most, 2):
+        if bonds.pieces(stretch < HELD).max() >= max(most, 2):
             return False
         graph = stretch < bonds.BONDED
         if not bonds.is_clear(stretch) or not bonds.is_molecule(numbers, graph):
@@ -74,8 +84,8 @@ def sensible(reaction: Reaction, frames: Array) -> Array:
         twins = (bonds.isomorphism(numbers, graph, numbers, side.graph) for side in reaction.sides)
         return any(twin is not None for twin in twins)
 
-    finite = frames[np.isfinite(frames).all(axis=(1, 2))]
-    return finite[np.array(list(map(is_sensible, bonds.stretches(numbers, finite))), bool)]
+    apart = frames[(distances(frames) > closest).all(axis=1)]
+    return apart[np.array(list(map(is_sensible, bonds.stretches(numbers, apart))), bool)]
 
 
 class Landscape:
@@ -139,7 +149,7 @@ class Landscape:
                 is_close = ~fragments_of(frames, 3.0).any(axis=1)
                 # Molecules that have parted still vibrate, but teach little else.
                 kept = frames[is_close | (rng.random(len(frames)) < 0.05)]
-                kinds.append(sensible(self.reaction, kept[:600]))
+                kinds.append(sensible(self.reaction, kept[:600], self.max_energy))
         return rng.permutation(np.concatenate(kinds))
 
     def _shaken(self, centres: Array, rng: np.random.Generator) -> Array:

@@ -21,6 +21,14 @@ def fragments_of(positions: Array, gap: float = PARTED) -> Indices:
     return labels.reshape(-1, positions.shape[1])[kinds.ravel()]
 
 
+def widest_gaps(positions: Array) -> Array:
+    """Return for each frame the longest distance that any chain between two atoms must bridge."""
+    lengths = np.linalg.norm(positions[:, :, None] - positions[:, None], axis=3)
+    for atom in range(positions.shape[1]):
+        lengths = np.minimum(lengths, np.maximum(lengths[:, :, [atom]], lengths[:, [atom]]))
+    return lengths.max(axis=(1, 2))
+
+
 def with_parting(molecule: Molecule, positions: Array) -> Molecule:
     """Return the molecule, which also knows the pairs that some frames have in two fragments."""
     if len(molecule.numbers) < 3:

@@ -150,8 +150,11 @@ def _descent(saddle: Harmonic, first_step: Array, is_changing: Array) -> list[Ar
 
 def _flow(curvatures: Array, forces: Array, length: float) -> Array | None:
     """Return how far each mode moves in a descent of some length; None if a minimum is nearer."""
-    times = np.append(0, np.geomspace(1e-3, 1e3, 200)) * length / np.linalg.norm(forces)
-    speeds = np.linalg.norm(forces * np.exp(np.minimum(-np.outer(times, curvatures), 50)), axis=1)
+    longest = 1e3 * length / (np.linalg.norm(forces) + 1e-12)
+    # An unstable mode grows exponentially, and takes over long before it could overflow.
+    longest = min(longest, 30 / max(-curvatures[0], 1e-12))
+    times = np.append(0, np.geomspace(1e-6, 1, 200)) * longest
+    speeds = np.linalg.norm(forces * np.exp(-np.outer(times, curvatures)), axis=1)
     covered = cumulative_trapezoid(speeds, times, initial=0)
     if covered[-1] < length:
         return None

@@ -6,6 +6,9 @@ and of hot frames. A fit with a learned prior decides those weights here and now
 steps: ``_usual_weights`` is the guess before any fit, θ gives a, b and c through the traits of
 ``Noise._variances``, and ``flattened`` holds b back in a large fit. Other fits take the fixed
 weights of ``fitting/task.py``.
+
+Where a molecule parts, a also changes with the gap between its fragments. Far ones are as smooth as
+any small molecule, while states that are degenerate there leave cusps as the fragments approach.
 """
 
 from dataclasses import dataclass, replace
@@ -16,6 +19,7 @@ from scipy import sparse
 
 from deltapes.arrays import Array, Indices, Mask
 from deltapes.fitting.linear.problem import Problem
+from deltapes.molecule.parting import widest_gaps
 from deltapes.report import number
 from deltapes.storable import Storable
 from deltapes.units import WAVENUMBER
@@ -26,6 +30,11 @@ WARM = 0.3
 SLOPES = 3.0
 #: Near one geometry the terms follow any level, and labels scatter by this share of their spread.
 SMOOTH = 1e-3
+#: The gaps (Å) between fragments at which the noise is learned, and between which it is linear.
+GAPS = np.array([1.1, 1.5, 2.2, 3.3, 6.0, 20.0])
+#: How far log σ² is expected to stray at each, and the number of frames that get half of that.
+#: Few frames would pass off as noise whatever they cannot yet follow in one region.
+STRAY_BY_GAP, GAP_FRAMES = 2.0, 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,11 +61,19 @@ class NoiseLevels(Storable):
     ----------
     energy, slope : deviations, in eV and eV/bohr; the second is None without forces
     growth : how many times larger the first is at the 95th percentile of the energies
+    by_gap : what each of ``GAPS`` adds to log σ², for a molecule that parts
     """
 
     energy: float
     slope: float | None
     growth: float
+    by_gap: tuple[float, ...] = ()
+
+    def factors(self, positions: Array) -> Array:
+        """Return how many times as noisy each frame is, by the gap between its fragments."""
+        if not self.by_gap:
+            return np.ones(len(positions))
+        return np.exp(gap_shares(positions) @ self.by_gap / 2)
 
     def __str__(self) -> str:
         text = f"{number(self.energy / WAVENUMBER)} cm⁻¹ at the median energy"
@@ -78,6 +95,8 @@ class Noise:
     middle : that median
     spread : the typical size of the labels, eV
     share : the noise of energies that is expected, over that spread
+    gaps : (frames, gaps), the ``gap_shares`` of a molecule that parts
+    stray : how far the noise at each gap is expected to stray
     """
 
     weights: Array
@@ -86,6 +105,8 @@ class Noise:
     middle: float
     spread: float = 1.0
     share: float = 0.03
+    gaps: Array | None = None
+    stray: float = 0.0
 
     @classmethod
     def of(cls, labels: Array, weights: Array, heights: Array, force_weight: float | None) -> Self:
@@ -97,12 +118,18 @@ class Noise:
         return replace(unit, spread=max(float(squares) ** 0.5, 1e-6))
 
     def __getitem__(self, frames: Indices) -> Self:
-        return replace(self, weights=self.weights[frames], heat=self.heat[frames])
+        gaps = None if self.gaps is None else self.gaps[frames]
+        return replace(self, weights=self.weights[frames], heat=self.heat[frames], gaps=gaps)
 
     @property
     def usual_weights(self) -> Array:
         """The weights that the frames are expected to get: far less for the very hot."""
         return self.weights * _usual_weights(self.heat)
+
+    def by_gap(self, positions: Array) -> Self:
+        """Return the noise that also depends on the gap between each frame's fragments."""
+        stray = STRAY_BY_GAP * len(positions) / (len(positions) + GAP_FRAMES)
+        return replace(self, gaps=gap_shares(positions), stray=stray)
 
     def lowered(self, energies: Array) -> Self:
         """Return the noise that the frames would have, were they so much lower (eV)."""
@@ -113,14 +140,20 @@ class Noise:
     def variances(self, problem: Problem) -> Variances:
         """Return the variances of the frames' rows."""
         heat, weights = np.repeat([self.heat, self.usual_weights], problem.widths, axis=1)
-        return self._variances(problem.is_slope, heat, weights)
+        usual = self._variances(problem.is_slope, heat, weights)
+        if self.gaps is None:
+            return usual
+        by_gap = self.stray * np.repeat(self.gaps, problem.widths, axis=0)
+        return Variances(usual.base, np.column_stack([usual.traits, by_gap]))
 
     def levels(self, theta: Array, *, forces: bool) -> NoiseLevels:
         """Return the noise that was learned, in a few numbers."""
         heat = np.quantile(self.heat, [0.5, 0.5, 0.95])
         variances = self._variances(np.arange(3) == 1, heat, _usual_weights(heat))
-        energy, slope, hot = np.sqrt(variances(theta)).tolist()
-        return NoiseLevels(energy, slope if forces else None, hot / energy)
+        usual, by_gap = np.split(theta, [variances.traits.shape[1]])
+        energy, slope, hot = np.sqrt(variances(usual)).tolist()
+        by_gap = tuple((self.stray * by_gap).tolist())
+        return NoiseLevels(energy, slope if forces else None, hot / energy, by_gap)
 
     def _variances(self, is_slope: Mask, heat: Array, weights: Array) -> Variances:
         weights = weights * np.where(is_slope, self.force_weight or SLOPES**-2, 1)
@@ -131,6 +164,12 @@ class Noise:
         traits = np.full(len(heat), 4.0), 1.5 * apart, 2 * heat, heat**2 / 4, apart * heat / 2
         base = np.log((self.share * self.spread) ** 2 / weights)
         return Variances(base, np.column_stack(traits))
+
+
+def gap_shares(positions: Array) -> Array:
+    """Return (frames, gaps): the weights that interpolate between ``GAPS`` at each frame's gap."""
+    logs = np.log(widest_gaps(positions))
+    return np.transpose([np.interp(logs, np.log(GAPS), knot) for knot in np.eye(len(GAPS))])
 
 
 def heights_of(energies: Array) -> Array:

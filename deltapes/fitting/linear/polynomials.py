@@ -36,8 +36,11 @@ class Polynomials:
 
     #: Whether it has all polynomials of a degree, so that products of orbit sums span the same.
     is_complete = True
-    #: No higher degree gains anything by default, but for a diatomic.
-    useful_degree = 10
+
+    @property
+    def useful_degree(self) -> int:
+        """The highest that a default fit takes."""
+        return 16 if len(self.molecule.numbers) == 2 else 10
 
     @property
     def positions(self) -> Array:

@@ -172,9 +172,8 @@ class PIP(Fitter):
         labels = labels_of(centred, force_weight=self.force_weight)
         polynomials = self._polynomials(task.molecule, labels)
         if self._ridge is not None:
-            polynomial = self._fit_plain(
-                replace(polynomials, labels=replace(labels, audited=False))
-            )
+            unaudited = replace(polynomials.labels, audited=False)
+            polynomial = self._fit_plain(replace(polynomials, labels=unaudited))
         else:
             polynomial = self._fit_learned(task, polynomials)
         self.polynomial_ = replace(polynomial, offset=offset)
@@ -204,7 +203,8 @@ class PIP(Fitter):
         precision = "float32" if is_valence or len(basis) > 2000 else "float64"
         members = solution.uncertainty.members.astype(precision)
         uncertainty = replace(solution.uncertainty, members=members)
-        if self.prior_.noise_share is not None:
+        # Where fragments part, the learned noise already tells where the terms fall short.
+        if self.prior_.noise_share is not None or task.molecule.parting is not None:
             uncertainty = uncertainty.of_chosen_labels()
         elif is_valence:
             uncertainty = uncertainty.of_complete_terms(has_few_rows=labels.rows <= SAMPLED_ROWS)
@@ -298,7 +298,7 @@ class PIP(Fitter):
     def _polynomials(self, molecule: Molecule, labels: Labels) -> Polynomials:
         """Choose the variables."""
         if molecule.parting is not None:
-            return PartingPolynomials(molecule, labels)
+            return PartingPolynomials.of(molecule, labels)
         if self.prior is None and self._wants_valence(molecule):
             if has_valence(molecule, molecule.numbers, labels.datasets[0].positions):
                 return ValencePolynomials(molecule, labels)

@@ -9,15 +9,18 @@ the further powers stay centred, which keeps the terms well conditioned.
 """
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from deltapes.arrays import Array, Indices, Mask
 from deltapes.basis.variables import Morse, Variables, class_means
+from deltapes.fitting.linear.fit import Labels
 from deltapes.fitting.linear.polynomials import Polynomials
 from deltapes.fitting.linear.traits import connected_parts
 from deltapes.molecule import bonds
 from deltapes.molecule.geometry import atom_pairs, distances
+from deltapes.molecule.molecule import Molecule
 
 #: A gate is ``exp(−r / GATE)``, in Å. It falls more slowly than orbitals overlap, and to 2e-9 at 20 Å.
 GATE = 1.0
@@ -28,7 +31,17 @@ class PartingPolynomials(Polynomials):
     """The connected monomials of a molecule that parts."""
 
     is_complete = False
-    useful_degree = 16
+
+    @classmethod
+    def of(cls, molecule: Molecule, labels: Labels) -> Self:
+        """Return them with labels whose noise is learned for each gap between the fragments."""
+        noise = labels.noise.by_gap(labels.datasets[0].positions)
+        return cls(molecule, replace(labels, noise=noise))
+
+    @property
+    def useful_degree(self) -> int:
+        """Three atoms can afford the high powers that a rate at 200 K needs."""
+        return 16 if len(self.molecule.numbers) == 3 else 10
 
     def admits(self, leaders: Indices) -> Mask:
         assert self.molecule.parting is not None

@@ -5,8 +5,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse.csgraph import minimum_spanning_tree
-from scipy.spatial.distance import squareform
 
 from deltapes.arrays import Array
 from deltapes.basis.monomials import Basis, all_orbits, highest_degree, some_of
@@ -21,6 +19,7 @@ from deltapes.fitting.pip.selection import CHOICE, POOLS, proposed, select
 from deltapes.fitting.task import Task, labels_of
 from deltapes.molecule.geometry import distances
 from deltapes.molecule.molecule import Molecule
+from deltapes.molecule.parting import widest_gaps
 from deltapes.molecule.symmetry import elements, order
 from deltapes.settings import require
 from deltapes.units import BOHR, WAVENUMBER
@@ -134,12 +133,7 @@ def audit(task: Task, force_weight: float | None) -> None:
 
 def audit_degree(molecule: Molecule) -> int:
     """Return the degree of a polynomial that is quick, yet follows clean labels closely."""
-    return _small_degree(molecule, 600)
-
-
-def _small_degree(molecule: Molecule, terms: int, useful: int = Polynomials.useful_degree) -> int:
-    """Return the highest degree that has at most so many terms, and is of any use."""
-    return highest_degree(molecule, 16 if len(molecule.numbers) == 2 else useful, terms)
+    return highest_degree(molecule, 16 if len(molecule.numbers) == 2 else 10, 600)
 
 
 def affordable_terms(rows: int) -> int:
@@ -161,7 +155,7 @@ def full_sums(polynomials: Polynomials, degree: int | None, most: int | None) ->
         if len(molecule.numbers) > 5:
             return None
         most = most or affordable_terms(polynomials.labels.rows)
-        degree = _small_degree(molecule, most, polynomials.useful_degree)
+        degree = highest_degree(molecule, polynomials.useful_degree, most)
     at_least = math.comb(len(molecule.pair_classes) + degree, degree) // order(molecule.symmetry)
     if most is not None and at_least > most:
         return None
@@ -174,7 +168,7 @@ def full_sums(polynomials: Polynomials, degree: int | None, most: int | None) ->
 def first_terms(polynomials: Polynomials, degree: int | None, full: Basis | None) -> Basis:
     """Return the orbit sums on which a prior is first learned: the best by the usual prior."""
     if full is None:
-        lowest = max(_small_degree(polynomials.molecule, POOLS[0]), 4)
+        lowest = max(highest_degree(polynomials.molecule, polynomials.useful_degree, POOLS[0]), 4)
         return proposed(polynomials, min(degree or lowest, lowest), POOLS[0])
     if len(full) <= POOLS[0]:
         return full
@@ -219,8 +213,6 @@ def _start(polynomials: Polynomials, sums: Basis, morse_range: float | None) -> 
 
 def _longest_fading(positions: Array) -> float:
     """Return the longest range at which parted fragments' variables fade within the data."""
-    lengths = distances(positions)
-    widest = lengths[np.argsort(lengths.max(axis=1))[-20:]]
-    gap = max(minimum_spanning_tree(squareform(frame)).max() for frame in widest)
+    gap = widest_gaps(positions[np.argsort(distances(positions).max(axis=1))[-20:]]).max()
     # Fragments have parted at 4 Å. Over five ranges, a variable falls to under a hundredth.
     return max(gap / 5, 2 * BOHR) if gap > 4 else np.inf

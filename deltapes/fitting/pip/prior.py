@@ -179,15 +179,16 @@ class Prior(Storable):
         labels = blank(molecule, positions, None if forces else 0)
         problem = labels.problem(polynomial_design(self.sums, self.variables), terms)
         known = problem[np.arange(size, len(positions))]
-        fit = Primal(
-            known, self._of_terms, np.where(known.is_slope, slope_noise, energy_noise) ** 2
-        )
+        factors = self.noise.factors(positions)
+        noise = np.where(known.is_slope, slope_noise, energy_noise)
+        fit = Primal(known, self._of_terms, (noise * factors[size:].repeat(known.widths)) ** 2)
 
         directions = BOHR / slope_noise * internal_directions(positions[:size])
         if not forces:
             directions = directions[:, :0]
         rows = design_matrix(self.sums, self.variables, positions[:size], directions)
         rows[:, :, 0] /= energy_noise
+        rows /= factors[:size, None]
         rows = fit.whitened(rows.reshape(terms, -1)).T.reshape(size, -1, terms)
         values = partial(term_values, self.sums, self.variables)
         # Labelled frames stay among the targets, so that their regions keep their weight.
