@@ -20,6 +20,7 @@ plugins:
 nav:
   - index.md
   - learning.md
+  - reactions.md
   - tutorial.md
   - choosing.md
   - warnings.md

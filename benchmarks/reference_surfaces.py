@@ -9,7 +9,7 @@ CCI    H₃    Mielke, Garrett and Peterson, J. Chem. Phys. 116, 4142 (2002)
 CBE    CH₅   Corchado, Bravo and Espinosa-Garcia, J. Chem. Phys. 130, 184314 (2009)
 =====  ====  ===========================================================================
 
-Its surfaces of OH₃ cannot serve. The two of Shu and co-workers have holes several eV deep beside the
+Its surfaces of OH₃ cannot serve. The two of Shu and co-workers have deep holes beside the
 path of OH + H₂, and that of Schatz and Elgersma tells the two hydrogens of water apart.
 """
 

@@ -85,9 +85,7 @@ class LearningSettings(Computing):
     ] = None
     target: Annotated[
         float | None,
-        about(
-            "The error (eV) at which to stop. The default is 2 cm⁻¹, 5 for tunnelling, or 20 for a rate."
-        ),
+        about("The error (eV) to stop at: by default 2 cm⁻¹, 5 for tunnelling, or 20 for a rate."),
     ] = None
     budget: Annotated[int | None, about("The most frames to fit at the highest level.")] = None
     low_budget: Annotated[int, about("The same at each lower level.")] = 1000

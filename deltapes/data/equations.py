@@ -75,9 +75,11 @@ def _molecule(entry: str) -> Atoms:
     elif len(neutral) == 1:
         # An atomic ion is taken to have the state of the atom with as many electrons.
         multiplicity = 1 + int(ground_state_magnetic_moments[neutral.numbers[0] - charge])
+    elif written["sign"]:
+        multiplicity = 1 + int(neutral.numbers.sum() - charge) % 2
     else:
-        multiplicity = 1 + (neutral.numbers.sum() - charge) % 2 if charge else None
-    state = State(charge, int(multiplicity or multiplicity_of(neutral)))
+        multiplicity = multiplicity_of(neutral)
+    state = State(charge, multiplicity)
     check_state(neutral, **state.info)
     return Atoms(neutral.numbers, neutral.positions, masses=neutral.get_masses(), info=state.info)
 

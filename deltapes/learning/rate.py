@@ -1,7 +1,7 @@
 """The goal of a reaction: its rate constants, its energies, and a surface for its collisions."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -31,10 +31,10 @@ from deltapes.settings import random_numbers
 #: The rates that are to be known, K. Each may err by the share that the target makes at the first.
 TEMPERATURES = np.array([200.0, 300.0, 1000.0])
 #: The reaction energy, and the energy along the path, may err by so many times the target.
-OF_ENDS, OF_PATH = 3.0, 6.0
+OF_ENDS, OF_PATH = 3.0, 10.0
 #: So many geometries of trajectories count. Each may err by so many times the target, and as many
 #: more for each eV of its height.
-FLIGHTS, OF_FLIGHTS = 40, 15.0
+FLIGHTS, OF_FLIGHTS = 40, 25.0
 
 _landscape = lru_cache(maxsize=1)(Landscape)
 
@@ -77,7 +77,7 @@ class Rate(Answers):
 
     @cached_property
     def symmetry(self) -> Indices:
-        """The permutations of either side, which together exchange all atoms that can trade places."""
+        """The permutations of both sides, which exchange all atoms that can trade places."""
         numbers = self.reaction.numbers
         of_sides = [side.symmetry for side in self.reaction.sides]
         generators = np.vstack([Molecule.from_atoms(self.atoms).symmetry, *of_sides])

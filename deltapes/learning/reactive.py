@@ -23,7 +23,7 @@ from deltapes.simulation.scattering.starts import Source
 from deltapes.simulation.trajectories import dynamics
 from deltapes.units import HBAR
 
-#: Without a ``max_energy``, collisions are learned up to this energy, and this far over the barrier.
+#: Without a ``max_energy``, collisions are learned up to this (eV), and so far over the barrier.
 USUAL_ENERGY, OVER_BARRIER = 1.0, 0.4
 #: So many trajectories start from the reactants, and as many from the top of the path.
 TRAJECTORIES = 150

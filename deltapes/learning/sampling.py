@@ -103,24 +103,17 @@ def _short_of_walls(modes: NormalModes, amplitudes: Array, energies: Array) -> A
 
     A saddle's half-made bonds are soft only nearby, so its modes reach far up the walls.
     """
-    numbers = modes.atoms.numbers
     centre = distances(modes.atoms.positions)
-    lengths = bond_lengths(numbers)
-    is_bond = centre < BRIDGING * lengths
+    lengths = bond_lengths(modes.atoms.numbers)
+    # Any pair meets a wall within its bond's length, and a half-made bond holds half as much.
+    contacts = np.minimum(centre, FIRM * lengths)
+    depths = DEPTH / 2 * (centre < BRIDGING * lengths)
     for _ in range(30):
         r = distances(displaced(modes, amplitudes))
-        walls, _ = morse_bond.py_func(
-            np.minimum(r, np.minimum(centre, FIRM * lengths)),
-            DEPTH,
-            RATE,
-            np.minimum(centre, FIRM * lengths),
-        )
-        broken = np.where(
-            is_bond, morse_bond.py_func(np.maximum(r, centre), DEPTH / 2, RATE, centre)[0], 0
-        )
-        amplitudes = (
-            np.where(((walls + broken).sum(axis=1) > 1.5 * energies)[:, None], 0.95, 1) * amplitudes
-        )
+        pushed, _ = morse_bond.py_func(np.minimum(r, contacts), DEPTH, RATE, contacts)
+        pulled, _ = morse_bond.py_func(np.maximum(r, centre), depths, RATE, centre)
+        is_hot = (pushed + pulled).sum(axis=1) > 1.5 * energies
+        amplitudes = np.where(is_hot[:, None], 0.95 * amplitudes, amplitudes)
     return amplitudes
 
 

@@ -74,7 +74,8 @@ class Apart(Level):
         # At the origin, each lone atom of an element is the same job for another program.
         centred = Atoms(fragment.numbers, fragment.positions - fragment.positions[0])
         return self.level.compute(
-            in_state(centred, state, None), wanted if len(centred) > 1 else ["energy"]
+            in_state(centred, state, self.level.calculator),
+            wanted if len(centred) > 1 else ["energy"],
         )
 
 

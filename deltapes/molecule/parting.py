@@ -16,7 +16,8 @@ PARTED = 5.0
 def fragments_of(positions: Array, gap: float = PARTED) -> Indices:
     """Return (frames, atoms): the number of each atom's fragment, from 0 for the first atom's."""
     links = distances(positions) < gap
-    _, firsts, kinds = np.unique(np.packbits(links, axis=1), True, True, axis=0)
+    packed = np.packbits(links, axis=1)
+    _, firsts, kinds = np.unique(packed, axis=0, return_index=True, return_inverse=True)
     labels = np.array([bonds.pieces(links[frame]) for frame in firsts], dtype=np.int64)
     return labels.reshape(-1, positions.shape[1])[kinds.ravel()]
 

@@ -41,5 +41,7 @@ class Driver:
         result = self._evaluator.run(np.ascontiguousarray(x[:, order]))
         forces = result.forces[:, np.argsort(order)] * BOHR / HARTREE
         beads = zip(result.energies / HARTREE, forces, strict=True)
-        answers = [(float(energy), pulls, np.zeros((3, 3)), "") for energy, pulls in beads]
+        answers: list[Answer] = [
+            (float(energy), pulls, np.zeros((3, 3)), "") for energy, pulls in beads
+        ]
         return answers if isinstance(positions, list) else answers[0]

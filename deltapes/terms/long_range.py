@@ -20,7 +20,7 @@ from deltapes.molecule.geometry import atom_pairs
 from deltapes.terms.bodies import site_interaction
 from deltapes.terms.formulas import smooth_step
 
-#: The long range sets in as the closest atoms of two fragments go from one distance to the other, Å.
+#: The long range sets in as two fragments' closest atoms go from one distance to the other, Å.
 ONSET = 2.5, 5.0
 #: It ends if a fragment breaks up in its turn, over this distance (Å) beyond the fragment's size.
 BREAKING = 2.0

@@ -71,7 +71,6 @@ def potential_energies(beads=64, temperature=300, samples=200):
 if __name__ == "__main__":
     heights = potential_energies() / dp.units.WAVENUMBER
     half = dp.analysis.spectrum(dp.pretrained(MODEL)).zero_point_energy / dp.units.WAVENUMBER / 2
-    print(
-        f"mean potential energy {heights.mean():,.0f} ± {heights.std() / len(heights) ** 0.5:.0f} cm⁻¹"
-    )
+    error = heights.std() / np.sqrt(len(heights))
+    print(f"mean potential energy {heights.mean():,.0f} ± {error:.0f} cm⁻¹")
     print(f"half the zero-point energy {half:,.0f} cm⁻¹")

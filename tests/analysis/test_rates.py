@@ -87,7 +87,7 @@ def test_conventional_theory_is_eyrings_with_ases_free_energies(exchange):
 
     stretch = HBAR * Leps.RATE * np.sqrt(4 * Leps.DEPTH / 1.007825)
     quanta = exchange.frequencies[1:] * WAVENUMBER
-    # ASE wants all of a linear molecule's modes. One that is frozen adds only its zero-point energy.
+    # ASE wants all of a linear molecule's modes. A frozen one adds only its zero-point energy.
     top = gibbs(exchange.saddle.copy(), [*quanta, 20.0], "linear", 1, 0.5) - 10.0
     hydrogen = gibbs(Atoms("H2", [[0, 0, 0], [0, 0, Leps.LENGTH]]), [stretch], "linear", 2, 0)
     rise = exchange.barrier + top - hydrogen - gibbs(Atoms("H"), [], "monatomic", 1, 0.5)
@@ -165,7 +165,7 @@ def test_a_reaction_without_a_barrier_has_no_transition_state_rate():
 
 
 def test_a_reaction_has_no_tunnelling_splitting():
-    start = Atoms("H3", [[0, 0, 0], [0, 0, 0.74], [0, 0.3, 4.2]])
+    start = Atoms("H3", [[0, 0, 0], [0, 0, 0.74], [0, 0, 3.6]])
     with pytest.raises(dp.DataError, match="is a reaction"):
         dp.analysis.tunnelling(Leps(dispersion=6.0), start)
 

@@ -1,8 +1,8 @@
 """A reaction's path from its bonds alone, as a start for searches and for the first labels.
 
 The orders of a bond that breaks and of one that is made add up to 1, and each has the length
-``r₀ − a ln(order)`` (Pauling, 1947; Johnston and Parr, J. Am. Chem. Soc. 85, 2544, 1963). The angles
-pass from those of the reactants to those of the products, and other atoms keep away from each other.
+``r₀ − a ln(order)`` (Pauling, 1947; Johnston and Parr, J. Am. Chem. Soc. 85, 2544, 1963). The
+angles pass from the reactants' to the products', and other atoms keep away from each other.
 """
 
 import numpy as np

@@ -13,7 +13,7 @@ from scipy.integrate import cumulative_trapezoid
 from scipy.special import exprel
 
 from deltapes.analysis.harmonic import Harmonic
-from deltapes.arrays import Array, Indices
+from deltapes.arrays import Array, Indices, Mask
 from deltapes.molecule.geometry import distances, pair_hessian, rigid_motions, unit_vectors
 from deltapes.molecule.reaction import Reaction
 from deltapes.units import HBAR
@@ -92,7 +92,7 @@ class Path:
     def _vibrations(self) -> tuple[Array, Array]:
         """Return ω² (points, modes) and the mass-weighted unit vectors (points, modes, 3N).
 
-        A bend in straight lines also stretches the bonds, whose tension would make it seem unstable.
+        A bend in straight lines also stretches the bonds, whose tension would make it unstable.
         So the bonds are held as curvilinear coordinates (Jackels, Gu and Truhlar, J. Chem. Phys.
         102, 3188, 1995).
         """
@@ -127,10 +127,10 @@ def _internal(saddle: Harmonic, x: Array) -> Array:
     return np.linalg.svd(rigid)[2][-len(saddle.modes) :]
 
 
-def _descent(saddle: Harmonic, first_step: Array, is_changing: Array) -> list[Array]:
+def _descent(saddle: Harmonic, first_step: Array, is_changing: Mask) -> list[Array]:
     """Return the points on one side, until the molecules have parted or reached a minimum."""
     roots = _roots(saddle)
-    points = [saddle.positions + first_step]
+    points: list[Array] = [saddle.positions + first_step]
     travelled = STEP
     for _ in range(MOST_STEPS):
         x = points[-1]

@@ -36,7 +36,7 @@ THEORIES = {
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Rates(Prediction):
-    """A reaction's rate constants, in cm³/s for two reactants and in 1/s for one. Energies are in eV.
+    """Rate constants, in cm³/s for two reactants and in 1/s for one. Energies are in eV.
 
     Attributes
     ----------
@@ -77,7 +77,7 @@ class Rates(Prediction):
     heights: Array
 
     def plot(self, path: str | Path | None = None) -> Figure:
-        """Draw the Arrhenius plot beside the energy along the path, and save them if given a path."""
+        """Draw the Arrhenius plot and the energy along the path. A ``path`` saves them."""
         figure, (arrhenius, profile) = new_figure(2)
         order = np.argsort(self.temperatures)
         inverse = 1000 / self.temperatures[order]
@@ -151,15 +151,15 @@ def rates(
     The rates are those of variational transition-state theory with small-curvature tunnelling, and
     of the instanton below its crossover temperature. A reaction without a barrier is refused.
 
-    >>> exchange = dp.analysis.rates(dp.pretrained("h3-ccsdt"), "D + H2", [300, 1000])
+    >>> exchange = dp.analysis.rates(dp.pretrained("h3-focal"), "D + H2", [300, 1000])
     >>> exchange.unit
     'cm³/s'
 
     Parameters
     ----------
     model : a potential or an ASE calculator
-    reaction : an equation, "OH + HD -> HOD + H", or its reactants alone, whose isotopic products are
-        then summed. The default is the reaction that the model was learned for
+    reaction : an equation, "OH + HD -> HOD + H", or its reactants alone, whose isotopic products
+        are then summed. The default is the reaction that the model was learned for
     temperatures : K
     degeneracy : the saddle's electronic partition function over the reactants'. The default follows
         from their multiplicities and fine structure

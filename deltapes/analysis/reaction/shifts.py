@@ -5,6 +5,7 @@ energy, and, since the mean geometry is not the classical one, that of the geome
 """
 
 import numpy as np
+from scipy.sparse import csc_array
 
 from deltapes.analysis.reaction.path import Path
 from deltapes.analysis.reaction.statistics import Body
@@ -16,6 +17,8 @@ from deltapes.units import HBAR, WAVENUMBER
 
 #: Softer vibrations (eV) curve away from their straight modes, and are taken no wider than this.
 SOFTEST = 500 * WAVENUMBER
+#: Derivatives are differences over this share of a vibration's width.
+NARROW = 0.1
 
 
 def widths_of(quanta: Array, modes: Array, kT: float) -> Array:
@@ -39,18 +42,31 @@ def mean_at(
 ) -> Functional:
     """Return the mean over the vibrations about a geometry."""
     widths = widths_of(quanta, modes, kT)
-    about = Functional.mean_about(centre, widths)
+    about = _harmonic_mean(centre, widths)
     forces = term.run(numbers, about.positions).forces
     pull = (about.weights @ (forces - forces[0]).reshape(len(forces), -1)).reshape(centre.shape)
     amplitudes = np.tensordot(modes, pull) * (HBAR / np.maximum(quanta, SOFTEST)) ** 2
-    return Functional.mean_about(centre + np.tensordot(amplitudes, modes, 1), widths)
+    return _harmonic_mean(centre, widths, np.tensordot(amplitudes, modes, 1))
 
 
 def mean_along(path: Path, centres: Array, kT: float) -> Functional:
-    """Return the mean over geometries near a path, each with the vibrations of the nearest point."""
+    """Return the mean over geometries near a path, each with its nearest point's vibrations."""
     saddle = path.saddle
     gaps = np.square(centres[:, None] - path.positions).sum(axis=3) @ saddle.masses
     nearest = gaps.argmin(axis=1)
     points = zip(centres, path.quanta[nearest], path.modes[nearest], strict=True)
     means = [mean_at(saddle.term, saddle.numbers, *point, kT) for point in points]
     return Functional.of_all(*means).combined(np.full((1, len(means)), 1 / len(means)))
+
+
+def _harmonic_mean(centre: Array, widths: Array, shift: Array | float = 0.0) -> Functional:
+    """Return the mean over a shifted Gaussian, from the slope and the curvatures at the centre.
+
+    The theories are harmonic, so they feel a ripple that the true mean would smooth away.
+    """
+    moves = NARROW * np.concatenate([widths, (shift + 0 * centre)[None]])
+    curved = np.full(len(widths), 0.5 / NARROW**2)
+    weights = [1 - 2 * curved.sum(), *curved, 0.5 / NARROW, *curved, -0.5 / NARROW]
+    return Functional(
+        np.concatenate([centre[None], centre + moves, centre - moves]), csc_array([weights])
+    )

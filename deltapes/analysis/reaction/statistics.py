@@ -22,10 +22,10 @@ from deltapes.molecule.reaction import Side, graph_within
 from deltapes.molecule.state import State, electronic_degeneracy, multiplicity_of
 from deltapes.units import HBAR, WAVENUMBER
 
-#: The levels (cm⁻¹) and degeneracies of ground terms that spin–orbit coupling splits, by formula and
-#: multiplicity. Atoms' are from NIST's Atomic Spectra Database, and molecules' are Huber and
+#: The levels (cm⁻¹) and degeneracies of ground terms that spin–orbit coupling splits, by formula
+#: and multiplicity. Atoms' are from NIST's Atomic Spectra Database, and molecules' are Huber and
 #: Herzberg's constants A.
-FINE_STRUCTURE = {
+FINE_STRUCTURE: dict[tuple[str, int], dict[float, int]] = {
     ("B", 2): {0: 2, 15.3: 4},
     ("C", 3): {0: 1, 16.4: 3, 43.4: 5},
     ("O", 3): {0: 5, 158.3: 3, 227.0: 1},
@@ -79,7 +79,8 @@ def bodies_of(term: Term, side: Side, masses: Array) -> list[Body]:
     bodies = []
     for members in side.members:
         x = side.positions[members]
-        curvatures, modes = np.zeros(0), np.zeros((0, 1, 3))
+        curvatures: Array = np.zeros(0)
+        modes: Array = np.zeros((0, 1, 3))
         if len(members) > 1:
             own = (3 * members[:, None] + np.arange(3)).ravel()
             curvatures, modes = internal_modes(hessian[np.ix_(own, own)], x, masses[members])

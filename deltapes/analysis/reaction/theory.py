@@ -1,4 +1,4 @@
-"""The rate of a reaction for one placing of its isotopes, by each theory, and how they are joined."""
+"""A reaction's rate for one placing of its isotopes, by each theory, and how they are joined."""
 
 from contextlib import suppress
 

@@ -64,7 +64,7 @@ def transmission(
 ) -> tuple[Array, Array]:
     """Return ``ln ∫ P(E) exp(−E / kT) dE / kT`` for a barrier in one dimension, and its weights.
 
-    ``P = 1 / (1 + exp 2θ)``, where θ is the action under the barrier. Above the top, P mirrors that.
+    ``P = 1 / (1 + exp 2θ)``, where θ is the action under the barrier. Above the top P mirrors that.
     """
     fine = np.linspace(lengths[0], lengths[-1], 4000)
     heights, fine_masses = PchipInterpolator(lengths, [barrier, masses], axis=1)(fine)
@@ -90,7 +90,7 @@ def transmission(
 
 
 def _effective_masses(path: Path) -> Array:
-    """Return μ_eff / μ = min(1, exp(−2κt − (κt)² + t′²)), for the turning point t along a bend κ."""
+    """Return μ_eff / μ = min(1, exp(−2κt − (κt)² + t′²)), for a bend κ and its turning point t."""
     curvature = np.linalg.norm(path.bends, axis=1)
     quanta = np.maximum(path.quanta, statistics.SOFTEST)
     along = np.linalg.norm(path.bends * quanta, axis=1)

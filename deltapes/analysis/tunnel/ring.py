@@ -26,7 +26,7 @@ MOST_BEADS = 128
 
 
 class Ring(Chain):
-    """Half of a ring. Its ``well`` is the saddle of the surface, and heights are counted from it."""
+    """Half of a ring. Its ``well`` is the surface's saddle, and heights are counted from it."""
 
     def at(self, kT: float) -> Self:
         """Return the instanton at a temperature, by climbing the softest mode from these beads."""

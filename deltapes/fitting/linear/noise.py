@@ -152,8 +152,8 @@ class Noise:
         variances = self._variances(np.arange(3) == 1, heat, _usual_weights(heat))
         usual, by_gap = np.split(theta, [variances.traits.shape[1]])
         energy, slope, hot = np.sqrt(variances(usual)).tolist()
-        by_gap = tuple((self.stray * by_gap).tolist())
-        return NoiseLevels(energy, slope if forces else None, hot / energy, by_gap)
+        offsets = tuple((self.stray * by_gap).tolist())
+        return NoiseLevels(energy, slope if forces else None, hot / energy, offsets)
 
     def _variances(self, is_slope: Mask, heat: Array, weights: Array) -> Variances:
         weights = weights * np.where(is_slope, self.force_weight or SLOPES**-2, 1)

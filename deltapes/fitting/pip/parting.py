@@ -22,7 +22,7 @@ from deltapes.molecule import bonds
 from deltapes.molecule.geometry import atom_pairs, distances
 from deltapes.molecule.molecule import Molecule
 
-#: A gate is ``exp(−r / GATE)``, in Å. It falls more slowly than orbitals overlap, and to 2e-9 at 20 Å.
+#: A gate is ``exp(−r / GATE)``, in Å. It falls more slowly than orbitals overlap.
 GATE = 1.0
 
 

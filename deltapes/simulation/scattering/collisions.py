@@ -46,7 +46,7 @@ def collisions(
 ) -> Collisions:
     """Run quasi-classical trajectories, and return their cross sections, products and angles.
 
-    >>> exchange = dp.pretrained("h3-ccsdt")
+    >>> exchange = dp.pretrained("h3-focal")
     >>> run = dp.simulation.collisions(exchange, "D + H2", energy=0.8, trajectories=500)
     >>> list(run.cross_sections)
     ['HD + H']

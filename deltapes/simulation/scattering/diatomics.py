@@ -1,4 +1,7 @@
-"""A diatomic's classical motion and its quantum numbers: ``∮ p dr = 2πħ (v + ½)``, L² = ħ² j(j + 1)."""
+"""A diatomic's classical motion and its quantum numbers.
+
+They are those of Einstein, Brillouin and Keller: ``∮ p dr = 2πħ (v + ½)`` and ``L² = ħ² j(j + 1)``.
+"""
 
 from dataclasses import dataclass
 from typing import Self

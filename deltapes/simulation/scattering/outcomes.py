@@ -34,10 +34,9 @@ class Products(NamedTuple):
 def outcomes(term: Term, reactants: Side, ends: Motion) -> tuple[np.ndarray, Products]:
     """Return each trajectory's channel, and its products. Those are NaN unless they are two."""
     count = len(ends.positions)
-    is_sound = np.isfinite(ends.positions).all(axis=(1, 2))
-    ways, kinds = np.unique(
-        fragments_of(ends.positions, GAP) * is_sound[:, None], False, True, axis=0
-    )
+    fragments = fragments_of(ends.positions, GAP)
+    fragments[~np.isfinite(ends.positions).all(axis=(1, 2))] = 0
+    ways, kinds = np.unique(fragments, axis=0, return_inverse=True)
     kinds = kinds.ravel()
     products = Products(*np.full((2, count), np.nan), *np.full((3, count, 2), np.nan))
     for kind, parts in enumerate(ways):

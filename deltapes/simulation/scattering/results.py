@@ -120,9 +120,9 @@ class Collisions(Prediction):
         return Distribution((edges[1:] + edges[:-1]) / 2, *self._areas(counts))
 
     def plot(self, path: str | Path | None = None) -> Figure:
-        """Draw the reactions by impact parameter, angle and energy, and save them if given a path."""
+        """Draw the reactions by impact parameter, angle and energy. A ``path`` saves them."""
         figure, panels = new_figure(3)
-        shown = {
+        shown: dict[str, tuple[Array, ArrayLike]] = {
             "impact parameter (Å)": (self.impact_parameters, np.linspace(0, self.b_max, 13)),
             "scattering angle (°)": (self.angles, np.linspace(0, 180, 13)),
             "products' translational energy (eV)": (self.translational_energies, 12),
@@ -171,8 +171,8 @@ class Collisions(Prediction):
             if self.rate_factor:
                 rows[-1].append(Cell.of(self.rate_factor * area, ".2e", self.rate_factor * error))
         header = ["channel", "trajectories", "cross section (Å²)", "k (cm³/s)"][: len(rows[0])]
-        title = f"{self.reactants} at {self.conditions}: {len(self):,} trajectories, b ≤ {self.b_max:.2f} Å"
-        return Table(header, rows, title)
+        drawn = f"{len(self):,} trajectories, b ≤ {self.b_max:.2f} Å"
+        return Table(header, rows, f"{self.reactants} at {self.conditions}: {drawn}")
 
     def _parts(self) -> Parts:
         return [self._table(), "± is the statistical error alone.", *self.doubts]

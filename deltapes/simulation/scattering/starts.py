@@ -130,9 +130,9 @@ class Source:
             weights = (2 * ladder + 1) * np.exp(-levels / self.kT)
             j = rng.choice(ladder, len(v), p=weights / weights.sum())
         lengths, speeds = np.empty((2, len(v)))
-        for state in np.unique(np.column_stack([v, j]), axis=0):
-            own = (v == state[0]) & (j == state[1])
-            lengths[own], speeds[own] = curve.phases(*state, own.sum(), rng)
+        for level, spin in np.unique(np.column_stack([v, j]), axis=0):
+            own = (v == level) & (j == spin)
+            lengths[own], speeds[own] = curve.phases(level, spin, own.sum(), rng)
         across = HBAR * np.sqrt(j * (j + 1)) / (curve.mass * lengths)
         shares = (curve.mass / side.masses[pair] * [1, -1])[:, None]
         bonds = np.outer(lengths, [0, 0, 1])
