@@ -1,11 +1,12 @@
 """Reactions: learned surfaces and their rates against the truth, and the speed of collisions.
 
-    python benchmarks/reactions.py FOLDER [theory | h3 | oh3 | ch5 | ch5-direct | default | step]
+    python benchmarks/reactions.py FOLDER [theory | h3 | oh3 | ch5 | ch5-direct | default | ...]
 
 The folder keeps every label, so a run that is stopped goes on. It needs PySCF and gfortran. On two
 cores, oh3 and ch5 take about an hour each, and the others minutes.
 """
 
+import os
 import sys
 import time
 import warnings
@@ -22,11 +23,13 @@ from deltapes.simulation import stepper
 from deltapes.simulation.scattering.collisions import flown
 from deltapes.simulation.scattering.flight import BATCH
 from deltapes.simulation.scattering.starts import Source
+from deltapes.storage.loading import SHIPPED
 from deltapes.units import KCAL_PER_MOL, WAVENUMBER
 
 TEMPERATURES = [200, 250, 300, 400, 600, 1000]
 H3, OH3, CH5 = "H + H2 -> H2 + H", "OH + H2 -> H2O + H", "H + CH4 -> H2 + CH3"
-WORKERS = int(__import__("os").environ.get("W", 0)) or None
+#: By default there is a worker for each core.
+WORKERS = int(os.environ.get("WORKERS", 0)) or None
 DFT = "DF-B3LYP/cc-pVDZ"
 #: Exact quantum rates of H + H₂ on BKMP2, cm³/s (doi:10.1063/1.1946740, Table VII).
 EXACT = {200: 2.01e-18, 250: 3.67e-17, 300: 3.24e-16, 600: 1.57e-13, 1000: 2.69e-12}
@@ -64,6 +67,7 @@ def oh3(folder):
         budget=400,
         forces=True,
         seed=100,
+        workers=WORKERS,
     )
     print(truth)
     print(dp.analysis.rates(truth.model, temperatures=TEMPERATURES))
@@ -77,7 +81,7 @@ def ch5(folder):
 
 def ch5_direct(folder):
     truth = Reference("CBE")
-    compare(folder / "ch5-direct", CH5, [truth], truth, budget=200, seeds=3)
+    compare(folder / "ch5-direct", CH5, [truth], truth, budget=200, seeds=1)
 
 
 def compare(folder, equation, levels, truth, budget, seeds):
@@ -133,6 +137,19 @@ def default(folder):
     print(f"{(time.perf_counter() - start) / 60:.1f} minutes")
 
 
+def shipped(folder):
+    """Learn the shipped model of H + H₂, and set it beside CCI, which is all but exact."""
+    run = dp.learn(
+        H3, folder=folder / "shipped", target=10 * WAVENUMBER, max_energy=1.5, workers=WORKERS
+    )
+    note = "H + H₂ at the default levels, for collisions up to 1.5 eV. Its labels are from PySCF."
+    run.model.save(SHIPPED / "h3-focal.h5", note)
+    ours, exact = (
+        dp.analysis.rates(each, H3, TEMPERATURES) for each in (run.model, Reference("CCI"))
+    )
+    print(run, ours, np.round(100 * (ours.constants / exact.constants - 1)), sep="\n")
+
+
 def step(folder):
     """A step of a full batch of collisions, over the surface's own time for that batch."""
     for path in sorted(folder.glob("*/0/model.h5")) + sorted(folder.glob("*/model.h5")):
@@ -162,6 +179,6 @@ def step(folder):
 
 if __name__ == "__main__":
     parts = {"theory": theory, "h3": h3, "oh3": oh3, "ch5": ch5, "ch5-direct": ch5_direct}
-    parts |= {"default": default, "step": step}
+    parts |= {"default": default, "shipped": shipped, "step": step}
     for name in sys.argv[2:] or parts:
         parts[name](Path(sys.argv[1]))

@@ -168,6 +168,8 @@ def _search(
     atoms.calc = surface.calculator()
     for _ in range(len(atoms) + 5):
         optimizer = BFGS(atoms, logfile=None, maxstep=STEP)
+        # Along a flat, curved valley BFGS can learn a Hessian that it never recovers from.
+        optimizer.attach(optimizer.initialize, 200)
         if climb:
             atoms.constraints = [climb]
             optimizer.attach(climb.follow, 5, surface, atoms)

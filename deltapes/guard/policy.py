@@ -27,7 +27,7 @@ from deltapes.core.term import Covered, Term
 from deltapes.guard.guarded import FLOOR, FLOOR_TAIL, FollowingFloor, Guarded
 from deltapes.guard.reference import Reference
 from deltapes.guard.reference_fits import bonded_reference, reactive_reference
-from deltapes.guard.spared import SAME_MINIMUM, determined, distinct, other_minima
+from deltapes.guard.spared import SAME_MINIMUM, determined, distinct, encounters, other_minima
 from deltapes.molecule.geometry import distances
 from deltapes.molecule.molecule import Molecule
 from deltapes.molecule.rotors import find_rotors
@@ -90,7 +90,8 @@ def _with_reference(bare: Term, molecule: Molecule, frames: Array) -> Guarded:
     lowest, others = _minima_of_data(bare, molecule, frames, energies, limits)
     found = np.concatenate([lowest, others])
     wells = distinct(bare, numbers, found)
-    spared = np.concatenate([found, determined(bare, numbers, wells)])
+    met = encounters(bare, molecule, frames, energies)
+    spared = np.concatenate([found, determined(bare, numbers, wells), met])
     positions = np.concatenate([frames, spared])
     energies = np.append(energies, bare.energies(numbers, spared))
     cores = pair_cores(molecule, np.vstack([limits.shortest, distances(spared)]).min(axis=0))

@@ -1,12 +1,14 @@
 """The geometries besides its frames that a guard leaves alone.
 
 They are the minima of the data's wells, and the geometries about those that the data determine.
-Cold frames with forces fix a surface far above themselves, and zero-point motion goes there.
+Cold frames with forces fix a surface far above themselves, and zero-point motion goes there. Where
+fragments part, they are also the ways in which those meet.
 """
 
 import numpy as np
 from ase.data import atomic_masses
 from scipy.spatial.distance import cdist
+from scipy.spatial.transform import Rotation
 
 from deltapes.arrays import Array, Indices
 from deltapes.core.limits import Limits
@@ -14,10 +16,16 @@ from deltapes.core.minima import minima
 from deltapes.core.term import Term
 from deltapes.molecule.geometry import distances, internal_modes
 from deltapes.molecule.molecule import Molecule
+from deltapes.molecule.parting import fragments_of
+from deltapes.molecule.reaction import parted
 from deltapes.units import HBAR, WAVENUMBER
 
 #: Minima whose energies lie within this (eV) are taken for one, as a descent ends no closer.
 SAME_MINIMUM = WAVENUMBER
+#: So many encounters are tried, of fragments that some frame has more than so many Å apart.
+ENCOUNTERS, CLOSEST = 400, 3.0
+#: An encounter is certain if its σ is below this, eV.
+CERTAIN = 0.05
 
 
 def distinct(term: Term, numbers: Indices, ends: Array) -> Array:
@@ -102,3 +110,28 @@ def _determined_about(term: Term, numbers: Indices, minimum: Array) -> Array:
     plausible &= heights <= quanta.sum() / 2 + 4 * quanta.max()
     # A geometry is determined if its σ is below 2% of its height above the minimum.
     return positions[plausible & (variances <= least + (0.02 * heights) ** 2)]
+
+
+def encounters(term: Term, molecule: Molecule, frames: Array, energies: Array) -> Array:
+    """Return geometries of parted fragments that meet from any side, at which the term is certain.
+
+    A few frames fix a surface that parts exactly, over all the space that lies between them.
+    """
+    if molecule.parting is None or not term.built_in:
+        return frames[:0]
+    rng = np.random.default_rng(0)
+    sample = frames[rng.integers(len(frames), size=3000)]
+    parts = fragments_of(sample, CLOSEST)
+    pairs = np.flatnonzero(parts.max(axis=1) == 1)[:ENCOUNTERS]
+    met = sample[pairs]
+    for x, own in zip(met, parts[pairs], strict=True):
+        for part in 0, 1:
+            x[own == part] = Rotation.random(rng=rng).apply(x[own == part])
+        size = np.linalg.norm(parted(x, own, 0.0), axis=1).max()
+        x[:] = parted(x, own, size + np.exp(rng.uniform(0, 2)))
+    variances = term.variances(molecule.numbers, met) if len(met) else None
+    if variances is None:
+        return frames[:0]
+    found = term.energies(molecule.numbers, met)
+    is_plausible = (found > energies.min() - 3 * CERTAIN) & (found < energies.max())
+    return met[is_plausible & (variances < CERTAIN**2)]

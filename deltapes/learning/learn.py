@@ -172,8 +172,9 @@ def _ladder(
     if levels is None:
         # xTB is no start for a reaction: it puts the saddle of H + H₂ below the reactants.
         first = 1 if subject.reaction else 0
-        lower = [low] if low is not None else default_ladder(subject.atoms)[first:2]
-        levels = [*lower, *([high] if high is not None else default_ladder(subject.atoms)[2:])]
+        usual = partial(default_ladder, subject.atoms, reacts=subject.reaction is not None)
+        lower = [low] if low is not None else usual()[first:2]
+        levels = [*lower, *([high] if high is not None else usual()[2:])]
     elif low is not None or high is not None:
         raise DataError("give levels=, or low= and high=, but not both")
     if not isinstance(levels, list | tuple) or not levels:

@@ -35,6 +35,8 @@ OF_ENDS, OF_PATH = 3.0, 10.0
 #: So many geometries of trajectories count. Each may err by so many times the target, and as many
 #: more for each eV of its height.
 FLIGHTS, OF_FLIGHTS = 40, 25.0
+#: So many of the least certain count too, and each may err by so many times the target.
+STRAYS, OF_STRAYS = 30, 100.0
 
 _landscape = lru_cache(maxsize=1)(Landscape)
 
@@ -111,7 +113,7 @@ class Rate(Answers):
         frames = np.concatenate(
             [sensible(self.reaction, still, land.max_energy), land.flights[: POOL * 3 // 8]]
         )
-        return self._as_atoms(rng.permutation(frames))
+        return self._as_atoms(np.concatenate([land.strays[:STRAYS], rng.permutation(frames)]))
 
     def answers(self, surface: Potential) -> Functional:
         land = _landscape(surface, self.reaction, self.max_energy)
@@ -119,16 +121,17 @@ class Rate(Answers):
         flights = land.flights[:FLIGHTS]
         of_flights = OF_FLIGHTS * (1 + np.maximum(land.heights_of(flights), 0))
         parts = [
-            _above(start, end[None], np.array([OF_ENDS])),
-            _above(start, land.valley, np.full(len(land.valley), OF_PATH)),
+            _above(start, end[None], OF_ENDS),
+            _above(start, land.valley, OF_PATH),
             _above(start, flights, of_flights),
+            _above(start, land.strays[:STRAYS], OF_STRAYS),
         ]
         with if_possible():
             if land.route is not None:
                 kT = units.kB * TEMPERATURES
                 channel = Channel(land.route, self.reaction.reactants.masses, kT)
                 shifts = Functional.of_all(*map(channel.shift, range(len(kT))))
-                barrier = _above(start, land.route.saddle[None], np.ones(1))
+                barrier = _above(start, land.route.saddle[None], 1.0)
                 parts += [shifts.combined(np.diag(kT[0] / kT)), barrier]
         return Functional.of_all(*parts)
 
@@ -136,7 +139,9 @@ class Rate(Answers):
         return [Atoms(self.reaction.numbers, x) for x in frames]
 
 
-def _above(start: Array, frames: Array, allowances: Array) -> Functional:
+def _above(start: Array, frames: Array, allowances: Array | float) -> Functional:
     """Return the energies of frames above that of a start, each over its allowance."""
-    weights = np.column_stack([-np.ones(len(frames)), np.eye(len(frames))]) / allowances[:, None]
+    weights = np.column_stack([-np.ones(len(frames)), np.eye(len(frames))]) / np.reshape(
+        allowances, (-1, 1)
+    )
     return Functional(np.concatenate([start[None], frames]), csc_array(weights))

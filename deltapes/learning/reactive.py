@@ -147,10 +147,16 @@ class Landscape:
             with if_possible():
                 frames = rng.permutation(kind(rng))
                 is_close = ~fragments_of(frames, 3.0).any(axis=1)
-                # Molecules that have parted still vibrate, but teach little else.
-                kept = frames[is_close | (rng.random(len(frames)) < 0.05)]
-                kinds.append(sensible(self.reaction, kept[:600], self.max_energy))
+                # Molecules that have parted teach only their vibrations.
+                kept = frames[is_close | (rng.random(len(frames)) < 0.3)]
+                kinds.append(sensible(self.reaction, kept[:2000], self.max_energy))
         return rng.permutation(np.concatenate(kinds))
+
+    @cached_property
+    def strays(self) -> Array:
+        """The geometries of those trajectories, the least certain first. Holes begin there."""
+        variances = self.term.variances(self.reaction.numbers, self.flights)
+        return self.flights if variances is None else self.flights[np.argsort(-variances)]
 
     def _shaken(self, centres: Array, rng: np.random.Generator) -> Array:
         """Displace each geometry by up to twice its zero-point motion, in few modes or in all."""
@@ -169,11 +175,11 @@ class Landscape:
         # Atoms bring their zero-point energy too, of about 0.13 eV for each that holds a hydrogen.
         spare = self.max_energy + 0.13 * len(masses) - self.heights_of(starts)
         pushes = rng.normal(size=starts.shape)
-        energies = np.maximum(spare, 0.05) * rng.random(len(starts))
+        energies = np.maximum(spare, 0.05) * np.sqrt(rng.random(len(starts)))
         speeds = np.sqrt(2 * energies / np.square(pushes).sum(axis=(1, 2)))
         velocities = pushes * speeds[:, None, None] / np.sqrt(masses)
         atoms = list(map(self.reaction.atoms, starts))
-        run = dynamics(self.surface, atoms, steps=200, velocities=velocities, interval=10)
+        run = dynamics(self.surface, atoms, steps=300, velocities=velocities, interval=15)
         return np.concatenate(run.positions)
 
     def _collisions(self, rng: np.random.Generator) -> Array:

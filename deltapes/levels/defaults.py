@@ -20,11 +20,15 @@ FOUNDATION = "GFN2-xTB"
 TYPICAL_ERROR = 4.4
 
 
-def default_ladder(atoms: Atoms) -> list[str]:
-    """Return the levels for a molecule, from the cheapest up."""
+def default_ladder(atoms: Atoms, *, reacts: bool = False) -> list[str]:
+    """Return the levels for a molecule, from the cheapest up.
+
+    A reaction takes unrestricted orbitals. Restricted ones hop from bond to bond at a saddle, which
+    leaves a dent of 40 cm⁻¹ in that of H + H₂.
+    """
     if atoms.numbers.max() > 18:
         raise DataError("the default levels cover H to Ar: give levels= for heavier elements")
-    is_open = multiplicity_of(atoms) > 1
+    is_open = multiplicity_of(atoms) > 1 and not reacts
     has_metal = bool(np.isin(atoms.numbers, (3, 4, 11, 12)).any())
     return _ladder(atoms.numbers.max(), has_metal, is_open)
 

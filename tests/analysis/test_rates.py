@@ -9,7 +9,10 @@ from surfaces import Leps
 
 import deltapes as dp
 from deltapes.analysis.harmonic import Harmonic
+from deltapes.analysis.reaction.channels import reaction_of
+from deltapes.analysis.reaction.route import Route
 from deltapes.analysis.reaction.statistics import electronic_factor, statistical_factor
+from deltapes.analysis.reaction.theory import Channel
 from deltapes.analysis.reaction.variational import transmission
 from deltapes.analysis.tunnel.ring import Ring
 from deltapes.data.equations import sides_of
@@ -200,3 +203,19 @@ def test_samples_about_a_saddle_keep_near_their_energy(exchange):
         exchange.saddle
     )
     assert 0.7 < heights.max() < 2.5
+
+
+def test_an_error_bars_functional_is_the_rates_first_order_change():
+    kT = units.kB * TEMPERATURES
+    reaction, _ = reaction_of(Leps(), "D + H2")
+    changed = Leps(0.1405)
+    changed.RATE = 1.945
+    before, after = (
+        Channel(Route(p, reaction), reaction.reactants.masses, kT) for p in (Leps(), changed)
+    )
+
+    def change(x):
+        return np.subtract(*(p.compute(reaction.numbers, x)[0] for p in (changed, Leps())))[:, None]
+
+    predicted = [-before.shift(place)(change).item() / kT[place] for place in range(3)]
+    np.testing.assert_allclose(predicted, after.best - before.best, rtol=0.15)

@@ -99,6 +99,17 @@ def test_compiled_code_agrees_with_python_near_the_data_and_far(models, kind, su
     assert outside[-20:].any()
 
 
+def test_a_reaction_agrees_with_python_as_its_fragments_part(suffix, tmp_path):
+    model = dp.pretrained("h3-focal")
+    x = np.random.default_rng(0).normal([[0, 0, 0], [0, 0, 0.75], [0, 0.5, 1]], 0.05, (60, 3, 3))
+    x[:, 2, 2] += np.geomspace(0.7, 60, len(x))
+    outside, energies, gradients = compiled(model, tmp_path / f"pes{suffix}", x)
+    expected, forces = model.energy_and_forces(x)
+    np.testing.assert_allclose(energies, expected, rtol=0, atol=1e-9)
+    np.testing.assert_allclose(gradients, -forces, rtol=1e-7, atol=1e-8)
+    assert not outside.any()
+
+
 @pytest.mark.parametrize("suffix", [".c"], indirect=True)  # It is long, and slow to compile.
 def test_a_cluster_agrees_with_python_where_it_is_switched_and_guarded(suffix, tmp_path):
     trimer = molecule("H2O") + molecule("H2O") + molecule("H2O")

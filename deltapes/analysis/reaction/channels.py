@@ -17,6 +17,7 @@ from deltapes.molecule import bonds
 from deltapes.molecule import symmetry as groups
 from deltapes.molecule.geometry import unit_vectors
 from deltapes.molecule.masses import isotopic_formula
+from deltapes.molecule.matching import by_element
 from deltapes.molecule.reaction import Reaction, Side, nuclides
 
 #: The usual numbers of neighbours of the elements that take up an atom.
@@ -28,6 +29,14 @@ def learned_reaction(potential: Potential) -> Reaction | None:
     return getattr(potential.validation_, "reaction", None)
 
 
+def sides_on(potential: Potential, equation: str) -> tuple[Side, Side | None]:
+    """Return an equation's sides, or raise if a model is of other atoms."""
+    reactants, products = sides_of(equation)
+    if potential.molecule is not None:
+        by_element(potential.molecule.numbers, reactants.numbers)
+    return reactants, products
+
+
 def reaction_of(potential: Potential, equation: str | None) -> tuple[Reaction, bool]:
     """Return the reaction that is meant, and whether the equation names its products."""
     learned = learned_reaction(potential)
@@ -35,7 +44,7 @@ def reaction_of(potential: Potential, equation: str | None) -> tuple[Reaction, b
         if learned is None:
             raise DataError("name the reaction, as in 'OH + H2 -> H2O + H'")
         return learned, False
-    reactants, products = sides_of(equation)
+    reactants, products = sides_on(potential, equation)
     multiplicity = potential._surface.state.multiplicity
     if products is not None:
         return Reaction.between(reactants, products, multiplicity), True

@@ -242,4 +242,7 @@ def checked_temperatures(temperatures: float | Sequence[float] | Array) -> Array
 
 
 def _in_kcal(energy: float, error: float | None = None) -> Cell:
-    return Cell.fixed(energy / KCAL_PER_MOL, 2, None if error is None else error / KCAL_PER_MOL)
+    # Adding 0 drops the sign of what is 0 by symmetry.
+    return Cell.fixed(
+        round(energy / KCAL_PER_MOL, 4) + 0.0, 2, None if error is None else error / KCAL_PER_MOL
+    )

@@ -7,6 +7,7 @@ energy, and, since the mean geometry is not the classical one, that of the geome
 import numpy as np
 from scipy.sparse import csc_array
 
+from deltapes.analysis.harmonic import Harmonic
 from deltapes.analysis.reaction.path import Path
 from deltapes.analysis.reaction.statistics import Body
 from deltapes.arrays import Array, Indices
@@ -57,6 +58,13 @@ def mean_along(path: Path, centres: Array, kT: float) -> Functional:
     points = zip(centres, path.quanta[nearest], path.modes[nearest], strict=True)
     means = [mean_at(saddle.term, saddle.numbers, *point, kT) for point in points]
     return Functional.of_all(*means).combined(np.full((1, len(means)), 1 / len(means)))
+
+
+def sharpening(saddle: Harmonic) -> Functional:
+    """Return the change of the logarithm of a saddle's imaginary frequency, at a fixed saddle."""
+    move = NARROW * HBAR / np.sqrt(saddle.quanta[0]) * saddle.modes[0]
+    positions = saddle.positions + np.array([0 * move, move, -move])
+    return Functional(positions, csc_array([[2.0, -1, -1]]) / (2 * NARROW**2 * saddle.quanta[0]))
 
 
 def _harmonic_mean(centre: Array, widths: Array, shift: Array | float = 0.0) -> Functional:

@@ -68,15 +68,24 @@ class Channel:
     def shift(self, place: int) -> Functional:
         """Return by how much a change of the surface lowers ``kT ln k``, at one temperature."""
         kT = self.kT[place]
+        share = self.shares[place]
         quantiles = (np.arange(CENTRES) + 0.5) / CENTRES
-        if self.shares[place] > 0.5:
+        parts = [(-1.0, self.mean_of_side(0, kT))]
+        if share < 1:
+            points = np.searchsorted(self._flux.weights[place].cumsum(), quantiles)
+            parts.append((1 - share, shifts.mean_along(self.path, self.path.positions[points], kT)))
+        if share > 0:
             beads = self.rings[place].beads
             centres = beads[(quantiles * len(beads)).astype(int)]
-        else:
-            points = np.searchsorted(self._flux.weights[place].cumsum(), quantiles)
-            centres = self.path.positions[points]
-        means = shifts.mean_along(self.path, centres, kT), self.mean_of_side(0, kT)
-        return Functional.of_all(*means).combined(np.array([[1.0, -1.0]]))
+            parts.append((share, shifts.mean_along(self.path, centres, kT)))
+        if 0 < share < 1:
+            # A sharper barrier raises the crossover, and so the instanton's share.
+            gain = (
+                (self.instanton[place] - self.tunnelling[place]) * kT / self.crossover / (1 - DEEP)
+            )
+            parts.append((-kT * gain, shifts.sharpening(self.path.saddle)))
+        factors, functionals = zip(*parts, strict=True)
+        return Functional.of_all(*functionals).combined(np.array([factors]))
 
     def mean_of_side(self, which: int, kT: float) -> Functional:
         """Return the mean over the vibrations of the reactants, 0, or of the products, 1."""

@@ -8,12 +8,11 @@ import numpy as np
 from ase import Atoms, units
 
 from deltapes.analysis.common import PotentialLike, for_search, marked
-from deltapes.analysis.reaction.channels import learned_reaction
+from deltapes.analysis.reaction.channels import learned_reaction, sides_on
 from deltapes.analysis.reaction.route import relaxed
 from deltapes.analysis.reaction.statistics import electronic_factor
 from deltapes.arrays import Array
 from deltapes.core.potential import Potential, Surface
-from deltapes.data.equations import sides_of
 from deltapes.errors import DataError, ExtrapolationWarning, warn
 from deltapes.memory import require_memory
 from deltapes.molecule.reaction import Side
@@ -154,7 +153,9 @@ def _prepared(potential: Potential, equation: str | None) -> tuple[Surface, Side
     learned = learned_reaction(potential)
     if equation is None and learned is None:
         raise DataError("name the reactants, as in 'OH + H2'")
-    side = learned.reactants if learned and equation is None else sides_of(str(equation))[0]
+    side = (
+        learned.reactants if learned and equation is None else sides_on(potential, str(equation))[0]
+    )
     if len(side.names) != 2:
         raise DataError(f"a collision takes two reactants, not {side}: use dynamics() for one")
     multiplicity = potential._surface.state.multiplicity or side.multiplicities[-1]

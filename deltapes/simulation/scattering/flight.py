@@ -21,6 +21,8 @@ INTERVAL = 50
 #: A step that changes the total energy by more than this (eV) is taken again, at a quarter of its
 #: length. A shorter step may change it by less, in proportion down to a hundredth.
 TOLERANCE = 1e-3
+#: A trajectory that has met a guard gets this share of that, since it may meet it again and again.
+CAUTION = 0.03
 #: No step is shorter than this share of the usual one, so a true jump of the surface is crossed.
 SHORTEST = 1e-9
 #: A collision that lasts so much longer (fs) than a flight without one has formed a complex.
@@ -182,7 +184,8 @@ def _kick(
         for k in range(x.shape[1]):
             speed = v[slot, k] + half * inverse_masses[k] * (f[slot, k] + pulls[slot, k])
             total += speed * speed / (2 * inverse_masses[k])
-        excess = abs(total - totals[slot]) / (TOLERANCE * max(shares[slot], 0.01))
+        caution = CAUTION if activity[slot] | new_activity[slot] else 1.0
+        excess = abs(total - totals[slot]) / (caution * TOLERANCE * max(shares[slot], 0.01))
         if excess > 1 and shares[slot] > SHORTEST:
             shares[slot] /= 4
             continue
