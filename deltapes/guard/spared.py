@@ -128,7 +128,8 @@ def encounters(term: Term, molecule: Molecule, frames: Array, energies: Array) -
         for part in 0, 1:
             x[own == part] = Rotation.random(rng=rng).apply(x[own == part])
         size = np.linalg.norm(parted(x, own, 0.0), axis=1).max()
-        x[:] = parted(x, own, size + np.exp(rng.uniform(0, 2)))
+        # Most pass within a few Å, and the others reach out to any distance.
+        x[:] = parted(x, own, size + np.exp(rng.uniform(0, rng.choice([2, 2, 4]))))
     variances = term.variances(molecule.numbers, met) if len(met) else None
     if variances is None:
         return frames[:0]

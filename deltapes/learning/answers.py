@@ -112,6 +112,11 @@ class Answers(Goal):
         return 1.0
 
     @property
+    def fit_effort(self) -> float:
+        """The same for the time of its fits."""
+        return self.effort
+
+    @property
     def gradient_worth(self) -> float:
         """About how many chosen energies teach as much as one energy with its gradient."""
         return math.sqrt(2.5 * self.modes)

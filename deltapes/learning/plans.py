@@ -164,7 +164,7 @@ class Plan(Report):
         return self._slowness * stage.cost.seconds / self._at_once(stage)
 
     def _fit_seconds(self, rungs: int) -> float:
-        return ROUNDS * self.goal.effort * self.round_seconds * rungs / len(self.stages)
+        return ROUNDS * self.goal.fit_effort * self.round_seconds * rungs / len(self.stages)
 
     def _seconds_up_to(self, rungs: int) -> float:
         return sum(rung.seconds or 0 for rung in self.rungs[:rungs]) + self._fit_seconds(rungs)

@@ -69,6 +69,10 @@ class Rate(Answers):
     def effort(self) -> float:
         return 2.0
 
+    @property
+    def fit_effort(self) -> float:
+        return self.effort * (self.modes / 3) ** 2
+
     def model(self, baseline: Potential | None) -> Model:
         if baseline is not None and baseline.molecule is not None:
             return super().model(baseline)

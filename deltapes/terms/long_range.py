@@ -79,7 +79,7 @@ def _add(box: Any, positions: Array, energies: Array, forces: Array, activity: I
                     if len(forces):
                         pull_combination(pulls[frame], arms[site], switch * slope, arm)
                 energies[frame] += switch * energy
-                if len(forces) and switch < 1.0:
+                if len(forces):
                     _pull_switch(pairs, windows[way], x[frame], pulls[frame], switch * energy)
 
 

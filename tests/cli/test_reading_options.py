@@ -34,7 +34,8 @@ def test_damaged_files_are_named_and_can_be_skipped(tmp_path, monkeypatch, capsy
     assert "1 frames of H2" in printed.out
 
 
-@pytest.mark.parametrize("command", [name for name in COMMANDS if name != "demo"])
+# The commands of reactions take an equation, and no geometry.
+@pytest.mark.parametrize("command", sorted(set(COMMANDS) - {"demo", "rate", "collide"}))
 def test_every_command_that_reads_has_the_options_for_geometries(command, capsys):
     main([command, "--help"])
     offered = capsys.readouterr().out

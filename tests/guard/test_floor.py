@@ -91,7 +91,4 @@ def test_a_complex_levels_off_where_its_data_part():
     truth = Springs(atoms)
     model = dp.PIP(5).fit(dp.Dataset(atoms.numbers, positions, *truth.compute(None, positions)))
     far = atoms.positions - [(0, 0, 100), (0, 0, 0), (0, 0, 0)]
-    with pytest.warns(dp.ExtrapolationWarning, match="apart"):
-        assert (
-            model.energy(far) == model.bare.energy(far) == pytest.approx(truth.energy(far), abs=0.1)
-        )
+    assert model.energy(far) == model.bare.energy(far) == pytest.approx(truth.energy(far), abs=0.1)

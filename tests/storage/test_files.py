@@ -110,8 +110,8 @@ def test_changed_numbers_fail_the_probes(saved):
 def test_newer_and_other_files_say_what_they_are(saved, tmp_path):
     shutil.copy(saved, newer := tmp_path / "newer.h5")
     with h5py.File(newer, "r+") as file:
-        file.attrs["version"] = 6
-    with pytest.raises(dp.DataError, match=r"version 6.*upgrade"):
+        file.attrs["version"] = 7
+    with pytest.raises(dp.DataError, match=r"version 7.*upgrade"):
         dp.load(newer)
     with h5py.File(saved, "r+") as file:
         file["potential"].attrs["type"] = np.bytes_("os.system")

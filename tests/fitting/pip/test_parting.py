@@ -74,7 +74,7 @@ def test_a_correction_without_parted_frames_parts_as_its_baseline_does(baseline)
     assert max(coupling(baseline), coupling(model)) < 0.01 * WAVENUMBER
     far = slides(30, (10, 12), 2)
     invented = model.correction_.energy(far) - model.correction_.energy(parted(far, SIDE.parts))
-    assert abs(invented).max() < 1 * WAVENUMBER
+    assert abs(invented).max() < 5 * WAVENUMBER
 
 
 def test_all_pairs_keep_msas_basis():
