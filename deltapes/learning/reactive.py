@@ -38,6 +38,7 @@ def first_frames(reaction: Reaction, count: int, rng: np.random.Generator) -> Ar
     path = guessed_path(reaction)
     places = np.clip(rng.normal(len(path) / 2, len(path) / 4, 2 * count), 0, len(path) - 1)
     centres = make_interp_spline(np.arange(len(path)), path, k=1)(places)
+    # Each side in turn has two of ten frames parted, and three slid together.
     for frame in range(len(centres)):
         side = reaction.sides[frame // 10 % 2]
         if frame % 10 in (1, 6):
@@ -45,9 +46,8 @@ def first_frames(reaction: Reaction, count: int, rng: np.random.Generator) -> Ar
         elif frame % 10 in (2, 4, 8) and len(side.names) > 1:
             centres[frame] = slid(side, np.exp(rng.uniform(*np.log(GAPS))), rng)
     # An atom's zero-point motion goes as the fourth root of its mass.
-    widths = (
-        rng.uniform(0.02, 0.13, (len(centres), 1, 1)) * reaction.reactants.masses[:, None] ** -0.25
-    )
+    widths = rng.uniform(0.02, 0.13, (len(centres), 1, 1))
+    widths = widths * reaction.reactants.masses[:, None] ** -0.25
     return sensible(reaction, rng.normal(centres, widths))[:count]
 
 
@@ -68,9 +68,8 @@ def sensible(reaction: Reaction, frames: Array, energy: float = USUAL_ENERGY) ->
     """
     numbers = reaction.numbers
     # The covalent radii make the bond of H₂ too short, and a multiple bond too long.
-    usual = np.where(
-        (numbers[atom_pairs(len(numbers))] == 1).all(axis=1), 0.74, bonds.bond_lengths(numbers)
-    )
+    are_hydrogens = (numbers[atom_pairs(len(numbers))] == 1).all(axis=1)
+    usual = np.where(are_hydrogens, 0.74, bonds.bond_lengths(numbers))
     lengths = np.min([usual, *(distances(side.positions) for side in reaction.sides)], axis=0)
     closest = lengths - np.log1p(np.sqrt((energy + 0.5) / DEPTH)) / RATE
     most = max(len(side.names) for side in reaction.sides)

@@ -22,8 +22,9 @@ from deltapes.molecule.masses import isotopic_masses
 from deltapes.molecule.state import State, multiplicity_of, state_of
 from deltapes.storable import Storable
 
-#: Molecules stand this far apart (Å) where they are to have no effect on each other.
-FAR = 50.0
+#: Molecules stand this far apart (Å) where they are to have no effect on each other. An ion is
+#: felt ten times as far.
+FAR, FAR_FROM_ION = 50.0, 500.0
 #: One step of a reaction breaks at most so many bonds, and makes at most as many.
 MOST_CHANGES = 2
 #: No polynomial of all distances could describe more atoms.
@@ -63,7 +64,9 @@ class Side(Storable):
         graph = bonds.stretches(numbers, positions) < bonds.BONDED
         if bonds.pieces(graph).max() >= len(molecules):
             raise DataError(f"in {' + '.join(names)}, each molecule must be in one piece")
-        return cls(tuple(names), tuple(states), numbers, masses, parts, positions, graph)
+        return cls(tuple(names), tuple(states), numbers, masses, parts, positions, graph).at(
+            positions
+        )
 
     @property
     def members(self) -> list[Indices]:
@@ -100,6 +103,11 @@ class Side(Storable):
         """½ for two of the same molecule, which make half as many pairs as two kinds do; else 1."""
         colours = np.array(bonds.colours(nuclides(self), self.graph))
         return len({tuple(np.sort(colours[own])) for own in self.members}) / len(self.names)
+
+    def at(self, positions: Array) -> Self:
+        """Return the side whose molecules have another geometry each."""
+        distance = FAR_FROM_ION if any(state.charge for state in self.states) else FAR
+        return replace(self, positions=parted(positions, self.parts, distance))
 
     def reordered(self, order: Indices) -> Self:
         """Return the side whose atom i is this one's ``order[i]``."""

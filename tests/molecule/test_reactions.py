@@ -113,6 +113,11 @@ def test_the_guessed_saddle_of_an_exchange_is_straight_and_even(equation, angle)
     assert np.abs(np.diff(distances(path), axis=0)).max() < 0.6
 
 
+def test_an_ion_stands_too_far_off_to_feel_a_dipole():
+    for side in reaction("Cl- + CH3Cl -> CH3Cl + Cl-").sides:
+        assert 14.4 * 0.4 / distances(side.positions).max() ** 2 < dp.units.WAVENUMBER
+
+
 def test_fragments_are_numbered_from_the_first_atom():
     x = np.array(
         [

@@ -43,7 +43,7 @@ def reaction_of(potential: Potential, equation: str | None) -> tuple[Reaction, b
     if equation is None:
         if learned is None:
             raise DataError("name the reaction, as in 'OH + H2 -> H2O + H'")
-        return learned, False
+        return learned, True
     reactants, products = sides_on(potential, equation)
     multiplicity = potential._surface.state.multiplicity
     if products is not None:

@@ -174,11 +174,9 @@ def rates(
     meant = route.reaction
     placings, shares = isotopic_channels(meant, names_products)
     channels = [Channel(route, masses, kT) for masses in progress(placings, "channels")]
-    electronic = (
-        electronic_factor(meant.reactants, meant.state, kT)
-        if degeneracy is None
-        else np.full(len(kT), degeneracy)
-    )
+    electronic = electronic_factor(meant.reactants, meant.state, kT)
+    if degeneracy is not None:
+        electronic[:] = degeneracy
     statistical = statistical_factor(meant.reactants, route.saddle)
 
     def summed(theory: str) -> Array:
@@ -190,8 +188,8 @@ def rates(
     main = channels[np.argmax(weights.sum(axis=1))]
     path = main.path
     stationary = np.array([meant.reactants.positions, route.saddle, meant.products.positions])
-    # The model itself warns if these lie beyond its data.
-    potential.energy([meant.atoms(x) for x in stationary])
+    # The model itself warns if what decides the rates lies beyond its data.
+    potential.energy([meant.atoms(x) for x in (*stationary, *main.decisive)])
 
     draws = partial(route.surface.term.draws, meant.numbers)
     at_start, at_saddle, at_end = draws(stationary)
@@ -204,10 +202,9 @@ def rates(
     def as_atoms(x: Array) -> Atoms:
         return Atoms(meant.numbers, x, masses=path.saddle.masses, info=meant.state.info)
 
+    is_sum = len(channels) > 1 and not names_products
     return Rates(
-        equation=str(meant)
-        if names_products or len(channels) == 1
-        else f"{meant.reactants}, all channels",
+        equation=f"{meant.reactants}, all channels" if is_sum else str(meant),
         unit="1/s" if len(meant.reactants.names) == 1 else "cm³/s",
         temperatures=kelvin,
         constants=constants,

@@ -17,7 +17,7 @@ from deltapes.core.potential import Potential, Surface
 from deltapes.errors import DataError
 from deltapes.molecule import bonds
 from deltapes.molecule.geometry import atom_pairs, distances, unit_vectors
-from deltapes.molecule.reaction import Reaction, Side, parted
+from deltapes.molecule.reaction import Reaction, Side
 from deltapes.molecule.state import State
 from deltapes.units import KCAL_PER_MOL
 
@@ -129,4 +129,4 @@ def relaxed(surface: Surface, side: Side, state: State) -> Side:
     minimum = minimize(surface, Atoms(side.numbers, side.positions, info=state.info)).positions
     if not np.array_equal(bonds.stretches(side.numbers, minimum) < bonds.BONDED, side.graph):
         raise ConvergenceError(f"on this surface {side} is no minimum: it relaxes to other bonds")
-    return replace(side, positions=parted(minimum, side.parts))
+    return side.at(minimum)

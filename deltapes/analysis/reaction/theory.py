@@ -65,6 +65,12 @@ class Channel:
         """ln k, from the theory that suits each temperature."""
         return self.tunnelling + self.shares * np.nan_to_num(self.instanton - self.tunnelling)
 
+    @property
+    def decisive(self) -> Array:
+        """The geometries at which the reaction tunnels."""
+        points = self.path.positions[(self._flux.weights > 0.01).any(axis=0)]
+        return np.concatenate([points, *(ring.beads for ring in self.rings.values())])
+
     def shift(self, place: int) -> Functional:
         """Return by how much a change of the surface lowers ``kT ln k``, at one temperature."""
         kT = self.kT[place]
