@@ -71,7 +71,7 @@ def oh3(folder):
     )
     print(truth)
     print(dp.analysis.rates(truth.model, temperatures=TEMPERATURES))
-    compare(folder / "oh3", OH3, [DFT, level], truth.model, budget=60, seeds=2)
+    compare(folder / "oh3", OH3, [DFT, level], truth.model, budget=60, seeds=1)
 
 
 def ch5(folder):

@@ -35,7 +35,7 @@ OF_ENDS, OF_PATH = 3.0, 10.0
 #: So many geometries of trajectories count. Each may err by so many times the target, and as many
 #: more for each eV of its height.
 FLIGHTS, OF_FLIGHTS = 40, 25.0
-#: So many of the least certain count too, and each may err by so many times the target.
+#: Up to so many at possible holes count too, and each may err by so many times the target.
 STRAYS, OF_STRAYS = 30, 100.0
 
 _landscape = lru_cache(maxsize=1)(Landscape)

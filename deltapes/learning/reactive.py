@@ -29,6 +29,8 @@ USUAL_ENERGY, OVER_BARRIER = 1.0, 0.4
 TRAJECTORIES = 150
 #: The first frames slide molecules together to gaps between these, Å.
 GAPS = 1.3, 7.0
+#: Where a fit's σ is above this (eV), it may have a hole.
+UNSURE = 0.1
 #: Atoms are one molecule up to this stretch, in a frame that a method can be asked for.
 HELD = 2.2
 
@@ -153,9 +155,14 @@ class Landscape:
 
     @cached_property
     def strays(self) -> Array:
-        """The geometries of those trajectories, the least certain first. Holes begin there."""
-        variances = self.term.variances(self.reaction.numbers, self.flights)
-        return self.flights if variances is None else self.flights[np.argsort(-variances)]
+        """Those geometries at which the lowest fit may have a hole, the least certain first."""
+        lowest = self.term
+        while lowest.uncorrected is not None:
+            lowest = lowest.uncorrected
+        variances = lowest.variances(self.reaction.numbers, self.flights)
+        if variances is None:
+            return self.flights[:0]
+        return self.flights[np.argsort(-variances)[: np.count_nonzero(variances > UNSURE**2)]]
 
     def _shaken(self, centres: Array, rng: np.random.Generator) -> Array:
         """Displace each geometry by up to twice its zero-point motion, in few modes or in all."""

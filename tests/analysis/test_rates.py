@@ -44,6 +44,14 @@ def test_tunnelling_through_an_eckart_barrier_is_near_the_exact_one():
     assert (np.diff(spreads) > 0).all()
 
 
+def test_a_vanishing_effective_mass_leaves_the_transmission_finite():
+    s = np.linspace(-3, 3, 40) * WIDTH
+    for seed in range(10):
+        masses = np.random.default_rng(seed).choice([0, 1e-300, 0.3, 1], len(s))
+        found = transmission(s, HEIGHT / np.cosh(s / WIDTH) ** 2, masses, 0.0, np.array([0.02]))
+        assert all(np.isfinite(each).all() for each in found)
+
+
 class Eckart(dp.Potential):
     """The barrier in the bond of a diatomic that is too long for its rotation to matter."""
 

@@ -40,6 +40,15 @@ def test_a_morse_oscillators_levels_are_exact():
     assert np.mean(decay**2) == pytest.approx(np.mean(decay), rel=0.01)
 
 
+def test_a_hole_behind_a_diatomics_wall_is_not_taken_for_its_well():
+    class Holed(Leps):
+        def energies(self, r):
+            return super().energies(r) - 40 * np.exp(-(((r - 0.3) / 0.07) ** 2)).sum(axis=-1)
+
+    starts, _ = source(potential=Holed()).draw(np.zeros(50), np.random.default_rng(0))
+    assert distances(starts.positions).min() > 0.6
+
+
 def test_molecules_that_miss_each_other_keep_their_state():
     far = dp.simulation.collisions(
         Leps(), "H + D2", energy=1.0, states=[None, (2, 5)], trajectories=40, b_max=30.0

@@ -67,7 +67,9 @@ def transmission(
     ``P = 1 / (1 + exp 2θ)``, where θ is the action under the barrier. Above the top P mirrors that.
     """
     fine = np.linspace(lengths[0], lengths[-1], 4000)
-    heights, fine_masses = PchipInterpolator(lengths, [barrier, masses], axis=1)(fine)
+    heights = PchipInterpolator(lengths, barrier)(fine)
+    # At a kink of the path the mass vanishes, and a cubic would round it to below 0.
+    fine_masses = np.interp(fine, lengths, masses)
     top = heights.max()
     span = max(top - threshold, 1e-9)
     # The energies lie closest at the top, where P changes fastest.

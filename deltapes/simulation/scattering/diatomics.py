@@ -28,14 +28,14 @@ class Diatomic:
 
     @classmethod
     def within(cls, term: Term, numbers: Indices, masses: Array, x: Array, pair: Indices) -> Self:
-        """Return the curve of a pair that is bonded in a geometry, and far from all other atoms."""
+        """Return the curve of a pair that is at its minimum in x, and far from all other atoms."""
         coarse = np.geomspace(LENGTHS[0], LENGTHS[-1], 120)
         frames = np.repeat(x[None], len(coarse), axis=0)
         frames[:, pair[1]] = x[pair[0]] + np.outer(coarse, [1, 0, 0])
         energies = CubicSpline(coarse, term.energies(numbers, frames))(LENGTHS)
         # Beyond its data a curve may fall again, and only the well about the bond counts.
         bond = np.linalg.norm(x[pair[0]] - x[pair[1]])
-        bottom = np.argmin(np.where(abs(LENGTHS - bond) < 0.6, energies, np.inf))
+        bottom = np.argmin(np.where(abs(LENGTHS - bond) < 0.05, energies, np.inf))
         inner = np.maximum.accumulate(energies[bottom::-1])[:0:-1]
         outer = np.maximum.accumulate(energies[bottom:])
         return cls(np.append(inner, outer) - energies[bottom], 1 / np.sum(1 / masses[pair]))
