@@ -1,9 +1,9 @@
 """Reactions: learned surfaces and their rates against the truth, and the speed of collisions.
 
-    python benchmarks/reactions.py FOLDER [theory | h3 | oh3 | ch5 | ch5-direct | default | ...]
+    python benchmarks/reactions.py FOLDER [theory | h3 | oh3 | ch5 | default | shipped | step]
 
 The folder keeps every label, so a run that is stopped goes on. It needs PySCF and gfortran. On two
-cores, oh3 and ch5 take about an hour each, and the others minutes.
+cores, oh3 and ch5 take about half an hour each, and the others minutes.
 """
 
 import os
@@ -76,15 +76,10 @@ def oh3(folder):
 
 def ch5(folder):
     truth = Reference("CBE")
-    compare(folder / "ch5", CH5, [DFT, truth], truth, budget=200, seeds=1)
+    compare(folder / "ch5", CH5, [DFT, truth], truth, budget=200, seeds=1, trajectories=300)
 
 
-def ch5_direct(folder):
-    truth = Reference("CBE")
-    compare(folder / "ch5-direct", CH5, [truth], truth, budget=200, seeds=1)
-
-
-def compare(folder, equation, levels, truth, budget, seeds):
+def compare(folder, equation, levels, truth, budget, seeds, trajectories=3000):
     """Spend a budget of gradients at the top level, and compare one theory on both surfaces."""
     exact = dp.analysis.rates(truth, equation, TEMPERATURES)
     rows = []
@@ -99,7 +94,7 @@ def compare(folder, equation, levels, truth, budget, seeds):
         run = dp.learn(equation, levels=levels, folder=folder / str(seed), seed=seed, **options)
         with warnings.catch_warnings(action="ignore"):
             rates = dp.analysis.rates(run.model, temperatures=TEMPERATURES)
-            collisions = dp.simulation.collisions(run.model, energy=1.0, trajectories=3000)
+            collisions = dp.simulation.collisions(run.model, energy=1.0, trajectories=trajectories)
         misses = rates.constants / exact.constants - 1
         row = [
             " + ".join(str(rung.labels) for rung in run.rungs),
@@ -152,33 +147,32 @@ def shipped(folder):
 
 def step(folder):
     """A step of a full batch of collisions, over the surface's own time for that batch."""
-    for path in sorted(folder.glob("*/0/model.h5")) + sorted(folder.glob("*/model.h5")):
-        model = dp.load(path)
-        land = Landscape(model, model.validation_.reaction, None)
-        source = Source(land.term, land.reaction.reactants, 1.0, 0.0)
-        rng = np.random.default_rng(0)
-        flight = flown(source, 2 * rng.random(20 * BATCH), 0.1, rng)
-        surface = flight.surface
-        spent = []
+    model = dp.pretrained("h3-focal")
+    land = Landscape(model, model.validation_.reaction, None)
+    source = Source(land.term, land.reaction.reactants, 1.0, 0.0)
+    rng = np.random.default_rng(0)
+    flight = flown(source, 2 * rng.random(20 * BATCH), 0.1, rng)
+    surface = flight.surface
+    spent = []
 
-        def timed(positions, surface=surface, spent=spent):
-            start = time.perf_counter()
-            result = surface(positions)
-            spent.append(time.perf_counter() - start)
-            return result
-
-        flight.surface = timed
-        stepper.run(flight, 100)
-        spent.clear()
+    def timed(positions):
         start = time.perf_counter()
-        stepper.run(flight, 2100)
-        whole = time.perf_counter() - start
-        each = 1e6 * whole / 2000 / BATCH
-        print(f"{path.relative_to(folder)}: {whole / sum(spent):.2f}, at {each:.2f} µs a step")
+        result = surface(positions)
+        spent.append(time.perf_counter() - start)
+        return result
+
+    flight.surface = timed
+    stepper.run(flight, 100)
+    spent.clear()
+    start = time.perf_counter()
+    stepper.run(flight, 2100)
+    whole = time.perf_counter() - start
+    each = 1e6 * whole / 2000 / BATCH
+    print(f"{whole / sum(spent):.2f}, at {each:.2f} µs a step")
 
 
 if __name__ == "__main__":
-    parts = {"theory": theory, "h3": h3, "oh3": oh3, "ch5": ch5, "ch5-direct": ch5_direct}
+    parts = {"theory": theory, "h3": h3, "oh3": oh3, "ch5": ch5}
     parts |= {"default": default, "shipped": shipped, "step": step}
     for name in sys.argv[2:] or parts:
         parts[name](Path(sys.argv[1]))
