@@ -49,9 +49,10 @@ def move_and_ask(model):
 
 
 def in_kernel(model, frames):
-    """Return the job of the bare polynomial's kernel for one geometry, with no call from Python."""
-    arrays = Result.zeros(frames.shape, forces=True).arrays
-    return lambda: model.polynomial_._add_singly(frames, *arrays), len(frames)
+    """Return the job of the surface's compiled call alone, for one geometry."""
+    arrays = Result.zeros(frames[:1].shape, forces=True).arrays
+    run = model._surface.term.routine(model.molecule.numbers, True).run
+    return singly(lambda x: run(x, *arrays), list(frames[:, None]))
 
 
 def process_time(*arguments, repeats=3):

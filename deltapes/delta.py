@@ -5,18 +5,16 @@ from typing import Any, Self
 
 from ase.calculators.calculator import BaseCalculator
 from numpy.typing import ArrayLike
-from sklearn.base import clone
-from sklearn.frozen import FrozenEstimator
 
 from deltapes.arrays import Array, Indices
 from deltapes.core.batch import Geometries
-from deltapes.core.calculator import PotentialCalculator
 from deltapes.core.functional import Functional
 from deltapes.core.potential import Potential, Surface
 from deltapes.core.sums import Corrected
 from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError
 from deltapes.fitting.baseline import Baseline
+from deltapes.fitting.configurable import clone
 from deltapes.fitting.dipoles import fit_dipoles
 from deltapes.fitting.fitter import Fitter
 from deltapes.fitting.model import Model
@@ -24,7 +22,7 @@ from deltapes.fitting.pip.prior import Prior
 from deltapes.fitting.task import Check, least_check
 from deltapes.guard.policy import guard
 from deltapes.molecule.molecule import Molecule
-from deltapes.terms.calculator import as_potential
+from deltapes.terms.calculator import as_potential, unwrapped
 
 
 class DeltaModel(Model):
@@ -140,10 +138,7 @@ class DeltaModel(Model):
 
     def _stored_parts(self) -> dict[str, object]:
         """Store a baseline that was passed in a wrapper as the potential itself."""
-        parts = super()._stored_parts()
-        if isinstance(self.baseline, FrozenEstimator | PotentialCalculator):
-            parts["baseline"] = as_potential(self.baseline)
-        return parts
+        return super()._stored_parts() | {"baseline": unwrapped(self.baseline)}
 
     def _details(self) -> dict[str, object]:
         return {**self.correction_._details(), "baseline": self.baseline_}

@@ -7,13 +7,13 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-from sklearn.base import clone
 
 from deltapes import units
 from deltapes.analysis.common import PotentialLike
 from deltapes.arrays import Array, Indices
 from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError, ExtrapolationWarning
+from deltapes.fitting.configurable import clone
 from deltapes.fitting.model import Model
 from deltapes.plots import Figure, finish, new_figure
 from deltapes.progress import progress

@@ -3,10 +3,10 @@
 Within a kernel, a geometry is a flat array of 3N numbers, and a vector is a tuple of three. The
 numbers are floats for one geometry, or lanes for a *block* of eight.
 
-A term that runs in lanes writes ``block(tables, x, forces, work, wants_forces)``, which returns a
-block's energy and adds its forces. ``in_lanes`` runs that over a batch, and exported code runs it
-on the floats of one geometry. Positions are (frames, atoms, 3), and forces that are not wanted are
-an empty array.
+A term that runs in lanes writes ``block(tables, x, energies, forces, work, wants_forces)``, which
+sets a block's energy and adds its forces. ``in_lanes`` runs that over a batch, and exported code
+runs it on the floats of one geometry. Positions are (frames, atoms, 3), and forces that are not
+wanted are an empty array.
 """
 
 from collections.abc import Callable
@@ -19,7 +19,7 @@ from deltapes.backends.simd import (
     LANES,
     Number,
     Numbers,
-    aligned_zeros,
+    aligned,
     as_lanes,
     spread,
     zero_like,
@@ -117,13 +117,13 @@ def _next(frame: int, subset: int, subsets: int) -> tuple[int, int]:
 
 @kernel
 def new_work(arrays: int, size: int) -> Array:
-    """Return a block's ``work``: arrays of a size, which it views with ``as_lanes(work[n])``."""
-    return aligned_zeros(arrays * size).reshape(arrays, size, LANES)
+    """Return a block's ``work``: unset arrays of a size, to view with ``as_lanes(work[n])``."""
+    return aligned(arrays * size).reshape(arrays, size, LANES)
 
 
 @inlined
 def subsets_in_lanes(
-    block: Callable[..., Number],
+    block: Callable[..., None],
     tables: tuple,
     work: Array | None,
     members: Indices,
@@ -132,25 +132,30 @@ def subsets_in_lanes(
     energies: Array,
     forces: Array,
 ) -> None:
-    """Add to the energies (frames · subsets,) of subsets of the atoms, and to any forces."""
+    """Add to the energies (frames · subsets,) of subsets of the atoms, and to any forces.
+
+    A block may set several energies. Those of all subsets then follow each other.
+    """
     size = 3 * members.shape[1]
-    coordinates = aligned_zeros(size)
-    found = aligned_zeros(size + 1)  # The forces, and then the energy.
-    for first in range(0, len(energies), LANES):
-        gather(positions, members, first, coordinates.T)
-        pulls = as_lanes(found)
+    count = len(positions) * len(members)
+    outputs = len(energies) // max(count, 1)
+    x, found, pulls = aligned(size), aligned(outputs), aligned(size)
+    for first in range(0, count, LANES):
+        gather(positions, members, first, x.T)
+        sums = as_lanes(pulls)
         for k in range(size):
-            pulls[k] = spread(0.0)
-        pulls[size] = block(tables, as_lanes(coordinates), pulls, work, len(forces) > 0)
+            sums[k] = spread(0.0)
+        block(tables, as_lanes(x), as_lanes(found), sums, work, len(forces) > 0)
         if len(forces):
-            scatter(forces, members, first, found.T, weights)
-        for lane in range(min(LANES, len(energies) - first)):
-            energies[first + lane] += found[size, lane]
+            scatter(forces, members, first, pulls.T, weights)
+        for output in range(outputs):
+            for lane in range(min(LANES, count - first)):
+                energies[output * count + first + lane] += found[output, lane]
 
 
 @inlined
 def in_lanes(
-    block: Callable[..., Number],
+    block: Callable[..., None],
     tables: tuple,
     work: Array | None,
     positions: Array,
@@ -158,5 +163,13 @@ def in_lanes(
     forces: Array,
 ) -> None:
     """Add to the energies and any forces of whole frames."""
-    whole = np.arange(positions.shape[1], dtype=np.uint32).reshape(1, -1)
+    whole = _all_atoms(positions.shape[1])
     subsets_in_lanes(block, tables, work, whole, energies[:0], positions, energies, forces)
+
+
+@kernel
+def _all_atoms(count: int) -> Indices:
+    members = np.empty((1, count), np.uint32)
+    for atom in range(count):
+        members[0, atom] = atom
+    return members

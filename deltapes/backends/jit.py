@@ -9,14 +9,16 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numba
 from numba.core.caching import FunctionCache, IndexDataCacheFile
-from numba.experimental import structref
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
+from numba.core.registry import CPUDispatcher
 
-from deltapes.arrays import Array, Indices
+from deltapes.progress import mention
 
 
 class _CacheFiles(IndexDataCacheFile):
@@ -53,27 +55,76 @@ class _Cache(FunctionCache):
         stamp = self._impl.locator.get_source_stamp()
         self._cache_file = _CacheFiles(self.cache_path, self._impl.filename_base, stamp)
 
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        code = super().load_overload(sig, target_context)
+        if code is None:
+            mention("Compiling for this processor, which later runs will not have to do.")
+        return code
+
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(OSError):
             super().save_overload(sig, data)
 
 
+class _Linked(JITCodeLibrary):
+    """The code of a kernel that only others call, and that is optimised and emitted within those.
+
+    numba would also do both on its own, and once more for each caller on the way up.
+    """
+
+    def _optimize_final_module(self) -> None:
+        self._finalized = True
+        self._get_module_for_linking()
+        self._finalized = False
+        for function in self._final_module.functions:
+            if not function.is_declaration:
+                function.linkage = "available_externally"
+
+
+class _Linking(Compiler):
+    def __init__(self, typing: Any, target: Any, _: Any, *arguments: Any) -> None:
+        super().__init__(typing, target, _Linked(target.codegen(), "linked"), *arguments)
+
+
+class _Kernel(CPUDispatcher):
+    """A kernel as Python calls it. Other callers get versions that are quicker to compile."""
+
+    @cached_property
+    def by_address(self) -> Any:
+        """The version that routines call, which unpacks no Python objects."""
+        return _cached(self._version(Compiler))
+
+    @cached_property
+    def _numba_type_(self) -> Any:  # type: ignore[override]
+        self._linked = self._version(_Linking)  # The type holds it only weakly.
+        return numba.types.Dispatcher(self._linked)
+
+    def _version(self, pipeline: type) -> Any:
+        options = self.targetoptions | {"no_cpython_wrapper": True}
+        return CPUDispatcher(self.py_func, {}, options, pipeline_class=pipeline)
+
+
+def _cached(compiled: Any) -> Any:
+    """Keep a kernel's code on the disk, if any folder is writable."""
+    with suppress(RuntimeError):
+        compiled._cache = _Cache(compiled.py_func)
+    return compiled
+
+
 def kernel(function: Callable[..., Any], *, counts_references: bool = True) -> Any:
-    """Compile on first use, without the GIL, and cache the result if any folder is writable.
+    """Compile on first use, without the GIL, and cache the result.
 
     Sums may be reordered and fused. Full ``fastmath`` would also delete the checks for NaN.
     """
-    compiled: Any = numba.njit(  # type: ignore[call-overload]
-        function,
-        nogil=True,
-        error_model="numpy",
-        fastmath={"contract", "reassoc", "nsz"},
-        no_cfunc_wrapper=True,  # Nothing calls a kernel from C, and this compiles less.
-        _nrt=counts_references,
-    )
-    with suppress(RuntimeError):
-        compiled._cache = _Cache(function)
-    return compiled
+    options = {
+        "nopython": True,
+        "nogil": True,
+        "error_model": "numpy",
+        "fastmath": {"contract", "reassoc", "nsz"},
+        "no_cfunc_wrapper": True,
+        "_nrt": counts_references,
+    }
+    return _cached(_Kernel(function, {}, options))
 
 
 #: A kernel that makes no array, and gets none back from another. It can then skip counting the
@@ -84,36 +135,6 @@ borrowing = partial(kernel, counts_references=False)
 #: A function that is copied into each kernel that calls it, so that it can take another kernel.
 #: A kernel that is compiled for such an argument could not be cached.
 inlined: Any = partial(numba.njit, inline="always")
-
-
-@structref.register
-class _BoxType(numba.types.StructRef):
-    """Holds ``tables``, and enters a kernel as one pointer."""
-
-
-class _Box(structref.StructRefProxy):
-    """What Python holds of a box."""
-
-
-structref.define_proxy(_Box, _BoxType, ["tables"])
-
-
-@kernel
-def _boxed(tables: Any) -> Any:
-    return _Box(tables)
-
-
-def bind(compiled: Any, tables: tuple[Any, ...]) -> Callable[[Array, Array, Array, Indices], None]:
-    """Give its tables to a term's kernel ``(box, positions, energies, forces, activity)``.
-
-    numba's dispatch and its unpacking of each array would take as long as a small molecule's
-    surface. Nothing checks the types any more, so the arrays must be contiguous, as ``Term.run``
-    makes them.
-    """
-    box = _boxed(tables)
-    vectors = numba.float64[:, :, ::1]
-    signature = numba.typeof(box), vectors, numba.float64[::1], vectors, numba.int8[::1]
-    return partial(compiled.compile(signature), box)
 
 
 def thread_count() -> int:

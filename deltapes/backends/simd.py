@@ -41,11 +41,18 @@ register_model(LanesType)(partial(models.PrimitiveModel, be_type=_VECTOR))
 
 
 @kernel
-def aligned_zeros(rows: int) -> Array:
-    """Return zeros (rows, LANES) that ``as_lanes`` accepts."""
-    raw = np.zeros((rows + 1) * LANES)
+def aligned(rows: int) -> Array:
+    """Return an unset array (rows, LANES) that ``as_lanes`` accepts."""
+    raw = np.empty((rows + 1) * LANES)
     skip = (-np.int64(raw.ctypes.data) // 8) % LANES
     return raw[skip : skip + rows * LANES].reshape(rows, LANES)
+
+
+def aligned_zeros(rows: int) -> Array:
+    """Return such an array of zeros, outside a kernel."""
+    array = aligned.py_func(rows)
+    array.fill(0.0)
+    return array
 
 
 @intrinsic

@@ -8,12 +8,12 @@ the forces are the Hessian's (Pearlmutter, Neural Computation 6, 147, 1994).
 import numpy as np
 
 from deltapes.arrays import Array, Indices
-from deltapes.backends.coordinates import flattened
+from deltapes.backends.coordinates import flattened, new_work
 from deltapes.backends.jit import borrowing, in_parallel, kernel
-from deltapes.backends.simd import LANES, aligned_zeros, as_lanes, spread
-from deltapes.basis.kernels import backward, bilinear, forward, sweep
+from deltapes.backends.simd import LANES, Numbers, as_lanes, spread
+from deltapes.basis.kernels import Tables, backward, bilinear, forward, polynomial_block
 from deltapes.basis.monomials import Basis
-from deltapes.basis.program import Form, Program, compile_basis
+from deltapes.basis.program import Program, compile_basis
 from deltapes.basis.variables import Variables, add_curvatures, set_tangents
 
 
@@ -80,61 +80,55 @@ def _differentiate(
 
 
 @kernel
-def add_hessians(program: Program, form: Form, positions: Array, hessians: Array) -> None:
+def add_hessians(tables: Tables, positions: Array, hessians: Array) -> None:
     """Write the Hessians (frames, 3N, 3N) of frames (frames, atoms, 3) into zeros.
 
-    ``∇²V = Σ ∇z ∂²V/∂z∂z′ ∇z′ + Σ ∂V/∂z ∇²z``. The first sum goes along eight axes at a time, and
-    the variables themselves give the second.
+    ``∇²V = Σ ∇z ∂²V/∂z∂z′ ∇z′ + Σ ∂V/∂z ∇²z``. The first sum goes along eight axes at a time, with
+    the same geometry in all lanes, and the variables themselves give the second.
     """
     size = 3 * positions.shape[1]
-    work = aligned_zeros(program.size), aligned_zeros(program.size), aligned_zeros(size)
-    geometries = flattened(positions)
-    forces = np.zeros(size)
+    work = new_work(5, tables.program.size)
+    vectors = new_work(2, size)
+    x, pulls = as_lanes(vectors[0]), as_lanes(vectors[1])
     for frame in range(len(positions)):
-        x = geometries[frame]
+        geometry = flattened(positions)[frame]
         hessian = hessians[frame]
-        _, nodes, adjoints, slopes = sweep(program, form, x, forces)
+        for k in range(size):
+            x[k] = pulls[k] = spread(geometry[k])
+        polynomial_block(tables, x, as_lanes(work[3]), pulls, work, np.True_)
         for first in range(0, size - 3, LANES):
-            _along(program, form, x, nodes, adjoints, slopes, first, *work)
+            _along(tables, x, work, first, vectors[1])
             for lane in range(min(LANES, size - 3 - first)):
                 for k in range(size):
-                    hessian[first + lane, k] = -work[2][k, lane]
+                    hessian[first + lane, k] = -vectors[1, k, lane]
         # A translation changes nothing, which gives the last atom's rows.
         for row in range(size - 3):
             for k in range(size):
                 hessian[size - 3 + row % 3, k] -= hessian[row, k]
-        add_curvatures(program.variables, x, slopes, adjoints, hessian)
+        add_curvatures(tables.program.variables, geometry, work[2, :, 0], work[1, :, 0], hessian)
         for row in range(size):
             for k in range(row):
                 hessian[row, k] = hessian[k, row] = (hessian[row, k] + hessian[k, row]) / 2
 
 
 @borrowing
-def _along(
-    program: Program,
-    form: Form,
-    x: Array,
-    nodes: Array,
-    adjoints: Array,
-    slopes: Array,
-    first: int,
-    of_nodes: Array,
-    of_adjoints: Array,
-    of_forces: Array,
-) -> None:
-    """Differentiate the sweeps by the coordinates from ``first`` on, with each ∇z held fixed.
+def _along(tables: Tables, x: Numbers, work: Array, first: int, of_forces: Array) -> None:
+    """Differentiate the forces by the coordinates from ``first`` on, with each ∇z held fixed.
 
-    The last three arrays get the derivatives of the nodes, the adjoints and the forces.
+    The work holds the nodes, their adjoints and their slopes, and has room for two more arrays.
     """
-    tangents, sums, axes = as_lanes(of_nodes), as_lanes(of_adjoints), as_lanes(of_forces)
+    program = tables.program
+    nodes, adjoints, slopes = as_lanes(work[0]), as_lanes(work[1]), as_lanes(work[2])
+    tangents, sums, axes = as_lanes(work[3]), as_lanes(work[4]), as_lanes(of_forces)
     for n in range(program.size):
         tangents[n] = sums[n] = spread(0.0)
     # The room for the forces first holds the axes.
-    of_forces.fill(0.0)
-    for lane in range(min(LANES, len(x) - first)):
-        of_forces[first + lane, lane] = 1.0
+    for k in range(len(of_forces)):
+        for lane in range(LANES):
+            of_forces[k, lane] = k == first + lane
     set_tangents(program.variables, x, slopes, axes, tangents)
-    of_forces.fill(0.0)
+    for k in range(len(of_forces)):
+        axes[k] = spread(0.0)
     steps = program.steps
     for s in range(len(steps)):
         t, a, b = steps[s, 0], steps[s, 1], steps[s, 2]
@@ -142,5 +136,5 @@ def _along(
         tangents[t] += nodes[a] * right + left * nodes[b]
         sums[a] += adjoints[t] * right
         sums[b] += adjoints[t] * left
-    bilinear(form, tangents, sums)
-    backward(program, x, nodes, slopes, sums, as_lanes(of_forces))
+    bilinear(tables.whole, tangents, sums, np.True_)
+    backward(program, x, nodes, slopes, sums, axes)

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 
 from deltapes.arrays import Array, Indices, Mask
 from deltapes.backends.jit import in_parallel, kernel
-from deltapes.backends.simd import LANES, aligned_zeros, as_lanes, spread, total
+from deltapes.backends.simd import LANES, aligned, as_lanes, spread, total
 from deltapes.basis.monomials import Basis
 
 
@@ -92,7 +92,7 @@ def _times(
     """Set the energies, and their derivatives by the variables."""
     count = values.shape[1]
     highest = degrees.max() if len(degrees) else 1
-    work = aligned_zeros(count), aligned_zeros(count + 1), aligned_zeros(np.intp(highest))
+    work = aligned(count), aligned(count + 1), aligned(np.intp(highest))
     for block in range(len(values)):
         work[0][:] = values[block]
         work[1][:] = 0.0
@@ -129,7 +129,7 @@ def _transposed(
 ) -> Array:
     """Return ``Σ weight · p + p′`` over the frames, with p′ taken along the variables' tangents."""
     count = values.shape[1]
-    work = aligned_zeros(count), aligned_zeros(count + 1)
+    work = aligned(count), aligned(count + 1)
     sums = np.zeros(len(sizes))
     for block in range(len(values)):
         work[0][:] = values[block]

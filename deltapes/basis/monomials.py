@@ -58,9 +58,15 @@ class Basis(Storable):
         """The first monomial of each term, (terms, degree)."""
         firsts = self.monomials[np.unique(self.orbit, return_index=True)[1]]
         factors = np.pad(firsts, [(0, 1), (0, 0)], constant_values=-1)[self.terms]
-        # As an unsigned number, the filling sorts last.
-        rows = np.sort(factors.reshape(len(self), -1).astype(np.uint32))
-        return rows[:, : firsts.shape[1]].astype(np.int32)
+        return in_order(factors.reshape(len(self), -1))[:, : firsts.shape[1]]
+
+    @cached_property
+    def keys(self) -> Indices:
+        """Each term's value at a random point, modulo 2⁶⁴: a number that only equal terms share."""
+        point = np.append(random_keys(self.monomials.max() + 1) | 1, 1)
+        sums = np.zeros(self.orbit.max() + 1, np.int64)
+        np.add.at(sums, self.orbit, point[self.monomials].prod(axis=1))
+        return np.append(sums, 1)[self.terms].prod(axis=1)
 
     @cached_property
     def sizes(self) -> Indices:
@@ -164,6 +170,16 @@ def sums_of_runs(monomials: Indices, sizes: Indices) -> Basis:
     """Return the constant, and the sums of runs of monomials that have these sizes."""
     orbit = np.repeat(np.arange(len(sizes)), sizes)
     return Basis(monomials.astype(np.int32), orbit, np.arange(-1, len(sizes))[:, None])
+
+
+def in_order(rows: Indices) -> Indices:
+    """Return rows in ascending order. As an unsigned number, the filling of −1 sorts last."""
+    return np.sort(rows.astype(np.uint32)).astype(np.int32)
+
+
+def random_keys(count: int) -> Indices:
+    """Return random integers of 64 bits, which start alike for any count."""
+    return np.random.PCG64(0).random_raw(count).view(np.int64)
 
 
 def table(rows: list[Product], width: int) -> Indices:

@@ -13,7 +13,6 @@ vectors, and what the steps make of those.
 
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
-from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -22,6 +21,7 @@ from deltapes.arrays import Array, Indices
 from deltapes.backends.coordinates import Vector, dot, flattened, pull, vector
 from deltapes.backends.jit import kernel
 from deltapes.backends.simd import Number, Numbers, exp
+from deltapes.basis.monomials import in_order
 from deltapes.molecule.geometry import atom_pairs
 from deltapes.storable import Storable
 
@@ -137,13 +137,17 @@ class Variables(Storable):
         ranges = np.broadcast_to(self.transform.range, len(self.pairs))
         return float(ranges.max() if self.gates is None else ranges[0])
 
-    def gated(self, monomial: tuple[int, ...]) -> tuple[int, ...]:
-        """Return the variables that a monomial multiplies, in ascending order."""
+    def equal(self, other: Self) -> bool:
+        """Return whether others are the very same functions, in the same order."""
+        own, theirs = ((*each.table, each.layout.steps, each.gates) for each in (self, other))
+        return all(map(np.array_equal, own, theirs))
+
+    def gated(self, monomials: Indices) -> Indices:
+        """Return the variables that monomials (monomials, degree) multiply."""
         if self.gates is None:
-            return monomial
-        firsts = [int(self.gates[variable]) for variable in set(monomial)]
-        further = [b for a, b in pairwise(monomial) if a == b]
-        return tuple(sorted(firsts + further))
+            return monomials
+        is_first = (np.diff(monomials, prepend=-1) != 0) & (monomials >= 0)
+        return in_order(np.where(is_first, self.gates[monomials], monomials))
 
     @property
     def swings(self) -> Array:

@@ -11,8 +11,12 @@ from deltapes.arrays import Array
 from deltapes.core.batch import Geometries
 from deltapes.core.dipole import NO_DIPOLES, total
 from deltapes.core.evaluator import Evaluator, Parts
+from deltapes.core.limits import FEW_ATOMS, unlimited
+from deltapes.core.shortcut import Shortcut
+from deltapes.core.sums import Reordered
 from deltapes.errors import DataError
 from deltapes.molecule.following import JUMP, Follower
+from deltapes.molecule.geometry import pair_permutation
 from deltapes.molecule.state import statements
 
 _ALWAYS = ("energy", "free_energy", "forces")
@@ -65,11 +69,11 @@ class PotentialCalculator(Calculator, Generic[Subject]):
             problem = NO_DIPOLES if name == "dipole" else f"{name} property not implemented"
             raise PropertyNotImplementedError(problem)
         atoms = self._given_or_last(atoms)
-        moved = atoms.positions.tobytes() != self._positions
+        moved = atoms.arrays["positions"].tobytes() != self._positions
         if moved or self.check_state(atoms) or name not in self.results:
             if not allow_calculation:
                 return None
-            self.calculate(atoms, [name])
+            self.calculate(atoms, (name,))
         return self.results[name].copy() if name in ("forces", "dipole") else self.results[name]
 
     def calculate(
@@ -79,37 +83,66 @@ class PotentialCalculator(Calculator, Generic[Subject]):
         system_changes: Sequence[str] = all_changes,
     ) -> None:
         self.results = {}
-        positions = self._follow(self._given_or_last(atoms))
-        result = self._evaluator.run(positions[None])
-        energy = result.energies.item()
-        forces = self._evaluator.batch.restore(result.forces)[0]
+        if atoms is None:
+            atoms = self._given_or_last(atoms)
+        positions = atoms.arrays["positions"].copy()
+        system = self._system_of(atoms)
+        if self.atoms is None or system != self._system or self._has_jumped(positions):
+            self._meet(atoms)
+            self._system = system
+        last = self.atoms.arrays["positions"]
+        self.atoms.arrays["positions"] = positions
+        self._positions = positions.tobytes()
+        found = self._shortcut and self._shortcut.run(positions)
+        energy, forces = found or self._evaluated(positions, last)
         self.results = {"energy": energy, "free_energy": energy, "forces": forces}
         if properties and "dipole" in properties and (parts := self._evaluator.dipoles):
-            self.results["dipole"] = total(parts, self._evaluator.batch.numbers, positions[None])[0]
+            batch = self._evaluator.batch
+            self.results["dipole"] = total(parts, batch.numbers, positions[None, batch.order()])[0]
 
     def get_hessian(self, atoms: Atoms | None = None) -> Array:
         """Return the second derivatives (3N, 3N), eV/Å²."""
         return self.potential.hessian(self._given_or_last(atoms))
 
-    def _follow(self, atoms: Atoms) -> Array:
-        """Remember the atoms, and return their positions in the potential's order."""
-        system = self._system_of(atoms)
-        positions = atoms.positions.copy()
-        if self.atoms is None or system != self._system:
-            self._evaluator = Evaluator(self.potential._surface, atoms)
-            molecule = self.potential._surface.domain.molecule
-            self._follower = Follower(molecule, self._evaluator.batch.orders) if molecule else None
-            self.atoms = atoms.copy()
-            self._system = system
-        elif self._follower is None and np.abs(positions - self.atoms.positions).max() > JUMP:
-            # These atoms are presented anew, and may have other bonds.
-            self._evaluator.term = Evaluator(self.potential._surface, atoms).term
-        self._positions = positions.tobytes()
-        self.atoms.arrays["positions"] = positions
-        if self._follower is None:
-            return positions
-        positions, self._evaluator.batch.orders = self._follower.follow(positions)
-        return positions
+    def _has_jumped(self, positions: Array) -> bool:
+        """Return whether atoms that are no one molecule are presented anew, with any bonds."""
+        return self._follower is None and abs(positions - self.atoms.positions).max() > JUMP
+
+    def _meet(self, atoms: Atoms) -> None:
+        """Match other atoms to the potential, and remember them."""
+        surface = self.potential._surface
+        evaluator = Evaluator(surface, atoms)
+        evaluator.warned = self._system == self._system_of(atoms) and self._evaluator.warned
+        self._evaluator = evaluator
+        molecule = surface.domain.molecule
+        self._follower = molecule and Follower(molecule, evaluator.batch.orders)
+        self.atoms = atoms.copy()
+        self._shortcut = self._new_shortcut()
+
+    def _evaluated(self, positions: Array, last: Array) -> tuple[float, Array]:
+        """Return the energy and the forces by the evaluator, after any new match of the atoms."""
+        batch = self._evaluator.batch
+        if self._follower is not None:
+            expected = self._follower.squares
+            self._follower.last = last
+            positions, batch.orders = self._follower.follow(positions)
+            if self._follower.squares is not expected:
+                self._shortcut = self._new_shortcut()
+        result = self._evaluator.run(positions[None])
+        return result.energies.item(), batch.restore(result.forces)[0]
+
+    def _new_shortcut(self) -> Shortcut | None:
+        """Return that of the atoms in their own order, which holds until they need a new match."""
+        evaluator = self._evaluator
+        order = evaluator.batch.order()
+        if len(order) > FEW_ATOMS:
+            return None
+        squares = (evaluator.limits or unlimited(len(order))).squares
+        if self._follower is not None:
+            shortest = np.maximum(squares[:, 0], self._follower.squares[:, 0])
+            squares = np.column_stack([shortest, squares[:, 1]])
+        in_order = squares[pair_permutation(np.argsort(order))]
+        return Shortcut(Reordered(evaluator.term, order), self.atoms.numbers, in_order)
 
     def _system_of(self, atoms: Atoms) -> tuple[object, ...]:
         """Return all that calls for a new evaluator when it changes."""

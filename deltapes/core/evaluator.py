@@ -1,15 +1,14 @@
-"""The one way in which a surface is run on a caller's geometries.
-
-One geometry passes through here in a few microseconds, so nothing on that path may be slow.
-"""
+"""The one way in which a surface is run on a caller's geometries."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from deltapes.arrays import Array, Indices
 from deltapes.core.batch import Geometries, as_batch
 from deltapes.core.dipole import NO_DIPOLES, Dipole, total
 from deltapes.core.domain import AnyAtoms, Domain
-from deltapes.core.limits import require_geometries
+from deltapes.core.limits import require_geometries, unlimited
+from deltapes.core.shortcut import Shortcut
 from deltapes.core.term import Result, Term
 from deltapes.errors import DataError, ExtrapolationWarning, warn
 from deltapes.molecule.matching import restore_hessians
@@ -28,6 +27,15 @@ class Parts:
     domain: Domain = AnyAtoms()  # noqa: RUF009
     state: State = UNSTATED
     dipoles: tuple[Dipole, ...] = ()
+
+    @cached_property
+    def _shortcut(self) -> Shortcut | None:
+        """That of arrays in the molecule's atom order, if there is a molecule."""
+        molecule = self.domain.molecule
+        if molecule is None or not self.term.built_in:
+            return None
+        limits = self.domain.limits or unlimited(len(molecule.numbers))
+        return Shortcut(self.term, molecule.numbers, limits.squares)
 
 
 class Evaluator:

@@ -22,6 +22,8 @@ from deltapes.storable import Storable
 
 #: The longest distance whose square is a number.
 ENDLESS = 1e150
+#: Up to so many atoms, trying all pairs is the quickest check of a geometry.
+FEW_ATOMS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,11 +93,12 @@ class Limits(Storable):
 
 
 def require_geometries(numbers: Indices, positions: Array) -> None:
-    """Raise on NaN or on atoms in one place. For few atoms, trying all pairs is quickest."""
-    if len(numbers) > 100 or _unlimited(len(numbers)).first_outside(positions) >= 0:
+    """Raise on NaN or on atoms in one place."""
+    if len(numbers) > FEW_ATOMS or unlimited(len(numbers)).first_outside(positions) >= 0:
         check_positions(numbers, positions)
 
 
 @cache
-def _unlimited(atoms: int) -> Limits:
+def unlimited(atoms: int) -> Limits:
+    """Return the limits that hold any geometry."""
     return Limits(*np.full((2, len(atom_pairs(atoms))), [[COINCIDENT], [ENDLESS]]))

@@ -56,13 +56,21 @@ class Potential(ABC):
 
     def energy(self, x: Geometries) -> Any:
         """Return the energy of one geometry, or an array for many."""
-        evaluator = Evaluator(self._surface, x)
+        surface = self._surface
+        shortcut = surface._shortcut
+        if shortcut and type(x) is np.ndarray and (found := shortcut.run(x, False)):
+            return found[0]
+        evaluator = Evaluator(surface, x)
         energies = evaluator.run(forces=False).energies
         return energies.item() if evaluator.batch.single else energies
 
     def energy_and_forces(self, x: Geometries) -> tuple[Any, Array]:
         """Return the energy and forces (atoms, 3) of one geometry, or arrays for many."""
-        evaluator = Evaluator(self._surface, x)
+        surface = self._surface
+        shortcut = surface._shortcut
+        if shortcut and type(x) is np.ndarray and (found := shortcut.run(x)):
+            return found
+        evaluator = Evaluator(surface, x)
         result = evaluator.run()
         forces = evaluator.batch.restore(result.forces)
         if evaluator.batch.single:

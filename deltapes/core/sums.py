@@ -1,42 +1,48 @@
 """Terms that join other terms: a sum, a corrected baseline, and a change of atom order."""
 
-from collections import defaultdict
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 
 from deltapes.arrays import Array, Indices
-from deltapes.backends.jit import borrowing
+from deltapes.backends.coordinates import flattened, gather, scatter
+from deltapes.backends.jit import kernel
+from deltapes.backends.routines import Routine, added, call
 from deltapes.backends.source.tracing import Code
-from deltapes.core.term import Result, Term, total_variance
+from deltapes.core.term import Composite, Result, Summands, Term, total_variance
 from deltapes.molecule.matching import restore, restore_hessians
 
 
-class Additive(Term):
+class Additive(Composite):
     """A term that is the sum of its children."""
 
-    def fill(self, numbers: Indices, positions: Array, result: Result) -> None:
-        first, others, spares = self._parts
-        first.fill(numbers, positions, result)
-        # Making the arrays for one frame would take longer than a small polynomial does.
-        reused = len(positions) == 1 and result.forces is not None
-        try:  # Another thread could take the last spare between a test and the pop.
-            part = spares[len(numbers)].pop() if reused else result.blank()
-        except IndexError:
-            part = result.blank()
-        part.activity = result.activity
-        for child in others:
-            child.fill(numbers, positions, part)
-            _move(part.energies, part.forces, result.energies, result.forces)
-        if reused:
-            spares[len(numbers)].append(part)
+    def _routine(self, numbers: Indices, singly: bool) -> Routine | None:
+        (first, *others), guards = self.summands
+        if others and not guards and (together := first.together(others, singly)):
+            return together
+        parts: list[Any] = [child.routine(numbers, singly) for child in self.children]
+        return reduce(added, parts) if all(parts) else None
 
-    @cached_property
-    def _parts(self) -> tuple[Term, tuple[Term, ...], dict[int, list[Result]]]:
-        """The first child, the others, and spare results of one frame by their number of atoms."""
-        return self.children[0], self.children[1:], defaultdict(list)
+    def _fill_in_python(self, numbers: Indices, positions: Array, result: Result) -> None:
+        self.children[0].fill(numbers, positions, result)
+        for child in self.children[1:]:
+            part = result.blank()
+            child.fill(numbers, positions, part)
+            result.energies += part.energies
+            if result.forces is not None:
+                result.forces += part.forces
+
+    @property
+    def summands(self) -> Summands:
+        terms: tuple[Term, ...] = ()
+        guards = []
+        for own, within in (child.summands for child in self.children):
+            first = len(terms)
+            guards += [(guard, range(first + at.start, first + at.stop)) for guard, at in within]
+            terms += own
+        return Summands(terms, tuple(guards))
 
     def hessians(self, numbers: Indices, positions: Array) -> Array:
         return np.sum([child.hessians(numbers, positions) for child in self.children], axis=0)
@@ -104,13 +110,19 @@ class Corrected(Additive):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Reordered(Term):
+class Reordered(Composite):
     """A term whose atom i is atom ``order[i]`` of the positions."""
 
     term: Term
     order: Indices
 
-    def fill(self, numbers: Indices, positions: Array, result: Result) -> None:
+    def _routine(self, numbers: Indices, singly: bool) -> Routine | None:
+        term = self.term.routine(numbers[self.order], singly)
+        if term is None or (np.diff(self.order) > 0).all():
+            return term
+        return Routine(_reordered, (term, np.array([self.order], np.uint32)))
+
+    def _fill_in_python(self, numbers: Indices, positions: Array, result: Result) -> None:
         self.term.fill(*self._moved(numbers, positions), result)
         if result.forces is not None:
             result.forces[:] = restore(result.forces, self.order)
@@ -152,16 +164,16 @@ class Reordered(Term):
         return repr(self.term)
 
 
-@borrowing
-def _move(energies: Array, forces: Any, total_energies: Array, total_forces: Any) -> None:
-    """Add to the totals, and leave zeros."""
-    for frame in range(len(energies)):
-        total_energies[frame] += energies[frame]
-        energies[frame] = 0.0
-    if forces is not None:
-        for place in range(forces.size):
-            total_forces.flat[place] += forces.flat[place]
-            forces.flat[place] = 0.0
+@kernel
+def _reordered(
+    box: Any, positions: Array, energies: Array, forces: Array, activity: Indices
+) -> None:
+    term, order = box.tables
+    x = np.empty(positions.shape)
+    pulls = np.zeros(forces.shape)
+    gather(positions, order, 0, flattened(x))
+    call(term, x, energies, pulls, activity)
+    scatter(forces, order, 0, flattened(pulls), energies[:0])
 
 
 def export_on(

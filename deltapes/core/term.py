@@ -9,12 +9,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from deltapes.arrays import Array, Indices
-from deltapes.backends.jit import bind, in_parallel
+from deltapes.backends.jit import in_parallel
+from deltapes.backends.routines import Routine, in_turn
 from deltapes.backends.source.tracing import Code
 from deltapes.core.batch import Batch
 from deltapes.errors import DataError
@@ -32,8 +33,13 @@ GRAIN = 256
 Covered = Sequence[tuple[Molecule, Array]]
 #: Sets of monomers, each as their names in alphabetical order.
 Bodies = frozenset[tuple[str, ...]]
-#: A kernel ``(box, positions, energies, forces, activity)``, and a tuple of its tables.
-Kernel = tuple[Any, tuple[Any, ...]]
+
+
+class Summands(NamedTuple):
+    """The bare terms that a term adds up, and each guard within it with the terms that it holds."""
+
+    terms: tuple["Term", ...]
+    guards: tuple[tuple[Any, range], ...] = ()
 
 
 @dataclass(slots=True)
@@ -94,6 +100,35 @@ class Term(Storable, ABC):
 
         All arrays are contiguous, and the positions are float64. Kernels rely on that.
         """
+
+    def routine(self, numbers: Indices, singly: bool) -> Routine | None:
+        """Return ``fill`` as one compiled call, for one frame or any; None if it needs Python."""
+        key = numbers.tobytes(), singly
+        if key not in self._routines:
+            # Two threads may get here, and only the routine that is kept may be used.
+            self._routines.setdefault(key, self._routine(numbers, singly))
+        return self._routines[key]
+
+    def _routine(self, numbers: Indices, singly: bool) -> Routine | None:
+        return None
+
+    @cached_property
+    def _routines(self) -> dict[tuple[bytes, bool], Routine | None]:
+        return {}
+
+    @property
+    def summands(self) -> Summands:
+        """What the term is a sum of, wherever no guard acts."""
+        return Summands((self,))
+
+    def together(
+        self, others: Sequence["Term"], singly: bool, each: bool = False
+    ) -> Routine | None:
+        """Return one routine for the sum with others, if they can share their work.
+
+        With ``each``, it takes a longer array of energies, in which the others' follow the sum's.
+        """
+        return None
 
     def run(self, numbers: Indices, positions: Array, forces: bool = True) -> Result:
         """Return the result for positions (frames, atoms, 3), on all cores if they are many.
@@ -273,19 +308,54 @@ class Compiled(Term):
     """A term that one kernel evaluates, in Python and in exported code alike."""
 
     @abstractmethod
-    def _kernel(self) -> Kernel:
-        """Return the kernel, and the tables that it finds in ``box.tables``."""
+    def _routine(self, numbers: Indices, singly: bool) -> Routine:
+        """Return the kernel with its tables."""
 
     def fill(self, numbers: Indices, positions: Array, result: Result) -> None:
-        self._bound(positions, *result.arrays)
+        routine: Any = self.routine(numbers, len(positions) == 1)
+        routine.run(positions, *result.arrays)
 
     def export(self, code: Code, numbers: Indices, positions: Any, result: Result) -> None:
-        kernel, tables = self._kernel()
-        code.call(kernel, code.box(tables), positions, *result.arrays)
+        code.run(self._routine(numbers, False), positions, *result.arrays)
 
-    @cached_property
-    def _bound(self) -> Callable[[Array, Array, Array, Indices], None]:
-        return bind(*self._kernel())
+
+class Composite(Term):
+    """A term of other terms. It is one compiled call, unless one of them needs Python."""
+
+    @abstractmethod
+    def _fill_in_python(self, numbers: Indices, positions: Array, result: Result) -> None:
+        """Do what the routine would, by ``fill`` of the children."""
+
+    def fill(self, numbers: Indices, positions: Array, result: Result) -> None:
+        routine = self.routine(numbers, len(positions) == 1)
+        if routine is None:
+            self._fill_in_python(numbers, positions, result)
+        else:
+            routine.run(positions, *result.arrays)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Wrapping(Composite):
+    """A term whose kernel turns the results of an ``inner`` term into its own."""
+
+    inner: Term
+
+    @property
+    @abstractmethod
+    def _finish(self) -> Routine:
+        """The kernel with its tables."""
+
+    def _routine(self, numbers: Indices, singly: bool) -> Routine | None:
+        inner = self.inner.routine(numbers, singly)
+        return inner and in_turn(inner, self._finish)
+
+    def _fill_in_python(self, numbers: Indices, positions: Array, result: Result) -> None:
+        self.inner.fill(numbers, positions, result)
+        self._finish.run(positions, *result.arrays)
+
+    def export(self, code: Code, numbers: Indices, positions: Any, result: Result) -> None:
+        self.inner.export(code, numbers, positions, result)
+        code.run(self._finish, positions, *result.arrays)
 
 
 def total_variance(estimates: Iterable[Array | None]) -> Array | None:

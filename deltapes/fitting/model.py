@@ -9,8 +9,6 @@ from importlib.metadata import version
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.exceptions import NotFittedError
 
 from deltapes.arrays import Array, Indices
 from deltapes.core.accuracy import Errors
@@ -21,6 +19,7 @@ from deltapes.core.term import Term
 from deltapes.core.validation import Certainty, Validation
 from deltapes.data.dataset import Dataset
 from deltapes.errors import DataError, named_frames
+from deltapes.fitting.configurable import Configurable
 from deltapes.fitting.pip.prior import Prior
 from deltapes.fitting.task import Task
 from deltapes.molecule.molecule import Molecule
@@ -53,7 +52,7 @@ class Provenance(Storable):
         return f"{', '.join(filter(None, facts))}; {self.date}, deltapes {self.version}"
 
 
-class Model(BuiltIn, BaseEstimator):
+class Model(BuiltIn, Configurable):
     """A potential that ``fit`` makes.
 
     Attributes
@@ -79,6 +78,8 @@ class Model(BuiltIn, BaseEstimator):
         try:
             return self.surface_
         except AttributeError:
+            from sklearn.exceptions import NotFittedError
+
             raise NotFittedError(f"{self!r} is not fitted: call its fit(data) first") from None
 
     @property

@@ -11,12 +11,13 @@ import numpy as np
 from scipy.special import expit
 
 from deltapes.arrays import Array, Indices, Mask
-from deltapes.backends.coordinates import flattened
 from deltapes.backends.jit import kernel
+from deltapes.backends.routines import Routine, call
 from deltapes.backends.source.tracing import Code
 from deltapes.core.sums import Corrected
-from deltapes.core.term import GUARDED, Compiled, Kernel, Result, Term
-from deltapes.guard.reference import Reference, reference_energies, reference_energy
+from deltapes.core.term import GUARDED, Result, Summands, Term, Wrapping
+from deltapes.guard.merged import merged, shares_of
+from deltapes.guard.reference import Reference
 from deltapes.molecule.bonds import BONDED, COLLIDING, bond_lengths, stretches
 from deltapes.molecule.geometry import atom_pairs
 from deltapes.terms.formulas import MARGIN, TAIL, clamp, smooth_step
@@ -58,7 +59,7 @@ class Guard(Term):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Guarded(Guard, Compiled):
+class Guarded(Guard, Wrapping):
     """A surface T that cannot fall into a hole: ``V = zero + U + s(U) · clamp(T − zero − U)``.
 
     The clamp is the identity on the range that ``T − zero − U`` has on the data, and has tanh
@@ -82,16 +83,22 @@ class Guarded(Guard, Compiled):
     start: float = 1.0
     minima: Array | None = None
 
-    def fill(self, numbers: Indices, positions: Array, result: Result) -> None:
-        self.inner.fill(numbers, positions, result)
-        # For one frame within a plain clamp, a call of the kernel would cost more than the test.
-        low, high = self._untouched
-        if len(positions) != 1 or not low < result.energies.item() < high:
-            self._bound(positions, *result.arrays)
+    def _routine(self, numbers: Indices, singly: bool) -> Routine | None:
+        (first, *others), nested = self.summands
+        together = first.together(others, singly, each=True) if others else None
+        if together is None:
+            return super()._routine(numbers, singly)
+        guards, spans = zip(*nested, strict=True)
+        references = [guard._finish.tables[0] for guard in guards]
+        windows = np.array([(guard.zero, guard.low, guard.high, guard.start) for guard in guards])
+        apart = super()._routine(numbers, singly)
+        shares = shares_of(spans, 1 + len(others))
+        return Routine(merged, (together, apart, references, shares, windows))
 
-    def export(self, code: Code, numbers: Indices, positions: Any, result: Result) -> None:
-        self.inner.export(code, numbers, positions, result)
-        super().export(code, numbers, positions, result)
+    @property
+    def summands(self) -> Summands:
+        terms, guards = self.inner.summands
+        return Summands(terms, (*guards, (self, range(len(terms)))))
 
     def extended(self, numbers: Indices, positions: Array) -> Term:
         if not len(positions):
@@ -116,24 +123,19 @@ class Guarded(Guard, Compiled):
         return self.minima
 
     @cached_property
-    def _untouched(self) -> tuple[float, float]:
-        """The energies that the guard leaves alone at any geometry."""
-        if len(self.reference.cores):
-            return 0.0, 0.0
-        return float(self.zero + self.low), float(self.zero + self.high)
-
-    def _kernel(self) -> Kernel:
+    def _finish(self) -> Routine:
         window = self.zero, self.low, self.high, self.low_tail, self.start
-        return _guard, (self.reference.tables, *map(float, window))
+        return Routine(_guard, (self.reference.routine() or 0, *map(float, window)))
 
 
 @kernel
 def _guard(box: Any, positions: Array, energies: Array, forces: Array, activity: Indices) -> None:
     """Turn the energies and any forces of T into those of V."""
-    tables, zero, low, high, low_tail, start = box.tables
-    references = reference_energies(tables, positions)
-    x, pulls = flattened(positions), flattened(forces)
-    for frame in range(len(x)):
+    reference, zero, low, high, low_tail, start = box.tables
+    references = np.zeros(len(positions))
+    if reference:
+        call(reference, positions, references, forces[:0], activity)
+    for frame in range(len(positions)):
         u = references[frame]
         residual = energies[frame] - zero - u
         if residual < low or residual > high or u > start:
@@ -142,10 +144,15 @@ def _guard(box: Any, positions: Array, energies: Array, forces: Array, activity:
             switch, switch_slope = smooth_step(u, 2 * start, start)
             energies[frame] = zero + u + switch * clamped
             if len(forces):
-                for k in range(x.shape[1]):
-                    pulls[frame, k] *= switch * slope
+                x = positions[frame : frame + 1]
+                pulls = np.zeros(x.shape)
+                if reference:
+                    call(reference, x, np.zeros(1), pulls, activity[frame:])
                 share = 1 - switch * slope + switch_slope * clamped
-                reference_energy(tables, x[frame], pulls[frame], share)
+                for atom in range(x.shape[1]):
+                    for k in range(3):
+                        own = switch * slope * forces[frame, atom, k]
+                        forces[frame, atom, k] = own + share * pulls[0, atom, k]
 
 
 @dataclass(frozen=True, eq=False, repr=False)

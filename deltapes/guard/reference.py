@@ -7,27 +7,24 @@ Both have the Coulomb repulsion of the nuclei as a core, inside the shortest tra
 """
 
 import math
-from collections import namedtuple
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from deltapes.arrays import Array, Indices
 from deltapes.backends.coordinates import dot, flattened, in_lanes, pull, vector
 from deltapes.backends.jit import borrowing, kernel
-from deltapes.backends.simd import LANES, Number, Numbers
+from deltapes.backends.routines import Routine, in_turn
+from deltapes.backends.simd import Number, Numbers
+from deltapes.core.term import Result
 from deltapes.molecule.geometry import atom_pairs
 from deltapes.storable import Storable
 from deltapes.terms.formulas import core_energy, morse_bond
 
 #: How gradually one well gives way to the next: a tenth of a well's rise over its own frames.
 SOFTNESS = 0.02
-
-
-#: What the kernels take: the atoms of all pairs, and the fields of a ``Reference``.
-Tables = namedtuple("Tables", "pairs bonds morse angles bends metric wells height cores rate")
 
 
 def _no_rows(width: int, dtype: type = float) -> Callable[[], Array]:
@@ -58,56 +55,50 @@ class Reference(Storable):
     cores: Array = field(default_factory=_no_rows(2))
     rate: float = 0.0
 
-    @cached_property
-    def tables(self) -> Tables:
-        """What the kernels take. Each pair of atoms has a core, which gives their number."""
-        atoms = math.isqrt(2 * len(self.cores)) + 1
-        return Tables(atom_pairs(atoms).astype(np.uint32), **asdict(self))
+    def routine(self) -> Routine | None:
+        """Return what adds U and its forces; None if U is 0."""
+        if not len(self.cores):
+            return None
+        # Each pair of atoms has a core, which gives their number.
+        pairs = atom_pairs(math.isqrt(2 * len(self.cores)) + 1).astype(np.uint32)
+        bonds, angles = self.bonds.astype(np.uint32), self.angles.astype(np.uint32)
+        morse, bends, cores, metric, wells = map(
+            np.ascontiguousarray, (self.morse, self.bends, self.cores, self.metric, self.wells)
+        )
+        bonded = Routine(_add_bonded, (pairs, cores, bonds, morse, angles, bends))
+        if not len(metric):
+            return bonded
+        shape = float(self.height), float(self.rate)
+        return in_turn(bonded, Routine(_add_wells, (pairs, metric, wells, *shape)))
 
     def energies(self, positions: Array) -> Array:
         """Return U for frames (frames, atoms, 3)."""
-        return reference_energies(self.tables, np.ascontiguousarray(positions))
+        result = Result.zeros(positions.shape, forces=False)
+        if routine := self.routine():
+            routine.run(np.ascontiguousarray(positions, np.float64), *result.arrays)
+        return result.energies
 
 
 @kernel
-def reference_energies(tables: Tables, positions: Array) -> Array:
-    """Return U for all frames. Unless it has wells, which branch, they go eight at a time."""
-    energies = np.zeros(len(positions))
-    if len(tables.pairs) == 0:
-        return energies
-    if len(positions) >= LANES and len(tables.metric) == 0:
-        in_lanes(_block, tables, None, positions, energies, np.empty((0, 0, 3)))
-    else:
-        x = flattened(positions)
-        for frame in range(len(x)):
-            energies[frame] = reference_energy(tables, x[frame], None, 0.0)
-    return energies
+def _add_bonded(
+    box: Any, positions: Array, energies: Array, forces: Array, activity: Indices
+) -> None:
+    in_lanes(_bonded_block, box.tables, None, positions, energies, forces)
 
 
 @borrowing
-def _block(tables: Tables, x: Numbers, forces: Numbers, work: None, wants_forces: bool) -> Number:
-    return _bonds_angles_and_cores(tables, x, None, 0.0)
-
-
-@borrowing
-def reference_energy(tables: Tables, x: Array, forces: Array | None, share: float) -> float:
-    """Return U of one flat geometry, and add a share of its forces unless they are None."""
-    energy = _bonds_angles_and_cores(tables, x, forces, share)
-    if len(tables.metric):
-        energy += tables.height * _wells(tables, x, forces, share * tables.height)
-    return energy
-
-
-@borrowing
-def _bonds_angles_and_cores(tables: Tables, x: Numbers, forces: Numbers, share: float) -> Number:
-    bonds, morse, angles, bends = tables.bonds, tables.morse, tables.angles, tables.bends
-    energy = core_energy(tables.pairs, tables.cores, x, forces, share)
+def _bonded_block(
+    tables: tuple, x: Numbers, energies: Numbers, forces: Numbers, work: None, wants_forces: bool
+) -> None:
+    pairs, cores, bonds, morse, angles, bends = tables
+    energy = core_energy(pairs, cores, x, forces, 1.0 if wants_forces else 0.0)
     for b in range(len(bonds)):
         arm = vector(x, bonds[b, 0], bonds[b, 1])
         r = np.sqrt(dot(arm, arm))
         stretch, slope = morse_bond(r, morse[b, 0], morse[b, 1], morse[b, 2])
         energy += stretch
-        pull(forces, bonds[b, 0], bonds[b, 1], share * slope / r, arm)
+        if wants_forces:
+            pull(forces, bonds[b, 0], bonds[b, 1], slope / r, arm)
     for a in range(len(angles)):
         i, apex, k = angles[a, 0], angles[a, 1], angles[a, 2]
         u, v = vector(x, apex, i), vector(x, apex, k)
@@ -115,12 +106,26 @@ def _bonds_angles_and_cores(tables: Tables, x: Numbers, forces: Numbers, share: 
         cosine = dot(u, v) * inverse
         bend = cosine - bends[a, 1]
         energy += bends[a, 0] * bend * bend
-        if forces is not None:
-            slope = 2 * share * bends[a, 0] * bend
+        if wants_forces:
+            slope = 2 * bends[a, 0] * bend
             for end, along, other in ((i, u, v), (k, v, u)):
                 pull(forces, apex, end, slope * inverse, other)
-                pull(forces, apex, end, -slope * cosine / dot(along, along), along)
-    return energy
+                pull(forces, end, apex, slope * cosine / dot(along, along), along)
+    energies[0] = energy
+
+
+@kernel
+def _add_wells(
+    box: Any, positions: Array, energies: Array, forces: Array, activity: Indices
+) -> None:
+    """The wells branch, so they take one frame at a time."""
+    tables = box.tables
+    x, pulls = flattened(positions), flattened(forces)
+    for frame in range(len(x)):
+        if len(forces):
+            energies[frame] += _wells(tables, x[frame], pulls[frame], np.True_)
+        else:
+            energies[frame] += _wells(tables, x[frame], x[frame], np.False_)
 
 
 @kernel
@@ -139,15 +144,15 @@ def well_variable(r: Number, rate: float) -> tuple[Number, Number]:
 
 
 @kernel
-def _wells(tables: Tables, x: Array, forces: Array | None, share: float) -> float:
-    """Return ``q³ / (1 + q³)``, and add a share of its forces unless they are None."""
-    pairs, metric, wells = tables.pairs, tables.metric, tables.wells
+def _wells(tables: tuple, x: Array, forces: Array, wants_forces: bool) -> float:
+    """Return ``H q³ / (1 + q³)``, and add its forces if they are wanted."""
+    pairs, metric, wells, height, rate = tables
     size, count = len(pairs), wells.shape[1]
     z, slopes = np.zeros(size), np.zeros(size)
     for p in range(size):
         arm = vector(x, pairs[p, 0], pairs[p, 1])
         r = math.sqrt(dot(arm, arm))
-        value, slope = well_variable(r, tables.rate)
+        value, slope = well_variable(r, rate)
         slopes[p] = slope / r
         for c in range(size):
             z[c] += metric[p, c] * value
@@ -172,12 +177,12 @@ def _wells(tables: Tables, x: Array, forces: Array | None, share: float) -> floa
                 for c in range(size):
                     uphill[c] += weight * wells[size, w] * (z[c] - wells[c, w])
         q = max(lowest - SOFTNESS * math.log(weights), 0.0)
-        if forces is not None:
-            rise = 6 * share * q**2 / (1 + q**3) ** 2 / weights
+        if wants_forces:
+            rise = 6 * height * q**2 / (1 + q**3) ** 2 / weights
             for p in range(size):
                 along = 0.0
                 for c in range(size):
                     along += metric[p, c] * uphill[c]
                 i, j = pairs[p, 0], pairs[p, 1]
                 pull(forces, i, j, rise * along * slopes[p], vector(x, i, j))
-    return q**3 / (1 + q**3)
+    return height * q**3 / (1 + q**3)

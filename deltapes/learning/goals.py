@@ -14,7 +14,6 @@ from typing import NamedTuple
 
 import numpy as np
 from ase import Atoms, units
-from sklearn.base import clone
 
 from deltapes.analysis.vibrations import NormalModes
 from deltapes.arrays import Indices
@@ -23,6 +22,7 @@ from deltapes.core.batch import Geometries
 from deltapes.core.potential import Potential
 from deltapes.data.dataset import Dataset
 from deltapes.delta import DeltaModel
+from deltapes.fitting.configurable import clone
 from deltapes.fitting.model import Model
 from deltapes.fitting.pip.estimator import PIP
 from deltapes.learning import clusters, sampling

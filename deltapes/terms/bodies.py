@@ -5,7 +5,7 @@ A ``Body`` is a fitted pair, triple or quadruple at short range, and a ``Tail`` 
 
 import math
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from itertools import product
 from typing import Any, Self
 
@@ -15,9 +15,9 @@ from scipy.linalg import block_diag
 from deltapes.arrays import Array, Indices
 from deltapes.backends.coordinates import combination, dot, flattened, in_lanes, pull_combination
 from deltapes.backends.jit import borrowing, kernel
+from deltapes.backends.routines import Routine
 from deltapes.backends.simd import Number, Numbers, spread
-from deltapes.backends.source.tracing import Code
-from deltapes.core.term import GUARDED, Compiled, Covered, Kernel, Result, Term
+from deltapes.core.term import GUARDED, Compiled, Covered, Result, Term, Wrapping
 from deltapes.molecule.bonds import is_connected
 from deltapes.molecule.geometry import atom_pairs, distances
 from deltapes.terms.coulomb import pair_cores
@@ -31,7 +31,7 @@ CHARGE_DAMPING, DISPERSION_DAMPING = 1.5, 3.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Body(Compiled):
+class Body(Wrapping):
     """``V = S · clamp(P) + cores``, the term of one kind of pair, triple or quadruple.
 
     P is a purified polynomial. Each pair of monomers has a switch s, which falls from 1 to 0 as
@@ -47,26 +47,17 @@ class Body(Compiled):
     pairs, cores : (cores, 2), atoms that repel by ``c (1 − r / R)³ / r``, and their c and R
     """
 
-    inner: Term
     owners: Indices
     switches: Array
     window: tuple[float, float, float] = OPEN
     pairs: Indices | None = None
     cores: Array | None = None
 
-    def fill(self, numbers: Indices, positions: Array, result: Result) -> None:
-        self.inner.fill(numbers, positions, result)
-        self._bound(positions, *result.arrays)
-
-    def export(self, code: Code, numbers: Indices, positions: Any, result: Result) -> None:
-        self.inner.export(code, numbers, positions, result)
-        super().export(code, numbers, positions, result)
-
     def switch(self, positions: Array) -> tuple[Array, Array]:
         """Return S (frames,), and its gradient."""
         result = Result.zeros(positions.shape, forces=True)
         result.energies += 1
-        self.unguarded()._bound(np.ascontiguousarray(positions, np.float64), *result.arrays)
+        self.unguarded()._finish.run(np.ascontiguousarray(positions, np.float64), *result.arrays)
         return result.energies, -result.forces
 
     def variances(self, numbers: Indices, positions: Array) -> Array | None:
@@ -103,12 +94,13 @@ class Body(Compiled):
     def monomer_reach(self) -> float:
         return self.switches.max()
 
-    def _kernel(self) -> Kernel:
+    @cached_property
+    def _finish(self) -> Routine:
         """The tables start with the weights that give the vectors between the centroids."""
         centroids = np.equal.outer(np.unique(self.owners), self.owners).astype(float)
         centroids /= centroids.sum(axis=1, keepdims=True)
         first, second = atom_pairs(len(centroids)).T
-        return _finish, (
+        tables = (
             centroids[first] - centroids[second],
             self.switches,
             _connected_graphs(len(centroids)),
@@ -116,6 +108,7 @@ class Body(Compiled):
             np.empty((0, 2), np.int64) if self.pairs is None else self.pairs,
             np.empty((0, 2)) if self.cores is None else self.cores,
         )
+        return Routine(_switched, tables)
 
 
 @cache
@@ -126,7 +119,9 @@ def _connected_graphs(monomers: int) -> Array:
 
 
 @kernel
-def _finish(box: Any, positions: Array, energies: Array, forces: Array, activity: Indices) -> None:
+def _switched(
+    box: Any, positions: Array, energies: Array, forces: Array, activity: Indices
+) -> None:
     """Turn the energies and any forces of P into those of V."""
     weights, switches, graphs, low, high, tail, pairs, cores = box.tables
     x, pulls = flattened(positions), flattened(forces)
@@ -191,13 +186,14 @@ class Tail(Compiled):
 
     bounded = True
 
-    def _kernel(self) -> Kernel:
+    def _routine(self, numbers: Indices, singly: bool) -> Routine:
         """For each pair of sites, the tables hold the weights of its vector, and its strengths."""
         first, second = self.strengths.shape[1:]
         monomers = (np.vstack([np.eye(n), np.full(n, 1 / n)]) for n in (first - 1, second - 1))
         sites = block_diag(*monomers)  # (sites, atoms), the weights of each atom and centroid
         weights = sites[:first, None] - sites[first:]
-        return _add_tails, (weights.reshape(first * second, -1), self.strengths.reshape(3, -1))
+        tables = weights.reshape(first * second, -1), self.strengths.reshape(3, -1)
+        return Routine(_add_tails, tables)
 
 
 @kernel
@@ -221,8 +217,13 @@ def site_interaction(strengths: Array, pair: int, square: Number) -> tuple[Numbe
 
 @borrowing
 def _tail_block(
-    tables: tuple[Array, Array], x: Numbers, forces: Numbers, work: None, wants_forces: bool
-) -> Number:
+    tables: tuple[Array, Array],
+    x: Numbers,
+    energies: Numbers,
+    forces: Numbers,
+    work: None,
+    wants_forces: bool,
+) -> None:
     weights, strengths = tables
     energy = spread(0.0)
     for pair in range(len(weights)):
@@ -231,7 +232,7 @@ def _tail_block(
         energy += part
         if wants_forces:
             pull_combination(forces, weights[pair], slope, arm)
-    return energy
+    energies[0] = energy
 
 
 @kernel

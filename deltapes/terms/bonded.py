@@ -10,7 +10,6 @@ itself. ``bonded_types.py`` names its parameters, and fitting/force_field fits t
 
 import math
 from dataclasses import astuple, dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,8 +17,9 @@ import numpy as np
 from deltapes.arrays import Array, Indices
 from deltapes.backends.coordinates import cross, dot, in_lanes, pull, vector
 from deltapes.backends.jit import borrowing, kernel
+from deltapes.backends.routines import Routine
 from deltapes.backends.simd import Number, Numbers, spread
-from deltapes.core.term import Compiled, Kernel, Result
+from deltapes.core.term import Compiled
 from deltapes.errors import DataError
 from deltapes.terms.formulas import morse_bond
 
@@ -63,17 +63,11 @@ class BondedTerms(Compiled):
 
     bounded = crude = True
 
-    def fill(self, numbers: Indices, positions: Array, result: Result) -> None:
-        if positions.shape[1] < self._atoms:
-            raise DataError(f"{self!r} needs {self._atoms} atoms, not {positions.shape[1]}")
-        self._bound(positions, *result.arrays)
-
-    def _kernel(self) -> Kernel:
-        return _add, astuple(self)
-
-    @cached_property
-    def _atoms(self) -> int:
-        return 1 + max(paths.max(initial=0) for paths in (self.bonds, self.angles, self.dihedrals))
+    def _routine(self, numbers: Indices, singly: bool) -> Routine:
+        atoms = 1 + max(paths.max(initial=0) for paths in (self.bonds, self.angles, self.dihedrals))
+        if len(numbers) < atoms:
+            raise DataError(f"{self!r} needs {atoms} atoms, not {len(numbers)}")
+        return Routine(_add, astuple(self))
 
     def __repr__(self) -> str:
         return (
@@ -88,7 +82,9 @@ def _add(box: Any, positions: Array, energies: Array, forces: Array, activity: I
 
 
 @borrowing
-def _block(tables: tuple, x: Numbers, forces: Numbers, work: None, wants_forces: bool) -> Number:
+def _block(
+    tables: tuple, x: Numbers, energies: Numbers, forces: Numbers, work: None, wants_forces: bool
+) -> None:
     bonds, lengths, bond_k, rates, angles, rests, angle_k, chains, cosines, sines, offset = tables
     energy = spread(0.0)
     for b in range(len(bonds)):
@@ -97,7 +93,7 @@ def _block(tables: tuple, x: Numbers, forces: Numbers, work: None, wants_forces:
         energy += _angle(x, forces, angles[a, 0], angles[a, 1], angles[a, 2], rests[a], angle_k[a])
     for d in range(len(chains)):
         energy += _dihedral(x, forces, chains[d], cosines[d], sines[d])
-    return energy + 1.0 * offset  # Lanes take no integer.
+    energies[0] = energy + 1.0 * offset  # Lanes take no integer.
 
 
 @kernel

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from ase import Atoms
 from ase.calculators.calculator import BaseCalculator
-from sklearn.frozen import FrozenEstimator
 
 from deltapes.arrays import Array, Indices
 from deltapes.core.batch import Batch
@@ -105,12 +104,16 @@ def in_state(atoms: Atoms, state: State, calculator: BaseCalculator) -> Atoms:
     return atoms
 
 
+def unwrapped(baseline: Any) -> Any:
+    """Return the potential within our calculator, or within scikit-learn's ``FrozenEstimator``."""
+    if type(baseline).__name__ == "FrozenEstimator":
+        return unwrapped(baseline.estimator)
+    return baseline.potential if isinstance(baseline, PotentialCalculator) else baseline
+
+
 def as_potential(baseline: Any) -> Potential:
     """Return a potential or an ASE calculator as a potential."""
-    if isinstance(baseline, FrozenEstimator):
-        return as_potential(baseline.estimator)
-    if isinstance(baseline, PotentialCalculator):
-        return baseline.potential
+    baseline = unwrapped(baseline)
     if isinstance(baseline, Potential):
         return baseline
     if hasattr(baseline, "get_forces") and not isinstance(baseline, type | Atoms):

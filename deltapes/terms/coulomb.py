@@ -9,9 +9,9 @@ import numpy as np
 from deltapes.arrays import Array, Indices
 from deltapes.backends.coordinates import dot, flattened, pull, vector
 from deltapes.backends.jit import kernel
-from deltapes.backends.source.tracing import Code
+from deltapes.backends.routines import Routine
 from deltapes.core.potential import BuiltIn, Surface
-from deltapes.core.term import Result, Term
+from deltapes.core.term import Compiled, Term
 from deltapes.molecule.geometry import atom_pairs, distances, pair_hessian
 from deltapes.molecule.molecule import Molecule
 from deltapes.units import BOHR, HARTREE
@@ -33,7 +33,7 @@ def pair_cores(molecule: Molecule, reaches: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Coulomb(Term, BuiltIn):
+class Coulomb(Compiled, BuiltIn):
     """``V = Σ Z·Z / r`` over all pairs of any molecule.
 
     Morse variables vanish at long range, so a correction in them cannot cancel this tail.
@@ -54,11 +54,8 @@ class Coulomb(Term, BuiltIn):
     def _with_surface(self, surface: Surface) -> Any:
         return surface.term
 
-    def fill(self, numbers: Indices, positions: Array, result: Result) -> None:
-        _add(numbers.astype(float), 1 / self.screening, positions, *result.arrays[:2])
-
-    def export(self, code: Code, numbers: Indices, positions: Any, result: Result) -> None:
-        code.call(_add, numbers.astype(float), 1 / self.screening, positions, *result.arrays[:2])
+    def _routine(self, numbers: Indices, singly: bool) -> Routine:
+        return Routine(_add, (numbers.astype(float), 1 / self.screening))
 
     def hessians(self, numbers: Indices, positions: Array) -> Array:
         r = distances(positions)
@@ -77,7 +74,8 @@ class Coulomb(Term, BuiltIn):
 
 
 @kernel
-def _add(charges: Array, rate: float, positions: Array, energies: Array, forces: Array) -> None:
+def _add(box: Any, positions: Array, energies: Array, forces: Array, activity: Indices) -> None:
+    charges, rate = box.tables
     x, pulls = flattened(positions), flattened(forces)
     for frame in range(len(x)):
         for i in range(len(charges)):

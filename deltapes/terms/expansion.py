@@ -14,10 +14,12 @@ import numpy as np
 from scipy.sparse import coo_array
 
 from deltapes.arrays import Array, Indices
+from deltapes.backends.jit import kernel
+from deltapes.backends.routines import Routine
 from deltapes.backends.source.tracing import Code
 from deltapes.core.batch import Batch
 from deltapes.core.sums import Sum
-from deltapes.core.term import Bodies, Result, Term
+from deltapes.core.term import Bodies, Compiled, Result, Term
 from deltapes.errors import DataError
 from deltapes.molecule.clusters import Monomer, Partition, partitions
 from deltapes.molecule.neighbours import close_pairs
@@ -28,18 +30,24 @@ FEW_MONOMERS = 12
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Constant(Term):
+class Constant(Compiled):
     """The energy of a monomer that is one atom, eV."""
 
     energy: float
 
     bounded = True
 
-    def fill(self, numbers: Indices, positions: Array, result: Result) -> None:
-        result.energies += self.energy
+    def _routine(self, numbers: Indices, singly: bool) -> Routine:
+        return Routine(_add_constant, (float(self.energy),))
 
-    def export(self, code: Code, numbers: Indices, positions: Any, result: Result) -> None:
-        result.energies[0] += self.energy
+
+@kernel
+def _add_constant(
+    box: Any, positions: Array, energies: Array, forces: Array, activity: Indices
+) -> None:
+    (energy,) = box.tables
+    for frame in range(len(energies)):
+        energies[frame] += energy
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,6 +64,11 @@ class Expansion(Assembled):
     members: tuple[tuple[int, ...], ...]
     terms: tuple[Term, ...]
     partition: Partition | None = None
+
+    def _routine(self, numbers: Indices, singly: bool) -> Routine | None:
+        if self.partition is None or len(self.partition) > FEW_MONOMERS:
+            return None
+        return self._all_subsets(self.partition).routine(numbers, singly)
 
     def export(self, code: Code, numbers: Indices, positions: Any, result: Result) -> None:
         self._all_subsets(self.partition).export(code, numbers, positions, result)

@@ -15,7 +15,8 @@ from deltapes.backends.coordinates import (
     vector,
 )
 from deltapes.backends.jit import borrowing, kernel
-from deltapes.core.term import Compiled, Kernel
+from deltapes.backends.routines import Routine
+from deltapes.core.term import Compiled
 from deltapes.molecule.geometry import atom_pairs
 from deltapes.terms.bodies import site_interaction
 from deltapes.terms.formulas import smooth_step
@@ -50,13 +51,14 @@ class LongRange(Compiled):
 
     bounded = True
 
-    def _kernel(self) -> Kernel:
+    def _routine(self, numbers: Indices, singly: bool) -> Routine:
         pairs = atom_pairs(self.sides.shape[1])
         is_across = np.not_equal(*self.sides.T[pairs.T]).T[..., None]
         breaking = np.add.outer(self.sizes, [BREAKING, 0])[:, None]
         # Each pair's factor of the switch rises from 0 to 1 between these squared distances.
         windows = np.ascontiguousarray(np.where(is_across, ONSET, breaking) ** 2)
-        return _add, (pairs, windows, self.arms, np.ascontiguousarray(self.strengths), self.starts)
+        strengths = np.ascontiguousarray(self.strengths)
+        return Routine(_add, (pairs, windows, self.arms, strengths, self.starts))
 
     def __repr__(self) -> str:
         return "<long range>"

@@ -12,13 +12,14 @@ import numpy as np
 from deltapes.arrays import Array, Indices
 from deltapes.backends.coordinates import in_lanes, new_work
 from deltapes.backends.jit import borrowing, kernel
-from deltapes.backends.simd import Number, Numbers, as_lanes, spread
+from deltapes.backends.routines import Routine
+from deltapes.backends.simd import Numbers, as_lanes, spread
 from deltapes.basis.kernels import backward as backward_through_program
 from deltapes.basis.kernels import forward as forward_through_program
 from deltapes.basis.monomials import Basis
 from deltapes.basis.program import compile_basis
 from deltapes.basis.variables import Variables
-from deltapes.core.term import Compiled, Kernel
+from deltapes.core.term import Compiled
 from deltapes.terms.layers import backward, forward, make_plan, output_unit
 
 
@@ -37,13 +38,13 @@ class Network(Compiled):
     layers: tuple[Array, ...]
     offset: float
 
-    def _kernel(self) -> Kernel:
+    def _routine(self, numbers: Indices, singly: bool) -> Routine:
         """The tables end with a size of work that holds the program's nodes or the units."""
         program, products = compile_basis(self.basis, self.variables)
         plan = make_plan(self._sizes)
         weights = np.concatenate(self.layers, axis=None)
         size = max(program.size, output_unit.py_func(plan) + 1)
-        return _add, (program, products, plan, weights, float(self.offset), size)
+        return Routine(_add, (program, products, plan, weights, float(self.offset), size))
 
     @property
     def morse_range(self) -> float:
@@ -65,7 +66,9 @@ def _add(box: Any, positions: Array, energies: Array, forces: Array, activity: I
 
 
 @borrowing
-def _block(tables: tuple, x: Numbers, forces: Numbers, work: Array, wants_forces: bool) -> Number:
+def _block(
+    tables: tuple, x: Numbers, energies: Numbers, forces: Numbers, work: Array, wants_forces: bool
+) -> None:
     program, products, plan, weights, offset, _ = tables
     nodes, adjoints, slopes = as_lanes(work[0]), as_lanes(work[1]), as_lanes(work[2])
     units, unit_slopes = as_lanes(work[3]), as_lanes(work[4])
@@ -74,7 +77,7 @@ def _block(tables: tuple, x: Numbers, forces: Numbers, work: Array, wants_forces
         units[term] = spread(0.0)
     for p in range(len(products)):
         units[products[p, 0]] += nodes[products[p, 1]] * nodes[products[p, 2]]
-    energy = forward(plan, weights, units) + offset
+    energies[0] = forward(plan, weights, units) + offset
     if wants_forces:
         backward(plan, weights, units, unit_slopes, wants_forces)
         for node in range(program.size):
@@ -84,4 +87,3 @@ def _block(tables: tuple, x: Numbers, forces: Numbers, work: Array, wants_forces
             adjoints[a] += unit_slopes[term] * nodes[b]
             adjoints[b] += unit_slopes[term] * nodes[a]
         backward_through_program(program, x, nodes, slopes, adjoints, forces)
-    return energy

@@ -3,35 +3,32 @@
 The basis gives the terms p, and the variables z. This file binds them to the kernels of ``basis/``.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from deltapes.arrays import Array, Indices
-from deltapes.backends.jit import bind, in_parallel
-from deltapes.backends.source.tracing import Code
+from deltapes.backends.jit import in_parallel
+from deltapes.backends.routines import Box, Routine
 from deltapes.basis.design import add_hessians, term_values
-from deltapes.basis.kernels import add_batch, add_singly, plain_sweep
+from deltapes.basis.forms import IN_BATCHES, SINGLY, Form, Tiling, form_of
+from deltapes.basis.kernels import Tables, add_batch, add_singly
 from deltapes.basis.monomials import Basis
-from deltapes.basis.program import (
-    EXPORTED,
-    IN_BATCHES,
-    SINGLY,
-    Form,
-    Program,
-    bilinear_form,
-    compile_basis,
-)
+from deltapes.basis.program import EFFORT, compile_basis
 from deltapes.basis.variables import Variables
-from deltapes.core.term import Result, Term
+from deltapes.core.term import Compiled, Term
 from deltapes.terms.uncertainty import Uncertainty
+
+#: Up to so many monomials, one geometry runs as a batch, which spares compiling a kernel for it.
+FEW_MONOMIALS = 400
+NO_PARTS = np.empty(0, np.int64)
 
 
 @dataclass(frozen=True, eq=False)
-class Polynomial(Term):
+class Polynomial(Compiled):
     """A basis and its coefficients. The offset stands apart, as it may dwarf all the rest."""
 
     basis: Basis
@@ -40,24 +37,35 @@ class Polynomial(Term):
     offset: float
     uncertainty: Uncertainty | None = None
 
-    def fill(self, numbers: Indices, positions: Array, result: Result) -> None:
-        # One frame would leave seven lanes idle, so its kernel puts terms in them instead.
-        if len(positions) > 1:
-            self._add_batch(positions, *result.arrays)
-        else:
-            forces = np.zeros(positions.shape) if result.forces is None else result.forces
-            self._add_singly(positions, result.energies, forces, result.activity)
+    def _routine(self, numbers: Indices, singly: bool) -> Routine:
+        return self._bound([], singly)
+
+    def together(self, others: Sequence[Term], singly: bool, each: bool = False) -> Routine | None:
+        parts = [self._within(other) for other in others]
+        if any(part is None for part in parts):
+            return None
+        alike: list[Any] = [self, *parts]
+        coefficients = sum(part.coefficients for part in alike)
+        total = replace(self, coefficients=coefficients, offset=sum(p.offset for p in alike))
+        return total._bound(alike[1:] if each else [], singly)
+
+    def _within(self, other: Term) -> Self | None:
+        """Return another polynomial in these terms, if it has these variables and no other term."""
+        if not isinstance(other, Polynomial) or not self.variables.equal(other.variables):
+            return None
+        _, places, own = np.intersect1d(self.basis.keys, other.basis.keys, return_indices=True)
+        if len(places) < len(other.basis):
+            return None
+        coefficients = np.zeros(len(self.basis))
+        coefficients[places] = other.coefficients[own]
+        return replace(self, coefficients=coefficients, offset=other.offset)
 
     def hessians(self, numbers: Indices, positions: Array) -> Array:
         x = np.ascontiguousarray(positions, np.float64)
         hessians = np.zeros((len(x), 3 * x.shape[1], 3 * x.shape[1]))
-        in_parallel(lambda part: add_hessians(*self.tables, x[part], hessians[part]), len(x), 8)
+        tables = self.tables
+        in_parallel(lambda part: add_hessians(tables, x[part], hessians[part]), len(x), 8)
         return hessians
-
-    def export(self, code: Code, numbers: Indices, positions: Any, result: Result) -> None:
-        result.energies[0] = code.call(
-            plain_sweep, *self._compiled(EXPORTED), positions.ravel(), result.forces.ravel()
-        )
 
     @property
     def morse_range(self) -> float:
@@ -86,21 +94,26 @@ class Polynomial(Term):
         return term_values(self.basis, self.variables, positions)
 
     @cached_property
-    def tables(self) -> tuple[Program, Form]:
+    def tables(self) -> Tables:
         """What the kernels for a batch take."""
-        return self._compiled(IN_BATCHES)
+        return self._tables(IN_BATCHES)
 
-    def _compiled(self, use: tuple[int, int]) -> tuple[Program, Form]:
-        program, products = compile_basis(self.basis, self.variables)
-        return program, bilinear_form(products, self.coefficients, self.offset, use)
+    def _bound(self, parts: list[Self], singly: bool) -> Routine:
+        singly &= self.basis.sizes.sum() > FEW_MONOMIALS
+        tables = self._tables(SINGLY) if singly else self.tables
+        forms = [Box(part._form(SINGLY if singly else IN_BATCHES)) for part in parts]
+        return Routine(add_singly if singly else add_batch, tables._replace(parts=forms))
 
-    @cached_property
-    def _add_batch(self) -> Callable[..., None]:
-        return bind(add_batch, self.tables)
+    def _tables(self, tiling: Tiling) -> Tables:
+        program, _ = compile_basis(self.basis, self.variables, EFFORT)
+        return Tables(program, self._form(tiling), self._form(tiling, whole=True), NO_PARTS)
 
-    @cached_property
-    def _add_singly(self) -> Callable[..., None]:
-        return bind(add_singly, self._compiled(SINGLY))
+    def _form(self, tiling: Tiling, *, whole: bool = False) -> Form:
+        _, products = compile_basis(self.basis, self.variables, EFFORT)
+        terms, a, b = products[self.coefficients[products[:, 0]] != 0].T
+        if whole:
+            terms, a, b = np.tile(terms, 2), np.append(a, b), np.append(b, a)
+        return form_of(b, a, self.coefficients[terms], float(self.offset), tiling)
 
     def __repr__(self) -> str:
         return f"<polynomial of {len(self.basis):,} terms>"

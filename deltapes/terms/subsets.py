@@ -16,9 +16,10 @@ import numpy as np
 from deltapes.arrays import Array, Indices
 from deltapes.backends.coordinates import flattened, gather, scatter
 from deltapes.backends.jit import kernel
+from deltapes.backends.routines import Routine, call
 from deltapes.backends.source.tracing import Code
 from deltapes.core.sums import export_on
-from deltapes.core.term import Result, Term
+from deltapes.core.term import Composite, Result, Term
 
 #: So many subsets pass through a term at once, and stay in the cache.
 BATCH = 1024
@@ -54,7 +55,7 @@ class Assembled(Term):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Subsets(Term):
+class Subsets(Composite):
     """``V = Σ term(x[subset])``, where ``members`` (subsets, size) are the atoms of each.
 
     The subsets of all frames pass through the term as one batch, so even a few fill the lanes.
@@ -63,16 +64,15 @@ class Subsets(Term):
     term: Term
     members: Indices
 
-    def fill(self, numbers: Indices, positions: Array, result: Result) -> None:
-        for first in range(0, len(self.members), BATCH):
-            members = self.members[first : first + BATCH]
-            step = BATCH // len(members)
-            for start in range(0, len(positions), step):
-                frames = slice(start, start + step)
-                x = _gathered(positions[frames], members)
-                parts = Result.zeros(x.shape, result.forces is not None)
-                self.term.fill(numbers[members[0]], x, parts)
-                _add_parts(members, *parts.arrays, *result.part(frames).arrays)
+    def _routine(self, numbers: Indices, singly: bool) -> Routine | None:
+        term = self.term.routine(numbers[self.members[0]], singly and len(self.members) == 1)
+        return term and Routine(_add_subsets, (term, np.ascontiguousarray(self.members)))
+
+    def _fill_in_python(self, numbers: Indices, positions: Array, result: Result) -> None:
+        x = _gathered(positions, self.members)
+        parts = Result.zeros(x.shape, result.forces is not None)
+        self.term.fill(numbers[self.members[0]], x, parts)
+        _add_parts(self.members, 0, *parts.arrays, *result.arrays)
 
     def export(self, code: Code, numbers: Indices, positions: Any, result: Result) -> None:
         for atoms in self.members:
@@ -114,8 +114,25 @@ def _gathered(positions: Array, members: Indices) -> Array:
 
 
 @kernel
+def _add_subsets(
+    box: Any, positions: Array, energies: Array, forces: Array, activity: Indices
+) -> None:
+    term, members = box.tables
+    count = len(positions) * len(members)
+    for first in range(0, count, BATCH):
+        x = np.empty((min(BATCH, count - first), members.shape[1], 3))
+        gather(positions, members, first, flattened(x))
+        found = np.zeros(len(x))
+        pulls = np.zeros(x.shape) if len(forces) else forces
+        marks = np.zeros(len(x), np.int8)
+        call(term, x, found, pulls, marks)
+        _add_parts(members, first, found, pulls, marks, energies, forces, activity)
+
+
+@kernel
 def _add_parts(
     members: Indices,
+    first: int,
     energies: Array,
     forces: Array,
     activity: Indices,
@@ -123,9 +140,9 @@ def _add_parts(
     total_forces: Array,
     total_activity: Indices,
 ) -> None:
-    """Add the results of subsets to those of their frames."""
-    scatter(total_forces, members, 0, flattened(forces), energies[:0])
-    for frame in range(len(total_energies)):
-        for row in range(frame * len(members), (frame + 1) * len(members)):
-            total_energies[frame] += energies[row]
-            total_activity[frame] = max(total_activity[frame], activity[row])
+    """Add the results of subsets, from the number ``first`` on, to those of their frames."""
+    scatter(total_forces, members, first, flattened(forces), energies[:0])
+    for row in range(len(energies)):
+        frame = (first + row) // len(members)
+        total_energies[frame] += energies[row]
+        total_activity[frame] = max(total_activity[frame], activity[row])

@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from deltapes.backends.routines import Routine
 from deltapes.backends.source.languages import Language
 from deltapes.backends.source.values import Scalar, Table, as_text, common_kind, kind_of
 
@@ -40,13 +41,16 @@ class Code:
             },
             **dict.fromkeys(["spread", "as_lanes", "uintp"], lambda x: x),
             "in_lanes": _on_one_frame,
+            "call": self.run,
             "new_work": lambda arrays, size: tuple(self.zeros(size) for _ in range(arrays)),
             "zero_like": lambda x: 0.0,
             "any_negative": lambda x: x < 0.0,
             "range": _Range.of,
             "_choose": self._choose,
         }
-        module = SimpleNamespace(**self.library, zeros=self.zeros, pi=math.pi)
+        module = SimpleNamespace(
+            **self.library, zeros=self.zeros, pi=math.pi, True_=True, False_=False
+        )
         self.library |= {"math": module, "np": module}
 
     def call(self, kernel: Callable[..., Any], *arguments: Any) -> Any:
@@ -54,9 +58,9 @@ class Code:
         function = getattr(kernel, "py_func", kernel)
         return _Call(self, function, list(map(self._symbolic, arguments))).result
 
-    def box(self, tables: tuple[Any, ...]) -> Any:
-        """Return what stands for the box that ``jit.bind`` gives a kernel."""
-        return SimpleNamespace(tables=self._symbolic(tables))
+    def run(self, routine: Routine, *arrays: Any) -> None:
+        """Write what a routine does to the positions, the energies, the forces and the activity."""
+        self.call(routine.kernel, SimpleNamespace(tables=self._symbolic(routine.tables)), *arrays)
 
     def routine(self) -> str:
         """Return the body so far, and begin that of another routine, which shares the tables."""
@@ -130,7 +134,9 @@ class Code:
 def _on_one_frame(
     block: Callable[..., Any], tables: tuple, work: Any, x: Table, energies: Table, forces: Table
 ) -> None:
-    energies[0] += block(tables, x.ravel(), forces.ravel(), work, True)
+    found = [0.0]
+    block(tables, x.ravel(), found, forces.ravel(), work, len(forces) > 0)
+    energies[0] += found[0]
 
 
 class _Range(NamedTuple):

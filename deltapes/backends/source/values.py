@@ -71,6 +71,10 @@ class Table:
         return self.shape[0]
 
     def __getitem__(self, indices: Any) -> Any:
+        if isinstance(indices, slice):
+            kept = range(len(self))[indices]
+            start = self.start + kept.start * math.prod(self.shape[1:])
+            return replace(self, shape=(len(kept), *self.shape[1:]), start=start)
         place, shape = self.start, self.shape
         for index in indices if isinstance(indices, tuple) else (indices,):
             index = index % shape[0] if isinstance(index, int) else index

@@ -13,20 +13,21 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numba.typed import List
 
 from deltapes.arrays import Array, Indices
 from deltapes.backends.coordinates import new_work, subsets_in_lanes
 from deltapes.backends.jit import kernel
+from deltapes.backends.routines import Box, Routine, opened
 from deltapes.basis.kernels import polynomial_block
-from deltapes.core.term import GUARDED, NO_FORCES, Compiled, Kernel
+from deltapes.basis.program import unsigned
+from deltapes.core.term import GUARDED, NO_FORCES, Compiled
 from deltapes.terms.formulas import TAIL, clamp
 from deltapes.terms.polynomial import Polynomial
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sites(Compiled):
-    """``V = Σ clamp(site)``. Its kernel takes a list, and so cannot be exported.
+    """``V = Σ clamp(site)``. Its kernel opens boxes, and so cannot be exported.
 
     Attributes
     ----------
@@ -41,39 +42,30 @@ class Sites(Compiled):
     centres: Indices
     windows: Array
 
-    def _kernel(self) -> Kernel:
-        return _add_clamped, (self._kinds, self.windows)
+    def _routine(self, numbers: Indices, singly: bool) -> Routine:
+        return Routine(_add_clamped, (self._kinds, self._kinds[0].tables, self.windows))
 
     def site_energies(self, positions: Array) -> Array:
         """Return each site's bare energy at its centre, (frames, atoms)."""
         x = np.ascontiguousarray(positions, np.float64)
-        return _site_energies(self._kinds, x, np.empty(0), NO_FORCES)
+        kinds = np.array([kind.address for kind in self._kinds])
+        return _site_energies(kinds, self._kinds[0].tables, x, np.empty(0), NO_FORCES)
 
     @cached_property
-    def _kinds(self) -> List:
+    def _kinds(self) -> list[Box]:
         """For each kind, its polynomial's tables, its groups' atoms, and those atoms' centres."""
-        kinds = None
-        for polynomial, atoms in zip(self.polynomials, self.members, strict=True):
-            indices = atoms.astype(np.uint32), self.centres[atoms].astype(np.uint32)
-            kinds = _prepended((polynomial.tables, *indices), kinds)
-        return kinds
-
-
-@kernel
-def _prepended(kind: tuple, kinds: Any) -> Any:
-    """Build the list in a kernel: its methods would be compiled anew in each run of Python."""
-    longer = List([kind])
-    if kinds is not None:
-        longer.extend(kinds)
-    return longer
+        return [
+            Box((polynomial.tables, unsigned(atoms), unsigned(self.centres[atoms])))
+            for polynomial, atoms in zip(self.polynomials, self.members, strict=True)
+        ]
 
 
 @kernel
 def _add_clamped(
     box: Any, positions: Array, energies: Array, forces: Array, activity: Indices
 ) -> None:
-    kinds, windows = box.tables
-    sites = _site_energies(kinds, positions, np.empty(0), forces)
+    kinds, like, windows = box.tables
+    sites = _site_energies(kinds, like, positions, np.empty(0), forces)
     for frame in range(len(positions)):
         excess = np.zeros(len(windows))  # By how much each clamp's slope exceeds 1.
         for atom in range(len(windows)):
@@ -85,15 +77,20 @@ def _add_clamped(
         if excess.any():
             activity[frame] = GUARDED
             if len(forces):
-                _site_energies(kinds, positions[frame : frame + 1], excess, forces[frame:][:1])
+                _site_energies(
+                    kinds, like, positions[frame : frame + 1], excess, forces[frame:][:1]
+                )
 
 
 @kernel
-def _site_energies(kinds: Any, positions: Array, factors: Array, forces: Array) -> Array:
+def _site_energies(
+    kinds: Indices, like: tuple, positions: Array, factors: Array, forces: Array
+) -> Array:
     """Return the sites' energies, and add any forces, times the sites' factors if there are any."""
     sites = np.zeros(positions.shape[:2])
-    work = new_work(3, max([tables[0].size for tables, _, _ in kinds]))
-    for tables, members, centres in kinds:
+    for kind in kinds:
+        tables, members, centres = opened(kind, like)
+        work = new_work(3, tables.program.size)
         groups, size = members.shape
         energies = np.zeros(len(positions) * groups)
         weights = factors
