@@ -11,7 +11,8 @@ from deltapes.arrays import Array, Indices
 from deltapes.backends.coordinates import flattened, new_work
 from deltapes.backends.jit import borrowing, in_parallel, kernel
 from deltapes.backends.simd import LANES, Numbers, as_lanes, spread
-from deltapes.basis.kernels import Tables, backward, bilinear, forward, polynomial_block
+from deltapes.basis.forms import in_a_batch
+from deltapes.basis.kernels import Tables, backward, forward, polynomial_block
 from deltapes.basis.monomials import Basis
 from deltapes.basis.program import Program, compile_basis
 from deltapes.basis.variables import Variables, add_curvatures, set_tangents
@@ -136,5 +137,5 @@ def _along(tables: Tables, x: Numbers, work: Array, first: int, of_forces: Array
         tangents[t] += nodes[a] * right + left * nodes[b]
         sums[a] += adjoints[t] * right
         sums[b] += adjoints[t] * left
-    bilinear(tables.whole, tangents, sums, np.True_)
+    in_a_batch(tables.symmetric, tangents, sums, np.True_)
     backward(program, x, nodes, slopes, sums, axes)

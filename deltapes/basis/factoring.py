@@ -24,7 +24,7 @@ class Factors(NamedTuple):
 
     Attributes
     ----------
-    steps : (steps, 4), each ``node[t] += node[a] * node[b]`` as t, a, b and a level that orders it
+    steps : (steps, 3), the t, a and b of each ``node[t] += node[a] * node[b]``
     products : (products, 3), a term and two nodes. Each term is the sum of its products
     """
 
@@ -60,11 +60,9 @@ def factored(basis: Basis, variables: Variables, effort: int) -> Factors:
     sums = nodes.keys[count + basis.orbit[is_letter]]
     steps = np.vstack([steps, np.column_stack([sums, pairs[len(terms) :]])])
 
-    steps = nodes.numbers(steps)
-    levels = nodes.levels[steps[:, 0]]
     products = np.column_stack([terms, nodes.numbers(pairs[: len(terms)])])
-    steps = np.vstack([variables.layout.steps, np.column_stack([steps, levels])])
-    found = Factors(steps, products, len(nodes.levels))
+    steps = np.vstack([variables.layout.steps, nodes.numbers(steps)])
+    found = Factors(steps, products, nodes.size)
     return _with_common_sums(found) if effort else found
 
 
@@ -113,7 +111,7 @@ class _Nodes:
         order = np.lexsort([*made.T[::-1], degrees, made[:, 0] >= self._variables])
         given = np.arange(1 + self._variables)
         self._numbers = np.append(given, self._first + np.argsort(order))
-        self.levels = np.append(np.zeros(self._first, np.int64), degrees[order])
+        self.size = self._first + len(made)
 
     def _cut(self, words: Indices) -> Indices:
         """Return the two parts (words, 2, letters) of words, with gaps where the other's are."""
@@ -180,8 +178,7 @@ def _with_common_sums(found: Factors) -> Factors:
     sums = np.zeros(len(terms), np.int64)
     sums[is_summed] = size + nodes
     is_step = is_summed & np.isin(group, examples)
-    ones = np.zeros(len(terms), np.int64)
-    additions = np.column_stack([sums, ones, summed, ones + steps[:, 3].max(initial=0) + 1])
+    additions = np.column_stack([sums, np.zeros_like(sums), summed])
     is_kept = ~is_summed | np.isin(np.arange(len(terms)), leaders)
     products = np.column_stack([terms, shared, np.where(is_summed, sums, summed)])
     products[~is_summed] = found.products[~is_summed]

@@ -1,10 +1,13 @@
 """A bilinear form ``Σ c·node[a]·node[b]`` as a sparse matrix times the nodes.
 
 The matrix C gives the form as ``nodes·C·nodes``. The symmetric ``C + Cᵀ`` takes twice as long, and
-also gives the derivatives by the nodes. Four rows go at once, so that their sums stay in registers
-and none waits for its last addition. Adjacent rows that share a column make a *tile*, whose node
-is read once for them all. The lone entries are in the sliced ELLPACK format (Kreutzer et al., SIAM
-J. Sci. Comput. 36, C401, 2014).
+also gives the derivatives by the nodes. Adjacent rows that share a column make a *tile*, whose node
+is read once for them all. In a batch the lanes hold geometries, and a tile has four rows. For a
+single geometry they hold a tile of eight.
+
+The lone entries go four rows at once, so that their sums stay in registers, and none waits for its
+last addition. That is the sliced ELLPACK format (Kreutzer et al., SIAM J. Sci. Comput. 36, C401,
+2014).
 """
 
 from typing import NamedTuple
@@ -13,27 +16,24 @@ import numpy as np
 
 from deltapes.arrays import Array, Indices
 from deltapes.backends.jit import borrowing
-from deltapes.backends.simd import LANES, Number, Numbers, aligned_zeros, zero_like
+from deltapes.backends.simd import (
+    LANES,
+    Number,
+    Numbers,
+    aligned_zeros,
+    as_lanes,
+    spread,
+    total,
+    zero_like,
+)
 from deltapes.basis.program import unsigned
 
 #: How many rows go at once.
-PANEL = 4
+ABREAST = 4
 
 
-class Tiling(NamedTuple):
-    """A tile's rows, the fewest entries that make one the cheaper, and how many go at once."""
-
-    height: int
-    fewest: int
-    abreast: int
-
-
-#: In a batch the lanes hold geometries, and for a single geometry they hold a tile.
-IN_BATCHES, SINGLY = Tiling(PANEL, 3, 1), Tiling(LANES, 3, PANEL)
-
-
-class Panels(NamedTuple):
-    """Rows of a matrix, in panels whose rows are filled with zeros to one length.
+class Matrix(NamedTuple):
+    """Tiles or lone entries, in panels of rows that are filled with zeros to one length.
 
     Attributes
     ----------
@@ -51,80 +51,113 @@ class Panels(NamedTuple):
 class Form(NamedTuple):
     """A matrix as tiles and lone entries, and a constant."""
 
-    tiles: Panels
-    lone: Panels
+    tiles: Matrix
+    lone: Matrix
     offset: float
 
 
-def form_of(rows: Indices, columns: Indices, values: Array, offset: float, tiling: Tiling) -> Form:
-    """Arrange the entries of a matrix. Those in one place add up."""
-    size = int(columns.max(initial=0)) + 1
-    cells = rows.astype(np.int64) // tiling.height * size + columns
+def form_of(
+    a: Indices, b: Indices, values: Array, offset: float, *, singly: bool, symmetric: bool
+) -> Form:
+    """Arrange the entries of C, or of ``C + Cᵀ``. The tiles of a single geometry are always C's."""
+    height, fewest = (LANES, 2) if singly else (ABREAST, 3)
+    entries = np.array([b, a, np.arange(len(values))], np.int64)
+    if symmetric and not singly:
+        entries = np.hstack([entries, entries[[1, 0, 2]]])
+    cells = entries[0] // height * 2**32 + entries[1]
     _, cell, counts = np.unique(cells, return_inverse=True, return_counts=True)
-    dense = counts[cell] >= tiling.fewest
-    tiles = _panels(rows[dense], columns[dense], values[dense], tiling.height, tiling.abreast)
-    return Form(tiles, _panels(rows[~dense], columns[~dense], values[~dense], 1, PANEL), offset)
+    dense = counts[cell] >= fewest
+    lone = entries[:, ~dense]
+    if symmetric and singly:
+        lone = np.hstack([lone, lone[[1, 0, 2]]])
+    tiles = _matrix(entries[:, dense], values, height, 1)
+    return Form(tiles, _matrix(lone, values, 1, ABREAST), offset)
 
 
-def _panels(rows: Indices, columns: Indices, values: Array, height: int, abreast: int) -> Panels:
-    """Put rows of like length into one panel, so that little is filled."""
-    size = int(columns.max(initial=0)) + 1
-    cells, cell = np.unique(rows.astype(np.int64) // height * size + columns, return_inverse=True)
-    bands, firsts, band, lengths = np.unique(cells // size, True, True, True)
+def _matrix(entries: Indices, values: Array, height: int, abreast: int) -> Matrix:
+    """Entries (3, entries) are a row, a column and a value's place. Those in one cell add up."""
+    rows, columns, places = entries
+    cells, cell = np.unique(rows // height * 2**32 + columns, return_inverse=True)
+    bands, firsts, band, lengths = np.unique(cells // 2**32, True, True, True)
+    # Rows of like length share a panel, so that little is filled.
     order = np.argsort(-lengths, kind="stable")
-    longest = lengths[order][::abreast]
-    starts = np.append(0, longest.cumsum())
-    panel, place = np.divmod(np.argsort(order)[band], abreast)
-    slots = (starts[panel] + np.arange(len(cells)) - firsts[band]) * abreast + place
+    starts = np.append(0, lengths[order][::abreast].cumsum())
+    panel, seat = np.divmod(np.argsort(order)[band], abreast)
+    slots = (starts[panel] + np.arange(len(cells)) - firsts[band]) * abreast + seat
 
-    filled = np.zeros(starts[-1] * abreast, np.uint32)
-    filled[slots] = cells % size
-    entries = aligned_zeros(len(filled) * height // LANES + 1).ravel()
-    np.add.at(entries, slots[cell] * height + rows % height, values)
+    filled = np.zeros((starts[-1], abreast), np.uint32)
+    filled.flat[slots] = cells % 2**32
+    flat = aligned_zeros(filled.size * height // LANES + 1).ravel()
+    np.add.at(flat, slots[cell] * height + rows % height, values[places])
     numbers = np.pad(bands[order], (0, -len(bands) % abreast)).reshape(-1, abreast)
-    return Panels(unsigned(numbers), unsigned(starts), filled.reshape(-1, abreast), entries)
+    return Matrix(unsigned(numbers), unsigned(starts), filled, flat)
 
 
 @borrowing
-def tile_products(panels: Panels, nodes: Numbers, sums: Numbers, keeps: bool) -> Number:
-    """Return the tiles' part of the form, and add their rows' sums if those are to be kept."""
-    rows, starts, columns, c = panels
-    total = zero = zero_like(nodes[0])
+def in_a_batch(form: Form, nodes: Numbers, sums: Numbers, is_symmetric: bool) -> Number:
+    """Return the form's value in lanes. A symmetric one adds its derivatives to the sums."""
+    value = _tiles(form.tiles, nodes, sums, is_symmetric)
+    value += _lone(form.lone, nodes, sums, is_symmetric)
+    return (0.5 if is_symmetric else 1.0) * value + form.offset
+
+
+@borrowing
+def singly(form: Form, nodes: Array, sums: Array, is_symmetric: bool) -> float:
+    """The same for one geometry. A tile serves both ways, as reading it twice would take longer."""
+    rows, starts, columns, entries = form.tiles
+    tiles = as_lanes(entries)
+    value = zero = spread(0.0)
+    for panel in range(len(rows)):
+        right = as_lanes(nodes)[rows[panel, 0]]
+        this = that = zero
+        for t in range(starts[panel], starts[panel + 1]):
+            # Two sums take turns, so that neither waits for its last addition.
+            this, that = that, this + tiles[t] * nodes[columns[t, 0]]
+            if is_symmetric:
+                sums[columns[t, 0]] += total(tiles[t] * right)
+        value += (this + that) * right
+        if is_symmetric:
+            bands = as_lanes(sums)
+            bands[rows[panel, 0]] += this + that
+    lone = _lone(form.lone, nodes, sums, is_symmetric)
+    return total(value) + (0.5 if is_symmetric else 1.0) * lone + form.offset
+
+
+@borrowing
+def _tiles(matrix: Matrix, nodes: Numbers, sums: Numbers, keeps: bool) -> Number:
+    """Return ``nodes·matrix·nodes``, and add ``matrix·nodes`` to the sums if it keeps them."""
+    rows, starts, columns, c = matrix
+    value = zero = spread(0.0)
     for panel in range(len(rows)):
         s0 = s1 = s2 = s3 = zero
         for t in range(starts[panel], starts[panel + 1]):
             node = nodes[columns[t, 0]]
-            first = np.uintp(PANEL * t)
+            first = np.uintp(ABREAST * t)
             s0, s1 = s0 + c[first] * node, s1 + c[first + np.uintp(1)] * node
             s2, s3 = s2 + c[first + np.uintp(2)] * node, s3 + c[first + np.uintp(3)] * node
-        row = PANEL * rows[panel, 0]
-        total += s0 * nodes[row] + s1 * nodes[row + 1] + s2 * nodes[row + 2] + s3 * nodes[row + 3]
-        if keeps:
-            for k, part in enumerate((s0, s1, s2, s3)):
-                sums[row + k] += part
-    return total
+        for k, part in enumerate((s0, s1, s2, s3)):
+            row = ABREAST * rows[panel, 0] + k
+            value += part * nodes[row]
+            if keeps:
+                sums[row] += part
+    return value
 
 
 @borrowing
-def row_products(
-    panels: Panels, c: Numbers, nodes: Numbers, lefts: Numbers, sums: Numbers, keeps: bool
-) -> Number:
-    """The same for rows that share no column. ``c`` are the entries, and ``lefts`` the nodes.
-
-    For the tiles of a single geometry, those two and the sums are taken as lanes.
-    """
-    rows, starts, columns, _ = panels
-    total = zero = zero_like(lefts[0])
+def _lone(matrix: Matrix, nodes: Numbers, sums: Numbers, keeps: bool) -> Number:
+    """The same for rows that share no column."""
+    rows, starts, columns, c = matrix
+    value = zero = zero_like(nodes[0])
     for panel in range(len(rows)):
         s0 = s1 = s2 = s3 = zero
         for t in range(starts[panel], starts[panel + 1]):
-            first = np.uintp(PANEL * t)
+            first = np.uintp(ABREAST * t)
             s0 += c[first] * nodes[columns[t, 0]]
             s1 += c[first + np.uintp(1)] * nodes[columns[t, 1]]
             s2 += c[first + np.uintp(2)] * nodes[columns[t, 2]]
             s3 += c[first + np.uintp(3)] * nodes[columns[t, 3]]
         for k, part in enumerate((s0, s1, s2, s3)):
-            total += part * lefts[rows[panel, k]]
+            value += part * nodes[rows[panel, k]]
             if keeps:
                 sums[rows[panel, k]] += part
-    return total
+    return value

@@ -6,13 +6,14 @@ Evaluating Derivatives, 2008). The sweeps are written once: their numbers are fl
 geometry, and lanes of eight geometries for a batch.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from deltapes.arrays import Array, Indices
-from deltapes.backends.coordinates import flattened, in_lanes, new_work
-from deltapes.backends.jit import borrowing, kernel
+from deltapes.backends.coordinates import in_lanes, new_work
+from deltapes.backends.jit import borrowing, inlined, kernel
 from deltapes.backends.routines import opened
 from deltapes.backends.simd import (
     LANES,
@@ -20,11 +21,9 @@ from deltapes.backends.simd import (
     Numbers,
     aligned,
     as_lanes,
-    spread,
-    total,
     zero_like,
 )
-from deltapes.basis.forms import Form, row_products, tile_products
+from deltapes.basis.forms import Form, in_a_batch, singly
 from deltapes.basis.program import Program
 from deltapes.basis.variables import add_forces, set_values
 
@@ -34,13 +33,13 @@ class Tables(NamedTuple):
 
     Attributes
     ----------
-    half, whole : the matrix C, and ``C + Cᵀ``
+    half, symmetric : the matrix C, and ``C + Cᵀ``
     parts : boxes with the C of others in the same nodes, whose energies follow this one's
     """
 
     program: Program
     half: Form
-    whole: Form
+    symmetric: Form
     parts: Any
 
 
@@ -83,19 +82,28 @@ def backward(
     add_forces(variables, x, slopes, adjoints, forces)
 
 
-@borrowing
-def bilinear(form: Form, nodes: Numbers, sums: Numbers, keeps: bool) -> Number:
-    """Return ``nodes·matrix·nodes`` in lanes; if it ``keeps``, add ``matrix·nodes`` to sums."""
-    of_tiles = tile_products(form.tiles, nodes, sums, keeps)
-    return of_tiles + row_products(form.lone, form.lone.entries, nodes, nodes, sums, keeps)
-
-
-@borrowing
-def _bilinear_singly(form: Form, nodes: Array, sums: Array, keeps: bool) -> float:
-    """The same for one geometry, with a tile's entries in the lanes."""
-    tiles = as_lanes(form.tiles.entries)
-    of_tiles = row_products(form.tiles, tiles, nodes, as_lanes(nodes), as_lanes(sums), keeps)
-    return total(of_tiles) + row_products(form.lone, form.lone.entries, nodes, nodes, sums, keeps)
+@inlined
+def _evaluated(
+    value_of: Callable[..., Number],
+    tables: Tables,
+    x: Numbers,
+    energies: Numbers,
+    forces: Numbers,
+    work: tuple[Numbers, Numbers, Numbers],
+    wants_forces: bool,
+) -> None:
+    program, half, symmetric, parts = tables
+    nodes, adjoints, slopes = work
+    forward(program, x, nodes, slopes)
+    for part in range(len(parts)):
+        energies[1 + part] = value_of(opened(parts[part], half), nodes, adjoints, np.False_)
+    if wants_forces:
+        for n in range(program.size):
+            adjoints[n] = zero_like(x[0])
+        energies[0] = value_of(symmetric, nodes, adjoints, np.True_)
+        backward(program, x, nodes, slopes, adjoints, forces)
+    else:
+        energies[0] = value_of(half, nodes, adjoints, np.False_)
 
 
 @borrowing
@@ -103,19 +111,8 @@ def polynomial_block(
     tables: Tables, x: Numbers, energies: Numbers, forces: Numbers, work: Array, wants_forces: bool
 ) -> None:
     """Set the energies of a block, and add its forces if they are wanted."""
-    program, half, whole, parts = tables
-    nodes, adjoints, slopes = as_lanes(work[0]), as_lanes(work[1]), as_lanes(work[2])
-    forward(program, x, nodes, slopes)
-    for part in range(len(parts)):
-        form = opened(parts[part], half)
-        energies[1 + part] = bilinear(form, nodes, adjoints, np.False_) + form.offset
-    if wants_forces:
-        for n in range(program.size):
-            adjoints[n] = spread(0.0)
-        energies[0] = 0.5 * bilinear(whole, nodes, adjoints, np.True_) + whole.offset
-        backward(program, x, nodes, slopes, adjoints, forces)
-    else:
-        energies[0] = bilinear(half, nodes, adjoints, np.False_) + half.offset
+    lanes = as_lanes(work[0]), as_lanes(work[1]), as_lanes(work[2])
+    _evaluated(in_a_batch, tables, x, energies, forces, lanes, wants_forces)
 
 
 @kernel
@@ -132,18 +129,7 @@ def add_singly(
     box: Any, positions: Array, energies: Array, forces: Array, activity: Indices
 ) -> None:
     """The same for one frame, which would leave seven lanes idle."""
-    program, half, whole, parts = box.tables
-    work = aligned(3 * program.size // LANES).reshape(3, program.size)
-    nodes, adjoints, slopes = work[0], work[1], work[2]
-    x = flattened(positions)[0]
-    forward(program, x, nodes, slopes)
-    for part in range(len(parts)):
-        form = opened(parts[part], half)
-        energies[1 + part] += _bilinear_singly(form, nodes, adjoints, np.False_) + form.offset
-    if len(forces):
-        for n in range(program.size):
-            adjoints[n] = 0.0
-        energies[0] += 0.5 * _bilinear_singly(whole, nodes, adjoints, np.True_) + whole.offset
-        backward(program, x, nodes, slopes, adjoints, flattened(forces)[0])
-    else:
-        energies[0] += _bilinear_singly(half, nodes, adjoints, np.False_) + half.offset
+    tables = box.tables
+    rows = aligned(3 * tables.program.size // LANES).reshape(3, -1)
+    work = rows[0], rows[1], rows[2]
+    _evaluated(singly, tables, positions.ravel(), energies, forces.ravel(), work, len(forces) > 0)

@@ -49,14 +49,18 @@ def compile_basis(basis: Basis, variables: Variables, effort: int = 0) -> tuple[
     if effort not in known:
         steps, products, size = factored(basis, variables, effort)
         by_term = products[np.argsort(products[:, 0], kind="stable")]
-        known[effort] = *_in_runs(steps), LANES * -(-size // LANES), unsigned(by_term)
+        known[effort] = *_in_runs(steps, size), LANES * -(-size // LANES), unsigned(by_term)
     steps, runs, size, products = known[effort]
     return Program(variables.table, steps, runs, size), products
 
 
-def _in_runs(steps: Indices) -> tuple[Indices, Indices]:
-    """Sort steps by level, into runs that keep their commoner node in a register."""
-    targets, a, b, levels = steps.T
+def _in_runs(steps: Indices, size: int) -> tuple[Indices, Indices]:
+    """Sort steps after those of their factors, into runs that keep one factor in a register."""
+    targets, a, b = steps.T
+    depths = np.zeros(size, np.int64)
+    while (depths[targets] <= (below := np.maximum(depths[a], depths[b]))).any():
+        np.maximum.at(depths, targets, below + 1)
+    levels = depths[targets]
     uses = np.bincount(np.append(a, b))
     shared, other = np.where(uses[a] < uses[b], [b, a], [a, b])
     # Neighbours that write to the same node would wait for each other, so each run is shuffled.

@@ -67,7 +67,7 @@ class VariableTable(NamedTuple):
 class Layout(NamedTuple):
     """The nodes that the variables take, and how the angular ones are made of unit vectors.
 
-    ``steps`` (steps, 4) are a program's ``(t, a, b)``, each with a level, below 0, that orders it.
+    ``steps`` (steps, 3) are a program's ``(t, a, b)``, each after those that make its factors.
     """
 
     arms: Indices
@@ -193,8 +193,8 @@ class Variables(Storable):
         def cross(a: tuple[int, int], b: tuple[int, int]) -> int:
             product = new_nodes(3)
             for k, i, j in (0, 1, 2), (1, 2, 0), (2, 0, 1):
-                steps.append((product + k, unit(*a) + i, unit(*b) + j, -3))
-                steps.append((product + k, unit(*a) + j, unit(*b[::-1]) + i, -3))
+                steps.append((product + k, unit(*a) + i, unit(*b) + j))
+                steps.append((product + k, unit(*a) + j, unit(*b[::-1]) + i))
             return product
 
         def bonds(table: Indices) -> list[list[tuple[int, int]]]:
@@ -205,10 +205,10 @@ class Variables(Storable):
         factors += [(cross(a, b), unit(*c)) for a, b, c in bonds(self.triples)]
         for node, (u, v) in enumerate(factors, start=1 + len(self.pairs)):
             y = new_nodes(1)
-            steps += [(y, u + k, v + k, -2) for k in range(3)]
-            steps.append((node, node + count, y, -1))
+            steps += [(y, u + k, v + k) for k in range(3)]
+            steps.append((node, node + count, y))
         return Layout(
-            np.array(arms, np.uint32).reshape(-1, 3), np.array(steps, np.int64).reshape(-1, 4), size
+            np.array(arms, np.uint32).reshape(-1, 3), np.array(steps, np.int64).reshape(-1, 3), size
         )
 
 

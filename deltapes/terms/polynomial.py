@@ -14,7 +14,7 @@ from deltapes.arrays import Array, Indices
 from deltapes.backends.jit import in_parallel
 from deltapes.backends.routines import Box, Routine
 from deltapes.basis.design import add_hessians, term_values
-from deltapes.basis.forms import IN_BATCHES, SINGLY, Form, Tiling, form_of
+from deltapes.basis.forms import Form, form_of
 from deltapes.basis.kernels import Tables, add_batch, add_singly
 from deltapes.basis.monomials import Basis
 from deltapes.basis.program import EFFORT, compile_basis
@@ -22,8 +22,8 @@ from deltapes.basis.variables import Variables
 from deltapes.core.term import Compiled, Term
 from deltapes.terms.uncertainty import Uncertainty
 
-#: Up to so many monomials, one geometry runs as a batch, which spares compiling a kernel for it.
-FEW_MONOMIALS = 400
+#: Up to so many products, one geometry runs as a batch, which spares compiling a kernel for it.
+FEW_PRODUCTS = 400
 NO_PARTS = np.empty(0, np.int64)
 
 
@@ -96,24 +96,24 @@ class Polynomial(Compiled):
     @cached_property
     def tables(self) -> Tables:
         """What the kernels for a batch take."""
-        return self._tables(IN_BATCHES)
+        return self._tables(singly=False)
 
     def _bound(self, parts: list[Self], singly: bool) -> Routine:
-        singly &= self.basis.sizes.sum() > FEW_MONOMIALS
-        tables = self._tables(SINGLY) if singly else self.tables
-        forms = [Box(part._form(SINGLY if singly else IN_BATCHES)) for part in parts]
+        singly = singly and len(compile_basis(self.basis, self.variables, EFFORT)[1]) > FEW_PRODUCTS
+        tables = self._tables(singly=True) if singly else self.tables
+        forms = [Box(part._form(singly=singly, symmetric=False)) for part in parts]
         return Routine(add_singly if singly else add_batch, tables._replace(parts=forms))
 
-    def _tables(self, tiling: Tiling) -> Tables:
+    def _tables(self, *, singly: bool) -> Tables:
         program, _ = compile_basis(self.basis, self.variables, EFFORT)
-        return Tables(program, self._form(tiling), self._form(tiling, whole=True), NO_PARTS)
+        half, symmetric = (self._form(singly=singly, symmetric=both) for both in (False, True))
+        return Tables(program, half, symmetric, NO_PARTS)
 
-    def _form(self, tiling: Tiling, *, whole: bool = False) -> Form:
+    def _form(self, *, singly: bool, symmetric: bool) -> Form:
         _, products = compile_basis(self.basis, self.variables, EFFORT)
         terms, a, b = products[self.coefficients[products[:, 0]] != 0].T
-        if whole:
-            terms, a, b = np.tile(terms, 2), np.append(a, b), np.append(b, a)
-        return form_of(b, a, self.coefficients[terms], float(self.offset), tiling)
+        values = self.coefficients[terms]
+        return form_of(a, b, values, float(self.offset), singly=singly, symmetric=symmetric)
 
     def __repr__(self) -> str:
         return f"<polynomial of {len(self.basis):,} terms>"
