@@ -2,7 +2,7 @@
 
 import sys
 
-from deltapes.cli import main
+from deltapes.cli import start
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(start())

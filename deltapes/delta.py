@@ -22,6 +22,7 @@ from deltapes.fitting.pip.prior import Prior
 from deltapes.fitting.task import Check, least_check
 from deltapes.guard.policy import guard
 from deltapes.molecule.molecule import Molecule
+from deltapes.progress import one_task
 from deltapes.terms.calculator import as_potential, unwrapped
 
 
@@ -56,6 +57,7 @@ class DeltaModel(Model):
         self.guard = guard
         self.check_labels = check_labels
 
+    @one_task()
     def fit(
         self,
         high: Dataset | list[Dataset],

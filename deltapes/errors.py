@@ -10,6 +10,10 @@ class DataError(ValueError):
     """The input is wrong or ambiguous. The message names the cause."""
 
 
+class Awaited(DataError):
+    """The work stops until another program has done its part, and then goes on."""
+
+
 class ExtrapolationWarning(UserWarning):
     """A geometry lies far from the training data, so its result is not a prediction."""
 

@@ -20,6 +20,7 @@ from deltapes.core.sums import Reordered
 from deltapes.errors import DataError, warn
 from deltapes.molecule.geometry import check_positions
 from deltapes.molecule.masses import Masses, isotopic_masses
+from deltapes.progress import one_task
 from deltapes.report import Parts, Report, Row
 from deltapes.terms.calculator import as_potential
 
@@ -107,7 +108,8 @@ def marked(
 
     @wraps(analysis)
     def run(model: PotentialLike, *args: Arguments.args, **options: Arguments.kwargs) -> Outcome:
-        result = analysis(model, *args, **options)
+        with one_task():
+            result = analysis(model, *args, **options)
         if not sys._getframe(1).f_globals.get("__name__", "").startswith("deltapes."):
             warn_of_missed_target(model)
         if isinstance(result, Prediction):

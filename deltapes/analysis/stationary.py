@@ -11,7 +11,6 @@ import numpy as np
 from ase import Atoms
 from ase.build import minimize_rotation_and_translation
 from ase.constraints import FixConstraint
-from ase.mep import NEB
 from ase.optimize import BFGS, FIRE
 
 from deltapes.analysis.common import (
@@ -229,6 +228,8 @@ def _elastic_band(surface: Surface, start: Atoms, end: Atoms) -> tuple[Array, Ar
 
     The band is that of Henkelman and Jónsson, J. Chem. Phys. 113, 9978 (2000).
     """
+    from ase.mep import NEB
+
     if not np.array_equal(start.numbers, end.numbers):
         raise DataError(f"the two minima must list their atoms alike, not {start} and {end}")
     end = Atoms(end.numbers, end.positions)

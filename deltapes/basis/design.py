@@ -5,17 +5,23 @@ and Walther, Evaluating Derivatives, 2008). The tangents of the terms are a fit'
 the forces are the Hessian's (Pearlmutter, Neural Computation 6, 147, 1994).
 """
 
+from typing import Any
+
 import numpy as np
 
 from deltapes.arrays import Array, Indices
-from deltapes.backends.coordinates import flattened, new_work
+from deltapes.backends.coordinates import flattened, in_lanes, new_work
 from deltapes.backends.jit import borrowing, in_parallel, kernel
+from deltapes.backends.routines import Routine
 from deltapes.backends.simd import LANES, Numbers, as_lanes, spread
 from deltapes.basis.forms import in_a_batch
 from deltapes.basis.kernels import Tables, backward, forward, polynomial_block
 from deltapes.basis.monomials import Basis
 from deltapes.basis.program import Program, compile_basis
 from deltapes.basis.variables import Variables, add_curvatures, set_tangents
+
+#: The forces and the activity, for a routine that has neither.
+_NO_MORE = np.empty((0, 0, 3)), np.empty(0, np.int8)
 
 
 def design_matrix(basis: Basis, variables: Variables, positions: Array, directions: Array) -> Array:
@@ -39,8 +45,33 @@ def design_matrix(basis: Basis, variables: Variables, positions: Array, directio
 
 def term_values(basis: Basis, variables: Variables, positions: Array) -> Array:
     """Return each term's value, as (terms, frames)."""
-    no_directions = np.empty((len(positions), 0, *positions.shape[1:]))
-    return design_matrix(basis, variables, positions, no_directions)[:, :, 0]
+    program, products = compile_basis(basis, variables)
+    x = np.ascontiguousarray(positions, np.float64)
+    values = np.zeros((len(basis), len(x)))
+    Routine(_add_values, (program, products, len(basis))).run(x, values.ravel(), *_NO_MORE)
+    return values
+
+
+@kernel
+def _add_values(
+    box: Any, positions: Array, energies: Array, forces: Array, activity: Indices
+) -> None:
+    """The terms' values are the energies of as many polynomials."""
+    tables = box.tables
+    in_lanes(_values_block, tables, new_work(2, tables[0].size), positions, energies, forces)
+
+
+@borrowing
+def _values_block(
+    tables: tuple, x: Numbers, values: Numbers, forces: Numbers, work: Array, wants_forces: bool
+) -> None:
+    program, products, terms = tables
+    nodes = as_lanes(work[0])
+    forward(program, x, nodes, as_lanes(work[1]))
+    for term in range(terms):
+        values[term] = spread(0.0)
+    for p in range(len(products)):
+        values[products[p, 0]] += nodes[products[p, 1]] * nodes[products[p, 2]]
 
 
 @kernel

@@ -59,7 +59,7 @@ class VariableTable(NamedTuple):
     rates: Array
     scales: Array
     shifts: Array
-    exponential: bool
+    exponential: int
     constants: Array
     arms: Indices
 
@@ -166,7 +166,7 @@ class Variables(Storable):
             rates=rates,
             scales=scales,
             shifts=shifts,
-            exponential=bool(rates.any()),
+            exponential=int(rates.any()),
             constants=np.append(angular_shifts, angular_scales),
             arms=self.layout.arms,
         )

@@ -4,37 +4,37 @@ cyclopts makes the options from a command's signature, and the help from its ann
 command is one function, listed in ``COMMANDS``.
 """
 
+import gc
 import io
 import sys
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from importlib import import_module
 
 from cyclopts import App, Parameter
 
-from deltapes.cli import analyses, learning, models, reactions, spectroscopy
-from deltapes.cli.advice import Advice
-from deltapes.errors import DataError
-from deltapes.levels.level import AwaitedOutputs
+from deltapes.errors import Awaited, DataError
 
-COMMANDS: dict[str, Callable[..., None]] = {
-    "demo": models.demo,
-    "fit": models.fit,
-    "evaluate": models.evaluate,
-    "predict": models.predict,
-    "info": models.info,
-    "frequencies": analyses.frequencies,
-    "spectrum": spectroscopy.spectrum,
-    "torsions": spectroscopy.torsions,
-    "thermo": spectroscopy.thermo,
-    "tunnel": spectroscopy.tunnel,
-    "rate": reactions.rate,
-    "collide": reactions.collide,
-    "md": analyses.md,
-    "dmc": analyses.dmc,
-    "label": learning.label,
-    "learn": learning.learn,
-    "export": models.export,
+#: Each command's module, and its line in the list of commands. Only the one that runs is imported.
+COMMANDS = {
+    "demo": ("models", "Fit and run a first Δ-model, on the bundled data."),
+    "fit": ("models", "Fit a surface, or a correction to one."),
+    "evaluate": ("models", "Test a model on labelled frames."),
+    "predict": ("models", "Give the energies and forces of geometries."),
+    "info": ("models", "Describe a model or a data file, or list those that ship."),
+    "frequencies": ("analyses", "Give a minimum's or a saddle's harmonic frequencies."),
+    "spectrum": ("spectroscopy", "Give the anharmonic infrared spectrum."),
+    "torsions": ("spectroscopy", "Give the conformers and torsional levels."),
+    "thermo": ("spectroscopy", "Give the ideal gas's thermochemistry."),
+    "tunnel": ("spectroscopy", "Give a tunnelling splitting."),
+    "rate": ("reactions", "Give a reaction's barrier and rate constants."),
+    "collide": ("reactions", "Give cross sections from quasi-classical trajectories."),
+    "md": ("analyses", "Run molecular dynamics."),
+    "dmc": ("analyses", "Give the zero-point energy by diffusion Monte Carlo."),
+    "label": ("learning", "Compute labels with PySCF, xTB or another program."),
+    "learn": ("learning", "Go from a molecule to a Δ-model."),
+    "export": ("models", "Write a model as C or Fortran."),
 }
 #: The status of a command that has written inputs for another program, and waits for its outputs.
 AWAITING = 3
@@ -63,14 +63,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
         default_parameter=Parameter(negative_iterable=(), negative_none=()),
         result_action="return_value",
     )
-    for place, command in enumerate(COMMANDS.values()):
-        app.command(command, sort_key=place)
+    for place, (name, (_, summary)) in enumerate(COMMANDS.items()):
+        if name in words:
+            app.command(command_named(name), sort_key=place)
+        else:
+            app.command(App(name=name, help=summary, sort_key=place))
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda text, *_, **__: _tell("warning", str(text), words)
             app(arguments)
         print(end="", flush=True)
-    except AwaitedOutputs as awaited:
+    except Awaited as awaited:
         print(awaited, file=sys.stderr)
         return AWAITING
     except (DataError, OSError, ImportError, MemoryError) as error:
@@ -78,6 +81,27 @@ def main(arguments: Sequence[str] | None = None) -> int:
         _flush_or_close_output()
         return 1
     return 0
+
+
+def start() -> int:
+    """Run the process's own command.
+
+    Python would search the libraries' objects for cycles again and again as they are imported, and
+    once more as it exits. That is a quarter of a short command's time.
+    """
+    gc.disable()
+    for name in COMMANDS.keys() & sys.argv[1:2]:
+        command_named(name)
+    gc.freeze()
+    gc.enable()
+    status = main()
+    gc.freeze()
+    return status
+
+
+def command_named(name: str) -> Callable[..., None]:
+    """Return a command's function."""
+    return getattr(import_module(f"deltapes.cli.{COMMANDS[name][0]}"), name)
 
 
 def _message(error: Exception) -> str:
@@ -94,7 +118,9 @@ def _message(error: Exception) -> str:
 def _tell(kind: str, message: str, words: list[str]) -> None:
     """Print a message to the standard error, with the advice that the command can follow."""
     if words and words[0] in COMMANDS:
-        message = Advice(COMMANDS[words[0]], typed=words[1:])(message)
+        from deltapes.cli.advice import Advice
+
+        message = Advice(command_named(words[0]), typed=words[1:])(message)
     with suppress(OSError):  # If its disk is full, the work still goes on.
         print(f"{kind}: {message}", file=sys.stderr)
 

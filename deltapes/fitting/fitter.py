@@ -31,7 +31,7 @@ from deltapes.guard.policy import guard
 from deltapes.molecule.matching import match
 from deltapes.molecule.molecule import Molecule
 from deltapes.molecule.symmetry import Symmetry
-from deltapes.progress import log
+from deltapes.progress import log, one_task
 from deltapes.settings import require
 
 
@@ -55,6 +55,7 @@ class Fitter(Model):
     #: Whether it fits Hessians, as every user of ``fit_linear`` does.
     _fits_hessians = True
 
+    @one_task()
     def fit(
         self,
         data: Dataset | Sequence[Dataset | Potential],

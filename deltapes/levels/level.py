@@ -23,7 +23,7 @@ from ase.calculators.calculator import BaseCalculator, PropertyNotImplementedErr
 
 from deltapes.arrays import Array
 from deltapes.data.quantities import QUANTITIES
-from deltapes.errors import DataError, listed
+from deltapes.errors import Awaited, listed
 
 if TYPE_CHECKING:  # Each worker imports this module, and should start quickly.
     from deltapes.core.potential import Potential
@@ -38,7 +38,7 @@ OPAQUE = "<an object>"
 SHARED: ContextVar[dict[Any, Any] | None] = ContextVar("shared", default=None)
 
 
-class AwaitedOutputs(DataError):
+class AwaitedOutputs(Awaited):
     """Labels wait for another program, whose inputs are written.
 
     Attributes

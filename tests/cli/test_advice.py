@@ -10,7 +10,7 @@ import pytest
 from surfaces import labelled
 
 import deltapes as dp
-from deltapes.cli import COMMANDS, main
+from deltapes.cli import COMMANDS, command_named, main
 from deltapes.cli.advice import Advice
 
 #: These hold source code, SQL and patterns rather than messages.
@@ -18,7 +18,7 @@ NO_MESSAGES = ("backends", "exporting.py", "advice.py")
 
 
 def advice_of(command, *typed):
-    return Advice(COMMANDS[command], typed)
+    return Advice(command_named(command), typed)
 
 
 def library_messages():

@@ -5,7 +5,6 @@ from pathlib import Path
 from unicodedata import normalize
 
 import numpy as np
-import periodictable
 from ase import units
 
 from deltapes.analysis.anharmonic.wells import Well
@@ -106,6 +105,8 @@ def _spin_weights(well: Well) -> tuple[int, int, int]:
 
 
 def _nuclear_spin(number: int, mass: float) -> Fraction:
+    import periodictable
+
     element = periodictable.elements[int(number)]
     isotope = element[round(mass)] if round(mass) in element.isotopes else element
     # The spins are loaded with the neutron data.
