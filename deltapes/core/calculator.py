@@ -90,11 +90,10 @@ class PotentialCalculator(Calculator, Generic[Subject]):
         if self.atoms is None or system != self._system or self._has_jumped(positions):
             self._meet(atoms)
             self._system = system
-        last = self.atoms.arrays["positions"]
+        found = self._shortcut and self._shortcut.run(positions)
+        energy, forces = found or self._evaluated(positions)
         self.atoms.arrays["positions"] = positions
         self._positions = positions.tobytes()
-        found = self._shortcut and self._shortcut.run(positions)
-        energy, forces = found or self._evaluated(positions, last)
         self.results = {"energy": energy, "free_energy": energy, "forces": forces}
         if properties and "dipole" in properties and (parts := self._evaluator.dipoles):
             batch = self._evaluator.batch
@@ -119,12 +118,12 @@ class PotentialCalculator(Calculator, Generic[Subject]):
         self.atoms = atoms.copy()
         self._shortcut = self._new_shortcut()
 
-    def _evaluated(self, positions: Array, last: Array) -> tuple[float, Array]:
+    def _evaluated(self, positions: Array) -> tuple[float, Array]:
         """Return the energy and the forces by the evaluator, after any new match of the atoms."""
         batch = self._evaluator.batch
         if self._follower is not None:
             expected = self._follower.squares
-            self._follower.last = last
+            self._follower.last = self.atoms.positions
             positions, batch.orders = self._follower.follow(positions)
             if self._follower.squares is not expected:
                 self._shortcut = self._new_shortcut()

@@ -200,7 +200,7 @@ class BuiltIn(Storable, Potential):
         atoms = len(numbers if self.molecule is None else self.molecule.numbers)
         if np.shape(positions)[1:] != (atoms, 3):
             raise DataError(f"positions have shape {np.shape(positions)}, not (frames, {atoms}, 3)")
-        result = self._surface.term.run(numbers, positions)
+        result = self._surface.term.run(np.asarray(numbers), positions)
         return result.energies, result.forces
 
     def _with_surface(self, surface: "Surface") -> Potential:

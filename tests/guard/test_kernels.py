@@ -55,7 +55,7 @@ def test_the_kernels_follow_the_formulas(kind):
         model = dp.DeltaModel(model, dp.PIP(3)).fit(labelled(atoms, 40, stiffness=1.2)).correction_
     guard, spreads = model.surface_.term, np.geomspace(0.02, 0.6, 150)[:, None, None]
     x = np.random.default_rng(0).normal(atoms.positions, spreads)
-    result, bare = guard.run(atoms.numbers, x), guard.inner.energies(atoms.numbers, x)
+    result, bare = guard.run(atoms.numbers, x), guard.inner.run(atoms.numbers, x).energies
     expected = [slow_guard(guard, Atoms(atoms.numbers, each)) for each in x]
     np.testing.assert_allclose(result.energies, expected, rtol=0, atol=1e-8)
     acts = result.activity == GUARDED

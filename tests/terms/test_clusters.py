@@ -114,7 +114,9 @@ def test_a_triple_is_switched_by_the_chance_that_it_holds_together():
     a, b, c = s = 1 - 10 * t**3 + 15 * t**4 - 6 * t**5
     assert ((s > 0.1) & (s < 0.99)).all()
     switch, x = a * b + a * c + b * c - 2 * a * b * c, atoms.positions[None]
-    assert body.energies(atoms.numbers, x) == pytest.approx(switch * inner.energies(None, x))
+    assert body.energies(atoms.numbers, x) == pytest.approx(
+        switch * inner.energies(atoms.numbers, x)
+    )
     assert body.variances(None, x) == pytest.approx(switch**2 * inner.variances(None, x))
     assert body.draws(None, x) == pytest.approx(switch * inner.draws(None, x))
     assert_forces_are_the_gradient(body, atoms)
