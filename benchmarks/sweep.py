@@ -8,7 +8,6 @@ whose names hold them. The folder keeps the inputs. Run it twice if no kernel is
 """
 
 import inspect
-import os
 import subprocess
 import sys
 import tempfile
@@ -44,6 +43,13 @@ COMMAND_LINES = {
     "learn": [f"{name} --levels GFN1-xTB GFN2-xTB -o m.h5" for name in ("H2S", "CH3Cl")],
     "export": ["h2co-focal m.c", "ethanol-ccsdt m.c"],
 }
+#: A process inherits its parent's peak memory, so a small one starts each job.
+LAUNCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True)
+print("", time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)[2], sep="\\n")
+"""
 
 
 def sized(make, small, large):
@@ -89,9 +95,10 @@ def fits(fitter, small):
     return on_methane(lambda data: partial(fitter().fit, data), small)
 
 
-def dimers(count):
+def waters(count, size):
     water = model_of("water")
-    images = dp.workflows.sample_clusters([molecule("H2O")] * 2, count, water)
+    pairs = dp.workflows.sample_clusters([molecule("H2O")] * 2, count, water)
+    images = [pair[: 3 * size] for pair in pairs]
     return dp.Dataset.from_atoms([labelled(atoms, water) for atoms in images])
 
 
@@ -104,7 +111,7 @@ def calls():
     """Return each public call's small and large job, as functions that prepare it."""
     analysis, simulation, workflows = dp.analysis, dp.simulation, dp.workflows
     fitted = partial(model_of, "@methane.h5")
-    waters = [molecule("H2O")] * 2
+    monomers = [molecule("H2O")] * 2
 
     def counted(call, small, name="ch3oh-focal", keyword="count", **options):
         def job(count):
@@ -123,7 +130,7 @@ def calls():
         return partial(analysis.learning_curve, dp.PIP(4), data, methane(500)[400:])
 
     def pairs(count):
-        frames = workflows.sample_clusters(waters, count)
+        frames = workflows.sample_clusters(monomers, count)
         return partial(workflows.label_clusters, frames, "GFN2-xTB", "labels", counterpoise=False)
 
     return {
@@ -144,7 +151,7 @@ def calls():
             lambda n: partial(dp.GroupPIP().fit, dp.datasets.load("butane")[:n]), 20, 200
         ),
         "ManyBody.fit": sized(
-            lambda n: partial(dp.ManyBody().fit, [model_of("h2o-focal"), dimers(n)]), 40, 400
+            lambda n: partial(dp.ManyBody().fit, [waters(100, 1), waters(n, 2)]), 40, 400
         ),
         "energy": on_frames("energy", 10_000),
         "energy_and_forces": on_frames("energy_and_forces", 10_000),
@@ -152,7 +159,7 @@ def calls():
         "hessian": on_frames("hessian", 100),
         "dipole": on_frames("dipole", 10_000),
         "uncertainty": on_frames("uncertainty", 1000),
-        "by_order": sized(lambda n: partial(model_of("water").by_order, dimers(n)), 400, 4000),
+        "by_order": sized(lambda n: partial(model_of("water").by_order, waters(n, 2)), 400, 4000),
         "evaluate": on_methane(lambda data: partial(fitted().evaluate, data), 400),
         "minimize": on_models(analysis.minimize, "h2o-focal", "ethanol-ccsdt"),
         "saddle": on_models(analysis.saddle, "@hydronium.h5", "ethanol-ccsdt"),
@@ -183,7 +190,7 @@ def calls():
         "sample_modes": counted(workflows.sample_modes, 200, max_energy=1.0),
         "sample_dynamics": counted(workflows.sample_dynamics, 200, temperature_K=500),
         "sample_clusters": sized(
-            lambda n: partial(workflows.sample_clusters, waters, n, model_of("water")), 200, 2000
+            lambda n: partial(workflows.sample_clusters, monomers, n, model_of("water")), 200, 2000
         ),
         "choose": on_methane(lambda d: partial(workflows.choose, dp.PIP(), d, len(d) // 10), 200),
         "label": on_methane(lambda data: partial(dp.label, data, "GFN2-xTB", "labels"), 40),
@@ -214,17 +221,14 @@ def prepare():
 
 def measured(*arguments):
     """Return the output, the seconds and the peak gigabytes of a new Python."""
-    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as output:
-        start = time.perf_counter()
-        command = [sys.executable, *map(str, arguments)]
-        process = subprocess.Popen(command, cwd=folder, stdout=output, stderr=output)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        output.seek(0)
-        text = output.read()
-    if status:
-        print(f"{' '.join(command)} failed:\n{text[-500:]}", file=sys.stderr)
-    return text, np.nan if status else seconds, usage.ru_maxrss * 1024 / 1e9
+    command = [sys.executable, "-c", LAUNCHER, sys.executable, *map(str, arguments)]
+    with tempfile.TemporaryDirectory() as folder:
+        run = subprocess.run(command, cwd=folder, capture_output=True, encoding="utf-8")
+    if run.returncode:
+        print(f"{' '.join(command[4:])} failed:\n{run.stderr[-800:]}", file=sys.stderr)
+        return "nan", np.nan, np.nan
+    text, seconds, kilobytes = run.stdout.rsplit("\n", 3)[:3]
+    return text, float(seconds), float(kilobytes) * 1024 / 1e9
 
 
 def command_row(name):
@@ -238,8 +242,8 @@ def call_row(name):
         if job is None:
             yield from (None, None)
             continue
-        text, seconds, memory = measured(Path(__file__).resolve(), FOLDER, "--job", name, size)
-        yield from (seconds if np.isnan(seconds) else float(text.split()[-1]), memory)
+        text, _, memory = measured(Path(__file__).resolve(), FOLDER, "--job", name, size)
+        yield from (float(text.split()[-1]), memory)
 
 
 def run_job(name, size):

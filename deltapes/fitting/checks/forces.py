@@ -284,6 +284,6 @@ def explained(gaps: Array, energies: Array, known: Array, free: Array | None = N
         rows, np.ones(len(gaps), np.int64), len(design), np.zeros(len(gaps), np.int64)
     )
     bayes = Bayes(problem, Variances(np.zeros(len(design)), traits), replace(noise, share=0.3))
-    theta, evidence = bayes.learn(None)
+    theta, evidence, _ = bayes.learn(None)
     misses = bayes.posterior(theta).left_out()[0].errors
     return Explanation(evidence, float(np.median(np.abs(misses))))

@@ -150,7 +150,7 @@ def fit_purified(
     by_evidence = {}
     for length in ORDERS[order].morse_ranges if morse_range is None else [morse_range]:
         bayes = purified.bayes(sums, length).sample(LEARNING_ROWS)
-        theta, evidence = bayes.learn(None) if theta is None else bayes.learn(theta, 6)
+        theta, evidence, _ = bayes.learn(None) if theta is None else bayes.learn(theta, 6)
         by_evidence[evidence] = length, theta
     morse_range, theta = by_evidence[max(by_evidence)]
     if sums.sizes.sum() > budget or len(sums) > (max_terms or np.inf):

@@ -243,7 +243,7 @@ def check_zeros(bayes: Bayes, sample: Indices, theta: Array) -> None:
             continue
         for _ in range(2):
             shifted = _with_constant(sampled, part)
-            learned, value = shifted.learn(theta, 8)
+            learned, value, _ = shifted.learn(theta, 8)
             fit = shifted.posterior(learned)
             misses = fit.left_out()[0].errors[energy_rows]
             shift = fit.mean[-1]

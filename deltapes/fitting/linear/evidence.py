@@ -26,6 +26,8 @@ from deltapes.progress import progress
 #: of flops allows. The steps end once they have taken the second.
 ROWS_PER_TERM, STEP_FLOPS, REFINING_FLOPS = 2.5, 1e10, 3e12
 MOST_STEPS = 25
+#: Past so many flops, a posterior is costly enough to be spared where it would gain little.
+COSTLY = 5e9
 #: Of a sparse prior, Newton's steps and the samples move so many traits.
 FREE_TRAITS = 300
 #: So many samples of θ are kept, after so many that let the chain leave the likeliest θ.
@@ -47,6 +49,15 @@ class _Point(NamedTuple):
     information: Array
     metric: Array
     counts: Array
+    determined: Array
+
+
+class Learned(NamedTuple):
+    """A θ and its log probability, with each term's γ in the last posterior that led to it."""
+
+    theta: Array
+    value: float
+    determined: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,16 +114,22 @@ class Bayes:
         of_prior, of_noise = self.split(theta)
         return posterior(self.problem, self.prior(of_prior), self.rows(of_noise))
 
-    def fit(self, theta: Array) -> tuple[Posterior, Array]:
-        """Refine θ as far as the problem's size allows; return it with all frames' posterior."""
-        terms = self.problem.terms
-        sample = self.sample(refining_rows(terms))
-        smaller, larger = sorted([terms, sample.problem.size])
-        steps = np.clip(REFINING_FLOPS // (smaller**2 * (larger + smaller)), 1, MOST_STEPS)
-        theta, _ = sample.learn(theta, int(steps))
-        del sample
-        theta = self.tempered(theta, terms)
+    def fit(self, theta: Array, *, is_refined: bool = False) -> tuple[Posterior, Array]:
+        """Refine θ unless that is done; return all frames' posterior, and its θ."""
+        if not is_refined:
+            theta = self.refined(theta).theta
+        theta = self.tempered(theta, self.problem.terms)
         return self.posterior(theta), theta
+
+    def refined(self, theta: Array) -> Learned:
+        """Learn θ further, on as many rows and for as many steps as the problem's size allows."""
+        sample = self.sample(refining_rows(self.problem.terms))
+        return sample.learn(theta, int(np.clip(REFINING_FLOPS // sample._flops, 1, MOST_STEPS)))
+
+    @property
+    def _flops(self) -> int:
+        smaller, larger = sorted([self.problem.terms, self.problem.size])
+        return smaller**2 * (larger + smaller)
 
     def tempered(self, theta: Array, terms: int) -> Array:
         """Return θ for a fit of so many terms, in which hot frames weigh more if it is a large one.
@@ -125,26 +142,35 @@ class Bayes:
         of_prior, of_noise = self.split(theta)
         return np.append(of_prior, flattened(of_noise))
 
-    def learn(self, theta: Array | None, steps: int = MOST_STEPS) -> tuple[Array, float]:
-        """Return the likeliest θ that so many posteriors find, and its log probability."""
+    def learn(self, theta: Array | None, steps: int = MOST_STEPS) -> Learned:
+        """Return the likeliest θ that so many posteriors find."""
         theta = self.usual if theta is None else theta
         best = latest = self._point(self.posterior(theta), theta)
         damping = 0.015
+        failures = 0
+        is_costly = self._flops > COSTLY
+        # A gain within chance, or of a twentieth of a percent in the errors, is not worth a step.
+        # Many rows make θ's posterior Gaussian, so a step that gains 5% leaves a tenth of that.
+        has_many_rows = is_costly and self.problem.size > 2 * self.problem.terms
+        least_gain = 0.2 + (0.05 if has_many_rows else 5e-4) * self.problem.size
         for steps_left in progress(range(steps)[::-1], "learning the prior", unit="step"):
             step = self._step(best, damping)
             gain = float(best.gradient @ step) / 2
-            # A gain within chance, or of a twentieth of a percent in the errors, is not worth it.
-            if gain < 0.2 + 5e-4 * self.problem.size or not steps_left:
+            # Steps that keep failing have met the noise of a large fit's estimated gradient.
+            if gain < least_gain or not steps_left or (is_costly and failures == 2):
                 break
             trial = best.theta + step
             latest = self._point(self.posterior(trial), trial)
             if latest.value > best.value:
                 best = latest
                 damping /= 2
+                failures = 0
             else:
+                failures += 1
                 damping = 4 * damping + 0.1
         # After a step that gained, one more is taken on trust.
-        return best.theta + step if latest is best else best.theta, best.value + gain
+        theta = best.theta + step if latest is best else best.theta
+        return Learned(theta, best.value + gain, best.determined)
 
     def optimism(self, fit: Posterior, theta: Array, held: Array, tuned: float) -> float:
         """Return how many times larger new frames' errors are than those of frames left out.
@@ -241,6 +267,7 @@ class Bayes:
             products / 2 + np.eye(len(theta)),
             block_diag(*metrics) + np.eye(len(theta)),
             np.array([count.sum() for count in counts]),
+            counts[0],
         )
 
     def _step(self, point: _Point, damping: float) -> Array:

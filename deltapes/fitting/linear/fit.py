@@ -244,20 +244,26 @@ class Solution(NamedTuple):
 
 
 def fit_linear(
-    features: Features, labels: Labels, theta: Array | None = None, *, ridge: float | None = None
+    features: Features,
+    labels: Labels,
+    theta: Array | None = None,
+    *,
+    ridge: float | None = None,
+    is_refined: bool = False,
 ) -> Solution:
     """Fit with a prior that is learned from ``theta`` on, or by plain least squares with a ridge.
 
+    A θ that ``Bayes.refined`` has given for such features ``is_refined``, and is taken as it is.
     Audited labels may raise a ``Contradiction``, for which ``Fitter`` fits again.
     """
     bayes = labels.bayes(features)
     if ridge is not None:
         return _fit_plain(bayes.problem, labels, ridge, ridge * features.penalties)
     if theta is None:
-        theta, _ = bayes.sample(LEARNING_ROWS).learn(None)
+        theta = bayes.sample(LEARNING_ROWS).learn(None).theta
     learned = theta.copy()
     bayes, free = bayes.holding(theta)
-    fit, theta = bayes.fit(theta[free])
+    fit, theta = bayes.fit(theta[free], is_refined=is_refined)
     learned[free] = theta
     misses, frames = fit.left_out()
     coefficients = fit.mean
@@ -285,7 +291,7 @@ def first_theta(features: Features, labels: Labels, rows: float) -> tuple[Array,
     """
     bayes = labels.bayes(features)
     sample = bayes.problem.sample(rows)
-    theta, value = bayes[sample].learn(None)
+    theta, value, _ = bayes[sample].learn(None)
     if labels.audited:
         check_zeros(bayes, sample, theta)
     return theta, value

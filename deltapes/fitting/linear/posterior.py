@@ -9,7 +9,7 @@ matrix. The matrices can take gigabytes, so BLAS and LAPACK work on them in plac
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +25,8 @@ from deltapes.progress import progress
 ROUNDING = 3e-14
 #: Leverages that would take more flops than this are estimated from so many random draws.
 EXACT_FLOPS, DRAWS = 1e11, 128
+#: In such a fit, the rows of a frame whose leverages sum to less than this are left out singly.
+SLIGHT = 0.2
 #: Past so many flops the dual form estimates γ likewise, and sums terms in single precision for as
 #: long as their trace stays within the second number. Their rounding is then well below the noise.
 EXACT_DUAL_FLOPS, WEAK_TRACE = 4e9, 3e6
@@ -94,7 +96,15 @@ class Posterior(Moments, ABC):
         frames = problem.sample(max(5e11 / problem.terms**2, 400 * problem.widths.mean()))
         errors = self.residuals.copy()
         variances = np.ones(problem.size)
-        for block in problem.blocks_of(frames):
+        exact = frames
+        if problem.terms**2 * problem.size > EXACT_FLOPS:
+            # The rows of a frame with little leverage hardly lean on each other.
+            leverages = np.add.reduceat(1 - self.redundancies, problem.starts)
+            rows = np.repeat(leverages < SLIGHT, problem.widths)
+            errors[rows] /= self.redundancies[rows]
+            variances[rows] /= self.redundancies[rows]
+            exact = frames[leverages[frames] >= SLIGHT]
+        for block in problem.blocks_of(exact):
             sizes, axes = np.linalg.eigh(self.redundancy_blocks(block))
             inverses = axes / np.clip(sizes, 1e-12, 1)[:, None] @ axes.mT
             errors[block.rows] = np.einsum("fij,fj->fi", inverses, self.residuals[block.rows])
@@ -165,7 +175,7 @@ class Dual(Posterior):
         return np.einsum("rt,rt->t", solved, solved)
 
     def probes(self, count: int) -> Array:
-        return self._scales[:, None] * (self._root.T @ _directions(len(self._root), count, 0))
+        return self._scales[:, None] * (self._root.T @ _probing(len(self._root), count, 0))
 
     def draws(self, count: int, seed: int = 0) -> Array:
         """Draw from the prior, less what the labels would have shown of it (Matheron's rule)."""
@@ -333,6 +343,10 @@ def _directions(size: int, count: int, seed: int) -> Array:
     normal = np.random.default_rng(seed).normal(size=(max(size, count), min(size, count)))
     columns = np.linalg.qr(normal).Q * len(normal) ** 0.5
     return columns if size >= count else columns.T
+
+
+#: Every step of learning a prior probes its rows alike.
+_probing = lru_cache(1)(_directions)
 
 
 def require_room_for(terms: int, rows: int, *, primal: bool = False) -> None:

@@ -233,7 +233,7 @@ class PIP(Fitter):
         if self.degree is not None and self.morse_range != "auto":
             sums = full_sums(polynomials, self.degree, self.max_terms)
         if sums is None:
-            sums, is_full, morse_range, _ = self._plan(polynomials)
+            sums, is_full, morse_range, *_ = self._plan(polynomials)
         else:
             require_room_for(len(sums), labels.rows, primal=True)
         basis = product_basis(sums) if is_full and polynomials.is_complete else sums

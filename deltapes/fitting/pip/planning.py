@@ -35,6 +35,7 @@ class Plan(NamedTuple):
     is_full: bool
     morse_range: float
     theta: Array
+    is_refined: bool = False
 
 
 class _Range(NamedTuple):
@@ -64,14 +65,15 @@ def plan(
         return Plan(sums, False, morse_range, theta)
     bayes = polynomials.bayes(full, morse_range)
     if len(first) < len(full):
-        theta, _ = bayes.sample(LEARNING_ROWS).learn(theta)
-    if degree is None:
-        # The highest degrees go while they hold less than half a percent of the sum of γ.
-        fit = bayes.sample(max(LEARNING_ROWS, 3 * len(full))).posterior(theta)
-        shares = np.bincount(full.degrees, fit.determined)
-        needed = np.count_nonzero(shares[::-1].cumsum() > 0.005 * shares.sum()) - 1
-        full = some_of(full, np.flatnonzero(full.degrees <= max(needed, 2)))
-    return Plan(full, True, morse_range, theta)
+        theta = bayes.sample(LEARNING_ROWS).learn(theta).theta
+    if degree is not None:
+        return Plan(full, True, morse_range, theta)
+    # The highest degrees go while they hold less than half a percent of the sum of γ.
+    theta, _, determined = bayes.refined(theta)
+    shares = np.bincount(full.degrees, determined)
+    needed = np.count_nonzero(shares[::-1].cumsum() > 0.005 * shares.sum()) - 1
+    kept = some_of(full, np.flatnonzero(full.degrees <= max(needed, 2)))
+    return Plan(kept, True, morse_range, theta, is_refined=len(kept) == len(full))
 
 
 def fit_plan(
@@ -84,13 +86,13 @@ def fit_plan(
 ) -> tuple[Basis, Solution, Prior]:
     """Return the terms that a plan leads to, their solution, and their prior."""
     labels = polynomials.labels
-    sums, is_full, morse_range, theta = chosen
+    sums, is_full, morse_range, theta, is_refined = chosen
     basis = sums
     if products and not is_full:
         basis, theta = as_products(polynomials, chosen)
     features = polynomials.features(basis, morse_range)
     try:
-        solution = fit_linear(features, labels, theta)
+        solution = fit_linear(features, labels, theta, is_refined=is_refined)
     except Contradiction:
         if basis.degrees.max() >= audit_degree(task.molecule):
             raise
@@ -109,11 +111,11 @@ def fit_plan(
 
 def as_products(polynomials: Polynomials, chosen: Plan) -> tuple[Basis, Array]:
     """Return products in place of selected orbit sums, and their θ, unless they fit far worse."""
-    sums, _, morse_range, theta = chosen
+    sums, _, morse_range, theta, _ = chosen
     products = leading_products(sums, elements(polynomials.molecule.pair_symmetry))
-    _, best = polynomials.bayes(sums, morse_range).sample(LEARNING_ROWS).learn(theta, 6)
+    best = polynomials.bayes(sums, morse_range).sample(LEARNING_ROWS).learn(theta, 6).value
     bayes = polynomials.bayes(products, morse_range).sample(LEARNING_ROWS)
-    learned, value = bayes.learn(theta, 6)
+    learned, value, _ = bayes.learn(theta, 6)
     # Errors that are 1.6 times as large lose this much evidence.
     if best - value < math.log(1.6) * bayes.problem.size:
         return products, learned
@@ -189,7 +191,8 @@ def _start(polynomials: Polynomials, sums: Basis, morse_range: float | None) -> 
         """Go through some ranges, for as long as each is likelier than the last."""
         for length in others:
             bayes = polynomials.bayes(sums, length).sample(rows)
-            trial = _Range(length, *(bayes.learn(None) if afresh else bayes.learn(best.theta, 6)))
+            learned = bayes.learn(None) if afresh else bayes.learn(best.theta, 6)
+            trial = _Range(length, learned.theta, learned.value)
             # A gain that chance could give does not move the range.
             if trial.evidence < best.evidence + 2:
                 break

@@ -30,7 +30,7 @@ def select(
         ranking = _ranking(polynomials, pool, theta, morse_range)
         pool = proposed(polynomials, degree, size, ranking, int(pool.degrees.max()))
         steps = 6 if size <= POOLS[-1] else 3
-        theta, _ = polynomials.bayes(pool, morse_range).sample(LEARNING_ROWS).learn(theta, steps)
+        theta = polynomials.bayes(pool, morse_range).sample(LEARNING_ROWS).learn(theta, steps).theta
 
     parts = []
     for terms in np.array_split(np.arange(1, len(pool)), len(pool) // POOLS[0] + 1):

@@ -164,7 +164,7 @@ def test_the_climb_reaches_the_top_that_newtons_steps_find(growth):
     dense, _ = bayes.holding(bayes.usual)
     thin = replace(dense, prior=Variances(dense.prior.base, sparse.csr_array(dense.prior.traits)))
     start = climb(thin, None, 0)
-    _, top = dense.learn(None)
+    top = dense.learn(None).value
     assert top - start.value > 100
     assert climb(thin, None, 60).value == pytest.approx(top, abs=0.02 * (top - start.value))
     assert climb(thin, stepped(thin, start.fit, thin.usual), 0).value > start.value + 20

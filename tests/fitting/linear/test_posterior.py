@@ -134,7 +134,7 @@ def test_learning_finds_the_likeliest_prior_and_noise(terms):
         covariance = design * prior(theta[:2]) @ design.T + np.diag(bayes.rows(theta[2:]))
         return theta @ theta / 2 - multivariate_normal(cov=covariance).logpdf(labels)
 
-    theta, value = bayes.learn(None)
+    theta, value, _ = bayes.learn(None)
     assert loss(theta) < minimize(loss, bayes.usual).fun + 0.5 < loss(bayes.usual) - 10
     assert value == pytest.approx(len(labels) * np.log(2 * np.pi) / 2 - loss(theta), abs=0.5)
 
