@@ -42,8 +42,17 @@ def test_the_wheel_works_where_no_folder_is_writable(tmp_path):
     assert result.stdout == "600 -4211\n", result.stderr
 
 
-def test_importing_loads_nothing_heavy():
+@pytest.mark.parametrize(
+    ("work", "spared"),
+    [
+        ("pass", {"numba", "sklearn", "h5py", "matplotlib"}),
+        ("main(['--help'])", {"numba", "numpy"}),
+        ("main(['frequencies', 'h2o-ccsdt'])", {"sklearn", "pandas", "matplotlib"}),
+    ],
+)
+def test_a_start_imports_only_what_it_needs(work, spared):
     script = (
-        "import sys, deltapes; print({'numba', 'sklearn', 'h5py', 'matplotlib'} & set(sys.modules))"
+        f"import sys; from deltapes.cli import main; {work}; print({spared} & set(sys.modules))"
     )
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+    output = subprocess.check_output([sys.executable, "-c", script], encoding="utf-8")
+    assert output.endswith("set()\n")

@@ -122,7 +122,8 @@ def find_holes(
     }
     moved = np.concatenate(list(tried.values()))
     # A fifth of the descents start from the lowest of those, and the others from any.
-    lowest = np.argsort(term.energies(numbers, moved))[: minimisations // 5]
+    energies = {name: term.energies(numbers, x) for name, x in progress(tried.items(), "trying")}
+    lowest = np.argsort(np.concatenate(list(energies.values())))[: minimisations // 5]
     starts = moved[[*lowest, *rng.integers(len(moved), size=minimisations - len(lowest))]]
     tried["pair scans"] = _pair_scans(home)
     ends = [relax(term, numbers, start) for start in progress(starts, "minimising")]
@@ -134,9 +135,9 @@ def find_holes(
         minima.extend(trusted(term, numbers, tried["minimised"], evaluator.limits))
     zero = term.energies(numbers, np.array(minima)).min()
     bare = term.unguarded()
+    energies |= {name: term.energies(numbers, tried[name]) for name in tried.keys() - energies}
     searches = {
-        name: (bare.energies(numbers, x) - zero, term.energies(numbers, x) - zero)
-        for name, x in tried.items()
+        name: (bare.energies(numbers, x) - zero, energies[name] - zero) for name, x in tried.items()
     }
     depths = -np.concatenate([heights for heights, _ in searches.values()])
     holes = np.concatenate(list(tried.values()))[depths > DEPTH]

@@ -1,11 +1,11 @@
 """Torsion scans: the energy as a group turns about a bond, rigidly or with all else relaxed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from ase import Atoms
-from ase.constraints import FixInternals
+from ase.constraints import FixConstraint
 from numpy.typing import ArrayLike
 from scipy.interpolate import CubicSpline
 
@@ -18,6 +18,7 @@ from deltapes.memory import require_room_for_atoms
 from deltapes.molecule.molecule import Molecule
 from deltapes.molecule.rotors import Rotor, find_rotors
 from deltapes.plots import Figure, finish, new_figure
+from deltapes.progress import progress
 from deltapes.report import Cell, Parts, Table
 from deltapes.terms.bonded_types import path_name
 from deltapes.units import WAVENUMBER
@@ -100,7 +101,7 @@ def torsion_scan(
         raise DataError(f"angles must be two or more ascending turns in degrees, not {angles}")
     require_room_for_atoms(len(angles), len(atoms), "scan fewer angles")
     images = []
-    for dihedral in rotor.angle(atoms.positions) + angles:
+    for dihedral in progress(rotor.angle(atoms.positions) + angles, "scanning", unit="angle"):
         atoms = atoms.copy()
         atoms.positions = rotor.turn(atoms.positions, dihedral - rotor.angle(atoms.positions))
         if relax:
@@ -130,11 +131,30 @@ def listed_rotors(molecule: Molecule, rotors: list[Rotor]) -> str:
     return ", ".join(f"{r.bond} for {path_name(molecule.numbers, r.bond)}" for r in rotors)
 
 
+class _FixedDihedral(FixConstraint):
+    """Holds a rotor's dihedral. ASE's ``FixInternals`` takes ten times as long as a surface."""
+
+    def __init__(self, rotor: Rotor, start: Array) -> None:
+        self.rotor = replace(rotor, dihedrals=rotor.dihedrals[:1])
+        self.start = start.copy()
+
+    def adjust_positions(self, atoms: Atoms, new: Array) -> None:
+        # Newton's steps, of which two or three suffice.
+        for _ in range(10):
+            if abs(miss := self.rotor.twist(new, self.start)) < 1e-9:
+                break
+            gradient = self.rotor.twist_gradient(new)
+            new -= miss * gradient / np.vdot(gradient, gradient)
+
+    def adjust_forces(self, atoms: Atoms, forces: Array) -> None:
+        gradient = self.rotor.twist_gradient(atoms.positions)
+        forces -= gradient * np.vdot(gradient, forces) / np.vdot(gradient, gradient)
+
+
 def _relaxed(potential: Potential, atoms: Atoms, rotor: Rotor) -> Atoms:
     """Return the minimum at the atoms' dihedral, with only their own constraints left on it."""
     dihedral = float(rotor.angle(atoms.positions))
-    fixed = FixInternals(dihedrals_deg=[[dihedral, list(rotor.dihedral)]])
-    atoms.constraints = [*atoms.constraints, fixed]
+    atoms.constraints = [*atoms.constraints, _FixedDihedral(rotor, atoms.positions)]
     try:
         atoms = minimize(potential, atoms, fmax=1e-3)
     except ConvergenceError as error:

@@ -13,7 +13,7 @@ vectors, and what the steps make of those.
 
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -139,8 +139,8 @@ class Variables(Storable):
 
     def equal(self, other: Self) -> bool:
         """Return whether others are the very same functions, in the same order."""
-        own, theirs = ((*each.table, each.layout.steps, each.gates) for each in (self, other))
-        return all(map(np.array_equal, own, theirs))
+        tables: list[Any] = [(*each.table, each.layout.steps, each.gates) for each in (self, other)]
+        return all(map(np.array_equal, *tables))
 
     def gated(self, monomials: Indices) -> Indices:
         """Return the variables that monomials (monomials, degree) multiply."""

@@ -42,6 +42,8 @@ class PotentialCalculator(Calculator, Generic[Subject]):
     class compares their raw bytes, and copies them whole only when other atoms arrive.
     """
 
+    _evaluator: Evaluator
+
     def __init__(self, potential: Subject) -> None:
         self.potential = potential
         self._system: tuple[object, ...] = ()
@@ -111,10 +113,11 @@ class PotentialCalculator(Calculator, Generic[Subject]):
         """Match other atoms to the potential, and remember them."""
         surface = self.potential._surface
         evaluator = Evaluator(surface, atoms)
+        # The same atoms have had their warning, also after a jump.
         evaluator.warned = self._system == self._system_of(atoms) and self._evaluator.warned
         self._evaluator = evaluator
         molecule = surface.domain.molecule
-        self._follower = molecule and Follower(molecule, evaluator.batch.orders)
+        self._follower = Follower(molecule, evaluator.batch.orders) if molecule else None
         self.atoms = atoms.copy()
         self._shortcut = self._new_shortcut()
 

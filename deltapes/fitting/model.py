@@ -2,7 +2,7 @@
 
 import copy
 import html
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -66,6 +66,7 @@ class Model(BuiltIn, Configurable):
     note : the note that the model's file held
     """
 
+    fit: Callable[..., Self]
     surface_: Surface
     provenance_: Provenance | None = None
     training_errors_: Errors | None = None

@@ -16,7 +16,7 @@ from deltapes.backends.routines import Routine, call
 from deltapes.backends.source.tracing import Code
 from deltapes.core.sums import Corrected
 from deltapes.core.term import GUARDED, Result, Summands, Term, Wrapping
-from deltapes.guard.merged import merged, shares_of
+from deltapes.guard.merged import merged, one_by_one, shares_of
 from deltapes.guard.reference import Reference
 from deltapes.molecule.bonds import BONDED, COLLIDING, bond_lengths, stretches
 from deltapes.molecule.geometry import atom_pairs
@@ -91,7 +91,8 @@ class Guarded(Guard, Wrapping):
         guards, spans = zip(*nested, strict=True)
         references = [guard._finish.tables[0] for guard in guards]
         windows = np.array([(guard.zero, guard.low, guard.high, guard.start) for guard in guards])
-        apart = super()._routine(numbers, singly)
+        parts: list[Any] = [term.routine(numbers, singly) for term in (first, *others)]
+        apart = one_by_one(parts, [(guard._finish, span) for guard, span in nested])
         shares = shares_of(spans, 1 + len(others))
         return Routine(merged, (together, apart, references, shares, windows))
 

@@ -6,13 +6,14 @@ acts. The frames on which one does go through the terms one by one.
 """
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from deltapes.arrays import Array, Indices
 from deltapes.backends.jit import kernel
-from deltapes.backends.routines import call
+from deltapes.backends.routines import Routine, added, call, in_turn
 
 
 def shares_of(spans: Sequence[range], count: int) -> Array:
@@ -20,6 +21,15 @@ def shares_of(spans: Sequence[range], count: int) -> Array:
     holds = np.array([np.isin(np.arange(count), span) for span in spans], dtype=float)
     holds[:, 1:] -= holds[:, :1]
     return holds
+
+
+def one_by_one(parts: Sequence[Routine], guards: Sequence[tuple[Routine, range]]) -> Routine:
+    """Return the routine of some terms and their guards, the inner ones first, as they stand."""
+    sums = dict(enumerate(parts))
+    for guard, span in guards:
+        within = [sums.pop(place) for place in span if place in sums]
+        sums[span.start] = in_turn(reduce(added, within), guard)
+    return sums[0]
 
 
 @kernel

@@ -77,9 +77,8 @@ class Rate(Answers):
         if baseline is not None and baseline.molecule is not None:
             return super().model(baseline)
         model = super().model(baseline)
-        fitter = model if isinstance(model, PIP) else model.correction
-        fitter.symmetry = self.symmetry.tolist()
-        return model
+        setting = "symmetry" if isinstance(model, PIP) else "correction__symmetry"
+        return model.set_params(**{setting: self.symmetry.tolist()})
 
     @cached_property
     def symmetry(self) -> Indices:

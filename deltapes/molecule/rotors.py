@@ -99,7 +99,9 @@ class Rotor:
         )
         slopes = [-behind, behind + lever / squared, -ahead - lever / squared, ahead]
         places = np.eye(positions.shape[-2])[self.dihedrals.T]
-        return np.einsum("pda,p...dk->...ak", places, slopes, optimize=True) / len(self.dihedrals)
+        return np.moveaxis(np.tensordot(places, slopes, ((0, 1), (0, -2))), 0, -2) / len(
+            self.dihedrals
+        )
 
     def turn(self, positions: Array, degrees: ArrayLike) -> Array:
         """Return positions (..., atoms, 3) with ``degrees`` (...) added to the dihedral.

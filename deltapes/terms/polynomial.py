@@ -45,7 +45,7 @@ class Polynomial(Compiled):
         if any(part is None for part in parts):
             return None
         alike: list[Any] = [self, *parts]
-        coefficients = sum(part.coefficients for part in alike)
+        coefficients = np.sum([part.coefficients for part in alike], axis=0)
         total = replace(self, coefficients=coefficients, offset=sum(p.offset for p in alike))
         return total._bound(alike[1:] if each else [], singly)
 

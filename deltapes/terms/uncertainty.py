@@ -87,8 +87,9 @@ class Uncertainty(Storable, stored_as="Committee"):
         """
         count = len(self.members)
         expressed = (self.smooth_scale or self.scale) * (self.members @ values).T
-        rough = self.roughness * _random_functions(variables, classes, count)
-        return (expressed + rough) / count**0.5
+        if self.roughness:
+            expressed += self.roughness * _random_functions(variables, classes, count)
+        return expressed / count**0.5
 
     def deviations(self, values: Array) -> Array:
         """Return σ for frames on which the terms have these values (terms, frames)."""

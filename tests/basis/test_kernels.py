@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -10,6 +11,7 @@ import deltapes as dp
 from deltapes.basis.design import design_matrix
 from deltapes.basis.monomials import all_orbits, rows_of, some_of
 from deltapes.basis.products import full_basis, leading_products
+from deltapes.basis.program import EFFORT, compile_basis
 from deltapes.basis.variables import Distance, Morse, Variables
 from deltapes.core.potential import Surface
 from deltapes.molecule.geometry import atom_pairs
@@ -98,6 +100,30 @@ def test_products_lead_with_the_monomials_of_the_selected_sums(seed):
         assert (min(expanded), len(expanded)) == (leader, size)
     assert rows_of(products.leaders) == rows_of(sums.leaders)
     assert len(products.monomials) < len(sums.monomials)
+
+
+@given(st.integers(0, 2**16), st.sampled_from([0, 500, EFFORT]))
+def test_any_selected_sums_are_factored_exactly(seed, effort):
+    found, rng = dp.Molecule.from_atoms(molecule("CH4")), np.random.default_rng(seed)
+    polynomial, _, x = random_polynomial("CH4", 1, frames=1)
+    sums = all_orbits(found.pair_symmetry, 6)
+    sums = some_of(sums, rng.choice(len(sums), rng.integers(1, 300), replace=False))
+    program, products = compile_basis(sums, polynomial.variables, effort)
+    nodes = np.zeros(program.size)
+    nodes[: 1 + len(polynomial.variables)] = [1, *polynomial.variables(x)[0]]
+    for target, a, b in program.steps:
+        nodes[target] += nodes[a] * nodes[b]
+    values = np.bincount(products[:, 0], nodes[products[:, 1]] * nodes[products[:, 2]])
+    expected = slow_terms(replace(polynomial, basis=sums), x)[:, 0]
+    np.testing.assert_allclose(values, expected, rtol=1e-10, atol=1e-10)
+
+
+def test_a_search_shortens_the_program(ethanol):
+    polynomial = ethanol.baseline_.polynomial_
+    (plain, all_products), (short, products) = (
+        compile_basis(polynomial.basis, polynomial.variables, effort) for effort in (0, EFFORT)
+    )
+    assert short.size < 0.7 * plain.size and len(products) < 0.8 * len(all_products)
 
 
 @given(st.permutations(range(1, 5)), st.integers(0, 2**16))

@@ -7,6 +7,7 @@ largest, and only those are sampled.
 """
 
 import math
+from collections.abc import Iterator
 from itertools import combinations, product
 
 import numpy as np
@@ -14,7 +15,11 @@ from scipy.linalg import khatri_rao
 
 from deltapes.analysis.anharmonic.oscillators import Basis
 from deltapes.arrays import Array, Indices
-from deltapes.backends.jit import kernel
+
+#: A function has a symmetry that it keeps to within this share of its largest value.
+SYMMETRIC = 1e-8
+#: A matrix among a cut's states, as its blocks: some states, and the matrix among those.
+Matrix = list[tuple[Indices, Array]]
 
 
 def grid_size(quanta: int) -> int:
@@ -54,35 +59,62 @@ class Cut:
         q[..., self.modes] = np.stack(np.meshgrid(*self.nodes, indexing="ij"), -1)
         return q.reshape(-1, self.all_modes)
 
-    def matrix(self, values: Array) -> Array:
+    def matrix(self, values: Array) -> Matrix:
         """Return this cut's share of a function (points,), among its own states.
 
-        The grid is summed one mode at a time, from the last. Each sum extends the states of the
-        modes done so far, their parents, by the quanta of one more.
+        The grid is summed one mode at a time. Each sum extends the states of the modes done so far,
+        their parents, by the quanta of one more. The last sum has the mode with the most quanta,
+        which leaves the others few states, and takes only states of one parity together.
         """
-        states = self.states
-        part: Array = self._share(values.reshape(self.shape)).reshape(1, 1, -1)
+        share = self._share(values.reshape(self.shape))
+        axes = np.argsort(np.negative(self.shape), kind="stable")
+        part: Array = share.transpose(axes).reshape(1, 1, -1)
         done = np.zeros(1, np.int64)
-        for axis in reversed(range(len(self.shape))):
-            extended = np.flatnonzero(~states.quanta[:, :axis].any(axis=1))
-            quanta = states.quanta[extended, axis].astype(np.int64)
-            parents = states.find(states.keys[extended] - quanta * states.mode_keys[axis])
-            part = part.reshape(*part.shape[:2], -1, self.shape[axis])
-            part = _integrate(part, np.searchsorted(done, parents), self.waves[axis][quanta])
+        for count in range(len(axes) - 1, 0, -1):
+            extended = np.flatnonzero(~self.states.quanta[:, axes[:count]].any(axis=1))
+            part = self._summed(part, done, extended, axes[count])
             done = extended
-        return part[:, :, 0]
+        alike = self._of_like_parity(share)
+        return [(states, self._summed(part, done, states, axes[0])[:, :, 0]) for states in alike]
 
-    def add_product(self, matrix: Array, vectors: Array, total: Array) -> None:
+    def _summed(self, part: Array, done: Indices, extended: Indices, axis: int) -> Array:
+        quanta = self.states.quanta[extended, axis].astype(np.int64)
+        parents = self.states.find(
+            self.states.keys[extended] - quanta * self.states.mode_keys[axis]
+        )
+        part = part.reshape(*part.shape[:2], -1, self.shape[axis])
+        return _integrate(part, np.searchsorted(done, parents), self.waves[axis][quanta])
+
+    def _of_like_parity(self, values: Array) -> list[Indices]:
+        """Return the sets of states that a function on the grid joins.
+
+        If it stays the same as some modes change their signs, it joins only states whose quanta in
+        those modes are alike even or odd.
+        """
+        tolerance = SYMMETRIC * abs(values).max()
+        classes = np.zeros(len(self.states), np.int64)
+        for signs in product((0, 1), repeat=values.ndim):
+            if abs(np.flip(values, tuple(np.flatnonzero(signs))) - values).max() <= tolerance:
+                parities = self.states.quanta @ signs % 2
+                classes = np.unique(2 * classes + parities, return_inverse=True)[1]
+        return [np.flatnonzero(classes == each) for each in range(classes.max() + 1)]
+
+    def add_product(self, matrix: Matrix, vectors: Array, total: Array) -> None:
         """Add to a total the product of the cut's matrix with vectors (basis, count)."""
-        for places in self.blocks:
-            size = len(places)
-            block = matrix[:size, :size] @ vectors[places].reshape(size, -1)
-            total[places] += block.reshape(*places.shape, -1)
+        for block, places in self._placed(matrix):
+            images = block @ vectors[places].reshape(len(places), -1)
+            total[places] += images.reshape(*places.shape, -1)
 
-    def add_diagonal(self, matrix: Array, total: Array) -> None:
+    def add_diagonal(self, matrix: Matrix, total: Array) -> None:
         """Add to a total (basis,) the diagonal of the cut's matrix in the whole basis."""
-        for places in self.blocks:
-            total[places] += matrix.diagonal()[: len(places), None]
+        for block, places in self._placed(matrix):
+            total[places] += block.diagonal()[:, None]
+
+    def _placed(self, matrix: Matrix) -> Iterator[tuple[Array, Indices]]:
+        """Yield the parts of a matrix that act beside each set of spectators, and their places."""
+        for (states, block), places in product(matrix, self.blocks):
+            if size := np.searchsorted(states, len(places)):
+                yield block[:size, :size], places[states[:size]]
 
     def expectations(self, values: Array, vectors: Array) -> Array:
         """Return this cut's share of ``⟨ψ|f|ψ⟩`` (levels, functions), from ψ² on the grid.
@@ -127,18 +159,12 @@ def _quadrature(quanta: int) -> tuple[Array, Array]:
     return nodes, vectors[: quanta + 1]
 
 
-@kernel
 def _integrate(part: Array, parents: Indices, waves: Array) -> Array:
     """Sum (states, states, rest, points) over the last grid, for states with one mode more."""
-    out = np.empty((len(parents), len(parents), part.shape[2]))
-    weights = np.empty(part.shape[3])
-    for a in range(len(parents)):
-        for b in range(a + 1):
-            for point in range(len(weights)):
-                weights[point] = waves[a, point] * waves[b, point]
-            for rest in range(part.shape[2]):
-                total = 0.0
-                for point in range(len(weights)):
-                    total += part[parents[a], parents[b], rest, point] * weights[point]
-                out[a, b, rest] = out[b, a, rest] = total
-    return out
+    out = np.empty((len(parents), len(parents) * part.shape[2]))
+    for parent in np.unique(parents):
+        children = np.flatnonzero(parents == parent)
+        kets = part[parent].take(parents, axis=0)
+        kets *= waves[:, None]
+        out[children] = waves[children] @ kets.reshape(-1, part.shape[3]).T
+    return out.reshape(len(parents), len(parents), -1)

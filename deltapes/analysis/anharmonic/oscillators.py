@@ -106,6 +106,7 @@ class Basis:
         self.mode_keys = np.random.default_rng(0).integers(2**56, size=len(costs))
         self.keys = np.einsum("sm,m->s", self.quanta, self.mode_keys)
         self._by_key = np.argsort(self.keys)
+        self._sorted = self.keys[self._by_key]
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -116,7 +117,7 @@ class Basis:
 
     def find(self, keys: Indices) -> Indices:
         """Return the index of the state that has each key; −1 where there is none."""
-        found = self._by_key.take(np.searchsorted(self.keys[self._by_key], keys), mode="clip")
+        found = self._by_key.take(np.searchsorted(self._sorted, keys), mode="clip")
         return np.where(self.keys[found] == keys, found, -1)
 
     def matrix(self, ladders: Iterable[Ladder], bras: int, kets: int) -> csr_array:

@@ -10,9 +10,10 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from deltapes.analysis.anharmonic.coordinates import Coordinates, inverse_square
-from deltapes.analysis.anharmonic.cuts import Cut, all_cuts, grid_size
+from deltapes.analysis.anharmonic.cuts import Cut, Matrix, all_cuts, grid_size
 from deltapes.analysis.anharmonic.oscillators import (
     Basis,
     Eigenstates,
@@ -23,6 +24,9 @@ from deltapes.analysis.anharmonic.oscillators import (
 from deltapes.arrays import Array, Indices
 from deltapes.memory import require_memory
 from deltapes.progress import progress
+
+#: A smaller element of the Hamiltonian (cm⁻¹) is the rounding of one that symmetry forbids.
+UNCOUPLED = 1e-4
 
 
 def require_room_for_vci(
@@ -86,7 +90,7 @@ def vci(
     return Eigenstates(energies, basis.quanta, vectors, dipoles, shifts)
 
 
-def _sampled(coordinates: Coordinates, cut: Cut, floor: float) -> tuple[Array, Array, Array]:
+def _sampled(coordinates: Coordinates, cut: Cut, floor: float) -> tuple[Matrix, Array, Array]:
     """Return a cut's anharmonic matrix, and on its grid what the guard and the holes changed."""
     q = cut.points()
     harmonic = q**2 @ abs(coordinates.frequencies) / 2
@@ -143,10 +147,10 @@ def davidson(
     """
     size = len(diagonal)
     kept = count + count // 4 + 4
-    # A small matrix is quicker to diagonalise whole.
-    start = size if size <= max(600, 4 * kept) else kept
-    space = np.zeros((size, start))
-    space[np.argsort(diagonal)[:start], np.arange(start)] = 1
+    if size <= max(600, 4 * kept):
+        return *_diagonalised(product, size, count), np.zeros(count)
+    space = np.zeros((size, kept))
+    space[np.argsort(diagonal)[:kept], np.arange(kept)] = 1
     images = product(space)
     projected = space.T @ images
     for _ in progress(range(100), "levels", unit="step"):
@@ -171,6 +175,22 @@ def davidson(
         border = space.T @ images[:, len(projected) :]
         projected = np.block([[projected, border[: len(projected)]], [border.T]])
     return values[:count], vectors, norms
+
+
+def _diagonalised(product: Callable[[Array], Array], size: int, count: int) -> tuple[Array, Array]:
+    """Return the lowest levels of a whole matrix, from the blocks into which symmetry parts it."""
+    matrix = np.empty((size, size))
+    for first in progress(range(0, size, 64), "levels"):
+        matrix[first : first + 64] = product(np.eye(size, min(64, size - first), -first)).T
+    _, blocks = connected_components(sparse.csr_array(abs(matrix) > UNCOUPLED), directed=False)
+    members = [np.flatnonzero(blocks == block) for block in range(blocks.max() + 1)]
+    solutions = [np.linalg.eigh(matrix[np.ix_(states, states)]) for states in members]
+    values = np.concatenate([own.eigenvalues for own in solutions])
+    ranks = np.split(np.argsort(np.argsort(values)), np.cumsum([*map(len, members)])[:-1])
+    vectors = np.zeros((size, count))
+    for states, own, places in zip(members, solutions, ranks, strict=True):
+        vectors[np.ix_(states, places[places < count])] = own.eigenvectors[:, places < count]
+    return np.sort(values)[:count], vectors
 
 
 def _orthonormal(vectors: Array) -> Array:

@@ -97,7 +97,7 @@ def loss_on(plan: Indices, examples: Examples, force_weight: float, frames: Indi
         targets=_aligned(scales[block, row] * examples.labels[blocks[block], row[:, None]]),
         residuals=aligned_zeros(len(row)),
         units=aligned_zeros(5 * (output_unit(plan) + 1)).reshape(5, -1, LANES),
-        sums=aligned_zeros(plan[:, 2] @ plan[:, 3]),
+        sums=aligned_zeros(int(plan[:, 2] @ plan[:, 3])),
     )
 
 

@@ -67,6 +67,22 @@ def operator(states, order, function):
     return total
 
 
+def test_a_symmetric_function_is_kept_in_blocks_and_gives_the_same_levels():
+    states = Basis(np.ones(3, np.int64), 5)
+    (cut,) = all_cuts(states, 3)
+
+    def function(q):
+        return q[:, 0] * q[:, 1] * q[:, 2] + q[:, 0] ** 2
+
+    assert len(cut.matrix(function(cut.points()))) == 4
+    expected = dense(states, [(0, Q), (1, Q), (2, Q)]) + dense(states, [(0, Q), (0, Q)])
+    np.testing.assert_allclose(operator(states, 3, function), expected, atol=1e-10)
+    values, vectors, _ = davidson(lambda v: expected @ v, expected.diagonal(), 20, 1e-6)
+    np.testing.assert_allclose(values, np.linalg.eigvalsh(expected)[:20], atol=1e-10)
+    np.testing.assert_allclose(expected @ vectors, vectors * values, atol=1e-9)
+    np.testing.assert_allclose(vectors.T @ vectors, np.eye(20), atol=1e-10)
+
+
 @pytest.mark.parametrize("order", [1, 2, 3, 4])
 def test_cuts_hold_exactly_the_terms_that_couple_so_many_modes(order):
     states = Basis(np.array([1, 2, 1, 1]), 4)

@@ -68,6 +68,16 @@ def test_a_core_and_a_tail_give_the_dense_fit(growth, with_tail):
     assert moments.determined[60:].sum() == pytest.approx(dense.determined[60:].sum(), rel=0.4)
 
 
+def test_frames_of_little_leverage_are_left_out_nearly_exactly(growth, monkeypatch):
+    problem, variances, noise = usual(growth, growth.first(8))
+    (errors, spreads), _ = Primal(problem, variances, noise).left_out()
+    monkeypatch.setattr(posterior, "EXACT_FLOPS", 0)
+    (rough, rough_spreads), _ = Primal(problem, variances, noise).left_out()
+    assert 0.2 < np.mean(rough != errors) < 1
+    assert np.linalg.norm(rough - errors) < 0.03 * np.linalg.norm(errors)
+    np.testing.assert_allclose(rough_spreads, spreads, rtol=0.2, atol=1e-12)
+
+
 def test_frames_are_left_out_of_a_core_as_by_a_new_fit(with_tail):
     both, _ = with_tail
     fit, held = both.fit, np.array([0, 3, 4])
