@@ -84,10 +84,18 @@ def malonaldehyde():
     ]
 
 
+def formaldehyde():
+    """Fit 3,000 CCSD(T)-F12 frames with forces and dipoles, and test on the other 1,001."""
+    frames = dp.datasets.load("formaldehyde-ccsdt")[np.random.default_rng(0).permutation(4001)]
+    model, rows = timed(lambda: PIP().fit(frames[:3000]))
+    return model, [*rows, ("test RMSE, cm⁻¹", model.evaluate(frames[3000:]).rmse, None)]
+
+
 def main(name: str, /, *, save: Path | None = None):
-    """Run one of the names in FITS, or malonaldehyde."""
+    """Run one of the names in FITS, malonaldehyde or formaldehyde."""
     warnings.simplefilter("ignore", dp.ExtrapolationWarning)
-    model, rows = malonaldehyde() if name == "malonaldehyde" else standard(name)
+    others = {"malonaldehyde": malonaldehyde, "formaldehyde": formaldehyde}
+    model, rows = others[name]() if name in others else standard(name)
     show(name, rows)
     if save:
         model.save(save)

@@ -1,4 +1,4 @@
-"""sGDML and MOLPIPx beside deltapes, on one thread, energies and forces. ``speed.py`` runs this."""
+"""MACE, sGDML and MOLPIPx beside deltapes, on one thread, with forces. ``speed.py`` runs this."""
 
 import os
 import sys
@@ -7,21 +7,81 @@ from pathlib import Path
 from unittest.mock import MagicMock
 
 import numpy as np
+from ase import Atoms
 from yardstick import best_time, show
 
 import deltapes as dp
 from deltapes.units import KCAL_PER_MOL, WAVENUMBER
 
 SGDML_FILE = Path("build/sgdml-ethanol.npz")
+#: The features of a small MACE, of its default, and of a large one.
+MACE_SIZES = "32x0e", "128x0e + 128x1o", "256x0e + 256x1o + 256x2e"
 
 
-def compare(model, seconds):
+def compare(model, seconds, rmd17):
     """Print the rivals that are installed. ``seconds`` is the model's time for one geometry."""
-    for package, work in [("sgdml", lambda: sgdml(model, seconds)), ("molpipx", molpipx)]:
+    works = {
+        "mace": lambda: mace(rmd17),
+        "sgdml": lambda: sgdml(model, seconds),
+        "molpipx": molpipx,
+    }
+    for package, work in works.items():
         if find_spec(package):
             work()
         else:
             print(f"\n{package} is not installed: pip install -r benchmarks/rivals.txt")
+
+
+def mace_network(features):
+    """Return an untrained MACE of two layers. Its time does not depend on its weights."""
+    import torch
+    from mace import modules  # isort: skip (it makes e3nn importable)
+    from e3nn import o3
+
+    return modules.MACE(
+        r_max=5.0,
+        num_bessel=8,
+        num_polynomial_cutoff=5,
+        max_ell=3,
+        interaction_cls=modules.RealAgnosticResidualInteractionBlock,
+        interaction_cls_first=modules.RealAgnosticResidualInteractionBlock,
+        num_interactions=2,
+        num_elements=3,
+        hidden_irreps=o3.Irreps(features),
+        MLP_irreps=o3.Irreps("16x0e"),
+        atomic_energies=np.zeros(3),
+        avg_num_neighbors=8.0,
+        atomic_numbers=[1, 6, 8],
+        correlation=3,
+        gate=torch.nn.functional.silu,
+    )
+
+
+def mace(ours):
+    """Time MACE in single precision beside our fit to rMD17's 1,000 frames of ethanol."""
+    import torch
+    from mace import data, tools
+
+    torch.set_num_threads(1)
+    _, test = dp.datasets.split("rmd17-ethanol")
+    elements = tools.AtomicNumberTable([1, 6, 8])
+    configurations = [data.config_from_atoms(Atoms(test.numbers, x)) for x in test.positions[:32]]
+    graphs = [data.AtomicData.from_config(each, elements, 5.0) for each in configurations]
+    batches = {n: tools.torch_geometric.Batch.from_data_list(graphs[:n]) for n in (1, 8, 32)}
+    in_batch = best_time(lambda: ours.energy_and_forces(test.positions)) / len(test)
+    x = test.positions[0]
+    singly = best_time(lambda: ours.energy_and_forces(x), 200)
+    rows = [("deltapes force MAE, meV/Å", ours.evaluate(test).force_mae, None)]
+    rows += [("deltapes in a batch, µs", in_batch * 1e6, None), ("  alone", singly * 1e6, None)]
+    for features in MACE_SIZES:
+        network = mace_network(features)
+        times = [
+            best_time(lambda net=network, batch=batch: net(batch.to_dict()), 5) / size
+            for size, batch in batches.items()
+        ]
+        rows.append((f"times faster than {features}, in a batch", min(times) / in_batch, None))
+        rows.append(("  alone", times[0] / singly, None))
+    show("MACE on ethanol", rows)
 
 
 def train_sgdml():
