@@ -136,7 +136,11 @@ def _horner(builder: Any, coefficients: list[float], x: Any) -> Any:
 def _emit_exp(builder: Any, x: Any) -> Any:
     """Fourteen terms of Taylor's series reach double precision for |u| ≤ ln √2."""
     power, u = _split(builder, _clip(builder, x, 700.0))
-    return builder.fmul(power, _horner(builder, [1 / math.factorial(k) for k in range(14)], u))
+    series = [1 / math.factorial(k) for k in range(14)]
+    # The even and the odd terms do not wait for each other.
+    square = builder.fmul(u, u)
+    even, odd = (_horner(builder, series[first::2], square) for first in (0, 1))
+    return builder.fmul(power, _llvm("fmuladd", builder, odd, u, even))
 
 
 def _emit_tanh(builder: Any, x: Any) -> Any:

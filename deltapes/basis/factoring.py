@@ -10,13 +10,17 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from deltapes.arrays import Indices, Mask
+from deltapes.backends.simd import LANES
 from deltapes.basis.monomials import Basis, in_order, random_keys
 from deltapes.basis.variables import Variables
 
 #: In so many rounds the words agree on their parts, with an ever sharper preference for the best.
 ROUNDS = 5
+#: So many of the commonest nodes are put beside their like.
+CLUSTERED = 2000
 
 
 class Factors(NamedTuple):
@@ -63,7 +67,7 @@ def factored(basis: Basis, variables: Variables, effort: int) -> Factors:
     products = np.column_stack([terms, nodes.numbers(pairs[: len(terms)])])
     steps = np.vstack([variables.layout.steps, nodes.numbers(steps)])
     found = Factors(steps, products, nodes.size)
-    return _with_common_sums(found) if effort else found
+    return _clustered(_with_common_sums(found), variables.layout.size) if effort else found
 
 
 class _Nodes:
@@ -78,7 +82,7 @@ class _Nodes:
         self.degrees = degrees
         self.keys = np.append(random_keys(len(degrees) - 1), 0)
         self._variables = variables
-        self._first = first
+        self._gap = first - 1 - variables
         self._effort = effort
         self._known = np.append(0, self.keys[:variables])
 
@@ -86,36 +90,31 @@ class _Nodes:
         """Cut words down to letters. Return their parts' keys, and the steps that make those."""
         parts = self._cut(words)
         pairs = self.keys[parts].sum(axis=2)
-        made = [words[:0]]
         steps = [np.empty((0, 3), np.int64)]
         while len(parts):
             parts = parts.reshape(-1, words.shape[1])
             keys, places = np.unique(self.keys[parts].sum(axis=1), return_index=True)
             is_new = ~np.isin(keys, self._known)
             self._known = np.append(self._known, keys[is_new])
-            made.append(in_order(parts[places[is_new]]))
-            is_product = (made[-1] >= 0).sum(axis=1) > 1
-            parts = self._cut(made[-1][is_product])
+            made = in_order(parts[places[is_new]])
+            is_product = (made >= 0).sum(axis=1) > 1
+            parts = self._cut(made[is_product])
             steps.append(np.column_stack([keys[is_new][is_product], self.keys[parts].sum(axis=2)]))
-        self._arrange(np.vstack(made))
         return pairs, np.vstack(steps)
 
     def numbers(self, keys: Indices) -> Indices:
-        """Return the node of each key."""
+        """Return the node of each key. The variables keep some nodes between theirs and the words."""
         order = np.argsort(self._known)
-        return self._numbers[order[np.searchsorted(self._known, keys, sorter=order)]]
+        places = order[np.searchsorted(self._known, keys, sorter=order)]
+        return places + (places > self._variables) * self._gap
 
-    def _arrange(self, made: Indices) -> None:
-        """Number the nodes alphabetically, which makes the products of a full basis dense."""
-        degrees = self.degrees[made].sum(axis=1)
-        order = np.lexsort([*made.T[::-1], degrees, made[:, 0] >= self._variables])
-        given = np.arange(1 + self._variables)
-        self._numbers = np.append(given, self._first + np.argsort(order))
-        self.size = self._first + len(made)
+    @property
+    def size(self) -> int:
+        return len(self._known) + self._gap
 
     def _cut(self, words: Indices) -> Indices:
         """Return the two parts (words, 2, letters) of words, with gaps where the other's are."""
-        # Products of sums are cut in the middle, so that few lefts meet all of few rights.
+        # Products of sums are cut in the middle, which leaves a full basis densest.
         running = self.degrees[words].cumsum(axis=1)
         is_left = (running <= running[:, -1:] // 2) | (np.arange(words.shape[1]) == 0)
         free = (words[:, 0] < self._variables) & (running[:, -1] > 2)
@@ -183,6 +182,33 @@ def _with_common_sums(found: Factors) -> Factors:
     products = np.column_stack([terms, shared, np.where(is_summed, sums, summed)])
     products[~is_summed] = found.products[~is_summed]
     return Factors(np.vstack([steps, additions[is_step]]), products[is_kept], size + len(kinds))
+
+
+def _clustered(found: Factors, first: int) -> Factors:
+    """Number the nodes from the ``first`` on, so that neighbours meet the same others in products.
+
+    Those products then make dense tiles. The commonest nodes come first, and stay in the cache.
+    """
+    _, a, b = found.products.T
+    ones = np.ones(2 * len(a), np.float32)
+    meets = csr_array((ones, (np.append(a, b), np.append(b, a))), (found.size, found.size))
+    uses = np.diff(meets.indptr)
+    ranked = first + np.argsort(-uses[first:], kind="stable")
+    common = ranked[:CLUSTERED]
+    # A node suits another by the partners that they share, less a part of all that it has.
+    suits = (meets[common] @ meets[common].T).toarray() - 0.3 * uses[common]
+    is_free = np.ones(len(common), dtype=bool)
+    chosen: list[int] = []
+    scores = np.zeros(len(common))
+    for node in range(first, first + len(common)):
+        if node % LANES == 0:
+            scores[:] = 0
+        chosen.append(int(np.argmax(np.where(is_free, scores, -np.inf))))
+        is_free[chosen[-1]] = False
+        scores += suits[chosen[-1]]
+    numbers = np.argsort(np.concatenate([np.arange(first), common[chosen], ranked[CLUSTERED:]]))
+    products = np.column_stack([found.products[:, 0], numbers[a], numbers[b]])
+    return Factors(numbers[found.steps], products, found.size)
 
 
 def _groups(keys: Indices) -> tuple[Indices, Indices, Indices]:

@@ -61,12 +61,16 @@ def form_of(
 ) -> Form:
     """Arrange the entries of C, or of ``C + Cᵀ``. The tiles of a single geometry are always C's."""
     height, fewest = (LANES, 2) if singly else (ABREAST, 3)
-    entries = np.array([b, a, np.arange(len(values))], np.int64)
-    if symmetric and not singly:
-        entries = np.hstack([entries, entries[[1, 0, 2]]])
+    places = np.arange(len(values))
+    entries = np.hstack([[b, a, places], [a, b, places]])
     cells = entries[0] // height * 2**32 + entries[1]
     _, cell, counts = np.unique(cells, return_inverse=True, return_counts=True)
-    dense = counts[cell] >= fewest
+    if singly or not symmetric:
+        # An entry of C may stand on either side of the diagonal, and takes the fuller tile.
+        kept = places + len(places) * counts[cell].reshape(2, -1).argmax(axis=0)
+        entries = entries[:, kept]
+        cell = cell[kept]
+    dense = np.bincount(cell)[cell] >= fewest
     lone = entries[:, ~dense]
     if symmetric and singly:
         lone = np.hstack([lone, lone[[1, 0, 2]]])
