@@ -38,14 +38,18 @@ class Box:
 
     def __init__(self, tables: tuple[Any, ...]) -> None:
         self.tables = tables
+        self._packed: list[tuple[object, Indices]] = []
 
-    @cached_property
+    @property
     def address(self) -> int:
-        self._plain = _plain(self.tables)
-        self._memory = np.array([*self._header(), *_words(self._plain)], np.int64)
-        return self._memory.ctypes.data
+        """Where the tables lie, for as long as the box lives."""
+        if not self._packed:
+            plain = _plain(self.tables)
+            self._packed.append((plain, np.array([*self._header(plain), *_words(plain)], np.int64)))
+        # Two threads may both have packed them, and all use the first.
+        return self._packed[0][1].ctypes.data
 
-    def _header(self) -> list[int]:
+    def _header(self, plain: tuple[Any, ...]) -> list[int]:
         return []
 
     def __reduce__(self) -> Any:
@@ -64,8 +68,8 @@ class Routine(Box):
         """The routine as a function of the positions, the energies, the forces and the activity."""
         return partial(entry(_run, types.int64, *_ARRAYS), self.address)
 
-    def _header(self) -> list[int]:
-        return [_address_of(self.kernel, _BoxType(numba.typeof(self._plain)))]
+    def _header(self, plain: tuple[Any, ...]) -> list[int]:
+        return [_address_of(self.kernel, _BoxType(numba.typeof(plain)))]
 
 
 @cache

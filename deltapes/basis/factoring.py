@@ -10,17 +10,13 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from deltapes.arrays import Indices, Mask
-from deltapes.backends.simd import LANES
 from deltapes.basis.monomials import Basis, in_order, random_keys
 from deltapes.basis.variables import Variables
 
 #: In so many rounds the words agree on their parts, with an ever sharper preference for the best.
 ROUNDS = 5
-#: So many of the commonest nodes are put beside their like.
-CLUSTERED = 2000
 
 
 class Factors(NamedTuple):
@@ -41,33 +37,38 @@ def factored(basis: Basis, variables: Variables, effort: int) -> Factors:
     """Return the factors of a basis, after trying about so many cuts."""
     count = len(variables)
     monomials = variables.gated(basis.monomials)
-    factors = (basis.terms >= 0).sum(axis=1)
-    # An orbit sum that is a factor of other terms becomes a letter, and so a node.
-    letters = np.setdiff1d(basis.terms[factors > 1], -1)
-    spelled = np.flatnonzero((factors != 1) | np.isin(basis.terms[:, 0], letters))
-    of_sums = np.full((len(spelled), monomials.shape[1]), -1)
-    rows = basis.terms[spelled, : monomials.shape[1]]
-    of_sums[:, : rows.shape[1]] = np.where(rows >= 0, count + rows, -1)
-    plain = np.setdiff1d(np.arange(len(basis)), spelled)
-    term_of = np.full(basis.orbit.max() + 1, -1)
-    term_of[basis.terms[plain, 0]] = plain
-    is_term = term_of[basis.orbit] >= 0
-    is_letter = np.isin(basis.orbit, letters)
-
-    degrees = np.ones(count + len(term_of) + 1, np.int64)
+    degrees = np.ones(count + basis.orbit.max() + 2, np.int64)
     degrees[count + basis.orbit] = (monomials >= 0).sum(axis=1)
     degrees[-1] = 0
     nodes = _Nodes(degrees, count, variables.layout.size, effort)
-    words = np.vstack([of_sums, monomials[is_term], monomials[is_letter]])
-    pairs, steps = nodes.grown(words)
-    terms = np.append(spelled, term_of[basis.orbit[is_term]])
-    sums = nodes.keys[count + basis.orbit[is_letter]]
-    steps = np.vstack([steps, np.column_stack([sums, pairs[len(terms) :]])])
 
-    products = np.column_stack([terms, nodes.numbers(pairs[: len(terms)])])
-    steps = np.vstack([variables.layout.steps, nodes.numbers(steps)])
-    found = Factors(steps, products, nodes.size)
-    return _clustered(_with_common_sums(found), variables.layout.size) if effort else found
+    # An orbit sum that is a factor of other terms becomes a letter, and so a node.
+    letters = np.setdiff1d(basis.terms[(basis.terms >= 0).sum(axis=1) > 1], -1)
+    terms, words = _words(basis, monomials, letters, count)
+    in_letter = np.isin(basis.orbit, letters)
+    pairs, steps = nodes.grown(np.vstack([words, monomials[in_letter]]))
+    of_terms, of_letters = np.split(pairs, [len(words)])
+    sums = np.column_stack([nodes.keys[count + basis.orbit[in_letter]], of_letters])
+    steps = np.vstack([variables.layout.steps, nodes.numbers(steps), nodes.numbers(sums)])
+    return Factors(steps, np.column_stack([terms, nodes.numbers(of_terms)]), nodes.size)
+
+
+def _words(
+    basis: Basis, monomials: Indices, letters: Indices, variables: int
+) -> tuple[Indices, Indices]:
+    """Return the term of each word, and the words. Letters of sums are numbered after variables.
+
+    A term is one word of orbit sums, or else has a word for each of its monomials.
+    """
+    is_sum = ((basis.terms >= 0).sum(axis=1) == 1) & ~np.isin(basis.terms[:, 0], letters)
+    factors = basis.terms[~is_sum, : monomials.shape[1]]
+    products = np.full((len(factors), monomials.shape[1]), -1)
+    products[:, : factors.shape[1]] = np.where(factors >= 0, variables + factors, -1)
+    term_of = np.full(basis.orbit.max() + 1, -1)
+    term_of[basis.terms[is_sum, 0]] = np.flatnonzero(is_sum)
+    in_sum = term_of[basis.orbit] >= 0
+    terms = np.append(np.flatnonzero(~is_sum), term_of[basis.orbit[in_sum]])
+    return terms, np.vstack([products, monomials[in_sum]])
 
 
 class _Nodes:
@@ -103,7 +104,7 @@ class _Nodes:
         return pairs, np.vstack(steps)
 
     def numbers(self, keys: Indices) -> Indices:
-        """Return the node of each key. The variables keep some nodes between theirs and the words."""
+        """Return the node of each key. Those that the variables keep come before the words'."""
         order = np.argsort(self._known)
         places = order[np.searchsorted(self._known, keys, sorter=order)]
         return places + (places > self._variables) * self._gap
@@ -127,17 +128,18 @@ class _Nodes:
         lengths = (words >= 0).sum(axis=1)
         order = np.argsort(lengths, kind="stable")
         keys = self.keys[words[order]]
-        cuts = [_cuts(n, words.shape[1])[: self._effort // len(words)] for n in np.unique(lengths)]
-        groups = np.split(keys, np.bincount(lengths)[np.unique(lengths)].cumsum()[:-1])
+        # Words of one length have the same cuts. The arrays below run over all cuts of all words.
+        found, kinds = np.unique(lengths[order], return_inverse=True)
+        cuts = [_cuts(length, words.shape[1])[: self._effort // len(words)] for length in found]
         firsts = np.cumsum([0, *map(len, cuts)])
-        lefts = np.concatenate([g @ c.T for g, c in zip(groups, cuts, strict=True)], axis=None)
-        kinds = np.searchsorted(np.unique(lengths), lengths[order])
+        lefts = np.concatenate([keys[kinds == n] @ own.T for n, own in enumerate(cuts)], axis=None)
         counts = np.diff(firsts)[kinds]
         starts = counts.cumsum() - counts
         rights = keys.sum(axis=1).repeat(counts) - lefts
 
         distinct, parts = np.unique(np.append(lefts, rights), return_inverse=True)
         is_wanted = ~np.isin(distinct, self._known)
+        # Each word spreads its vote over its cuts, and a part is cheap if it has many votes.
         shares = 1 / counts.repeat(counts)
         for sharpness in range(2, 2 + ROUNDS):
             prices = (is_wanted + 0.1) / (np.bincount(parts, np.tile(shares, 2)) + 1e-9)
@@ -159,59 +161,3 @@ def _cuts(length: int, width: int) -> Mask:
     masks = [np.isin(np.arange(width), places) for places in taken]
     # A cut and its mirror image are one.
     return np.array(list({tuple(mask[:length] ^ mask[0]): mask for mask in masks}.values()))
-
-
-def _with_common_sums(found: Factors) -> Factors:
-    """Where a term has ``a·b + a·c``, take ``a·(b + c)``, if other terms need that sum too."""
-    steps, products, size = found
-    terms, first, second = products.T
-    beside_first, beside_second = (_groups(terms * size + nodes)[2] for nodes in (first, second))
-    shared, summed = np.where(beside_first >= beside_second, [first, second], [second, first])
-    leaders, group, members = _groups(terms * size + shared)
-    keys = np.zeros(len(leaders), np.int64)
-    np.add.at(keys, group, random_keys(size)[summed])
-    examples, kind, uses = _groups(keys)
-    # A member of a sum costs about two products, and so does the sum's node.
-    is_summed = uses[group] * (members - 1) > 2 * members + 2
-    kinds, nodes = np.unique(kind[group[is_summed]], return_inverse=True)
-    sums = np.zeros(len(terms), np.int64)
-    sums[is_summed] = size + nodes
-    is_step = is_summed & np.isin(group, examples)
-    additions = np.column_stack([sums, np.zeros_like(sums), summed])
-    is_kept = ~is_summed | np.isin(np.arange(len(terms)), leaders)
-    products = np.column_stack([terms, shared, np.where(is_summed, sums, summed)])
-    products[~is_summed] = found.products[~is_summed]
-    return Factors(np.vstack([steps, additions[is_step]]), products[is_kept], size + len(kinds))
-
-
-def _clustered(found: Factors, first: int) -> Factors:
-    """Number the nodes from the ``first`` on, so that neighbours meet the same others in products.
-
-    Those products then make dense tiles. The commonest nodes come first, and stay in the cache.
-    """
-    _, a, b = found.products.T
-    ones = np.ones(2 * len(a), np.float32)
-    meets = csr_array((ones, (np.append(a, b), np.append(b, a))), (found.size, found.size))
-    uses = np.diff(meets.indptr)
-    ranked = first + np.argsort(-uses[first:], kind="stable")
-    common = ranked[:CLUSTERED]
-    # A node suits another by the partners that they share, less a part of all that it has.
-    suits = (meets[common] @ meets[common].T).toarray() - 0.3 * uses[common]
-    is_free = np.ones(len(common), dtype=bool)
-    chosen: list[int] = []
-    scores = np.zeros(len(common))
-    for node in range(first, first + len(common)):
-        if node % LANES == 0:
-            scores[:] = 0
-        chosen.append(int(np.argmax(np.where(is_free, scores, -np.inf))))
-        is_free[chosen[-1]] = False
-        scores += suits[chosen[-1]]
-    numbers = np.argsort(np.concatenate([np.arange(first), common[chosen], ranked[CLUSTERED:]]))
-    products = np.column_stack([found.products[:, 0], numbers[a], numbers[b]])
-    return Factors(numbers[found.steps], products, found.size)
-
-
-def _groups(keys: Indices) -> tuple[Indices, Indices, Indices]:
-    """Return the first item of each group of equal keys, and each item's group and its size."""
-    _, firsts, groups, sizes = np.unique(keys, True, True, True)
-    return firsts, groups, sizes[groups]

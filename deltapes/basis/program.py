@@ -15,6 +15,7 @@ from deltapes.arrays import Indices
 from deltapes.backends.simd import LANES
 from deltapes.basis.factoring import factored
 from deltapes.basis.monomials import Basis
+from deltapes.basis.polishing import clustered, with_common_sums
 from deltapes.basis.variables import Variables, VariableTable
 
 #: The cuts that are tried for a fitted polynomial, which take about a third of a second.
@@ -47,7 +48,10 @@ def compile_basis(basis: Basis, variables: Variables, effort: int = 0) -> tuple[
     """
     known = _STEPS.setdefault(basis, {})
     if effort not in known:
-        steps, products, size = factored(basis, variables, effort)
+        factors = factored(basis, variables, effort)
+        if effort:
+            factors = clustered(with_common_sums(factors), variables.layout.size)
+        steps, products, size = factors
         by_term = products[np.argsort(products[:, 0], kind="stable")]
         known[effort] = *_in_runs(steps, size), LANES * -(-size // LANES), unsigned(by_term)
     steps, runs, size, products = known[effort]

@@ -48,7 +48,9 @@ class Shortcut:
         if routine is None:
             return None
         compiled = entry(_checked, types.int64, _MATRIX, _MATRIX, _MATRIX)
-        return partial(compiled, routine.address, np.ascontiguousarray(self.squares))
+        bound = partial(compiled, routine.address, np.ascontiguousarray(self.squares))
+        vars(bound)["owner"] = routine  # The address holds only while that lives.
+        return bound
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the addresses, which hold only in this process."""

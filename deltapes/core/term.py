@@ -104,10 +104,10 @@ class Term(Storable, ABC):
     def routine(self, numbers: Indices, singly: bool) -> Routine | None:
         """Return ``fill`` as one compiled call, for one frame or any; None if it needs Python."""
         key = numbers.tobytes(), singly
-        if key not in self._routines:
-            # Two threads may get here, and only the routine that is kept may be used.
-            self._routines.setdefault(key, self._routine(numbers, singly))
-        return self._routines[key]
+        routines = self._routines
+        if key not in routines:
+            routines[key] = self._routine(numbers, singly)
+        return routines[key]
 
     def _routine(self, numbers: Indices, singly: bool) -> Routine | None:
         return None
@@ -140,6 +140,7 @@ class Term(Storable, ABC):
         if len(x) < 2 * GRAIN or not self.built_in:
             self.fill(numbers, x, result)
         else:
+            self.routine(numbers, False)  # Otherwise each thread would build it.
             in_parallel(lambda part: self.fill(numbers, x[part], result.part(part)), len(x), GRAIN)
         return result
 

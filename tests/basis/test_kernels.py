@@ -144,6 +144,14 @@ def test_like_pairs_share_a_zero_mean_and_a_unit_deviation():
         assert (z[:, pairs].mean(), z[:, pairs].std()) == pytest.approx((0, 1), abs=1e-12)
 
 
+def test_a_polynomial_of_zeros_is_its_offset():
+    polynomial, found, x = random_polynomial("CH4", 5, frames=3)
+    flat = replace(polynomial, coefficients=0 * polynomial.coefficients)
+    for frames in x, x[:1], x[:0]:
+        energies, forces = Surface(flat).compute(found.numbers, frames)
+        assert (energies == -3.0).all() and not forces.any()
+
+
 def test_threads_change_nothing(monkeypatch):
     polynomial, found, x = random_polynomial("CH4", 3, frames=3001)
     results = []

@@ -48,8 +48,9 @@ class Sites(Compiled):
     def site_energies(self, positions: Array) -> Array:
         """Return each site's bare energy at its centre, (frames, atoms)."""
         x = np.ascontiguousarray(positions, np.float64)
-        kinds = np.array([kind.address for kind in self._kinds])
-        return _site_energies(kinds, self._kinds[0].tables, x, np.empty(0), NO_FORCES)
+        kinds = self._kinds
+        addresses = np.array([kind.address for kind in kinds])
+        return _site_energies(addresses, kinds[0].tables, x, np.empty(0), NO_FORCES)
 
     @cached_property
     def _kinds(self) -> list[Box]:
