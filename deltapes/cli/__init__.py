@@ -1,7 +1,7 @@
 """The command line. Each command is a function that parses, calls the library and prints.
 
 cyclopts makes the options from a command's signature, and the help from its annotations. A new
-command is one function, listed in ``COMMANDS``.
+command is one function of its own name, listed in ``COMMANDS``.
 """
 
 import gc

@@ -1,7 +1,8 @@
 """A term: one part of a surface. It is pure and immutable, so threads and models can share it.
 
 ``Term`` is the whole contract. Code that needs to know something of a term asks a method here, and
-never tests the term's class. A term that is one kernel starts from ``Compiled``.
+never tests the term's class. A term that is one kernel starts from ``Compiled``, one that holds
+others from ``Composite``, and one that only finishes another's results from ``Wrapping``.
 """
 
 import operator

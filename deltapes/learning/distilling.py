@@ -71,8 +71,9 @@ def distil(
 
         student.fit(labelled(starts, frames, "fitted").replace(source="the teacher's labels"))
         errors = student.evaluate(labelled([], max(frames // 10, 10), "held out"))
+    name = level.name if level.potential is None else f"a {type(level.potential).__name__}"
     student.note = (
-        f"Distilled from {level.name}. On {errors.frames:,} new frames it misses that by an RMSE "
+        f"Distilled from {name}. On {errors.frames:,} new frames it misses that by an RMSE "
         f"of {errors.rmse:.3g} cm⁻¹, and a force MAE of {errors.force_mae:.3g} meV/Å."
     )
     return student
