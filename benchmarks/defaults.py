@@ -91,10 +91,26 @@ def formaldehyde():
     return model, [*rows, ("test RMSE, cm⁻¹", model.evaluate(frames[3000:]).rmse, None)]
 
 
+def distilled():
+    """Teach one quicker polynomial by ``ethanol-ccsdt``, about its CCSD(T) training frames."""
+    train, test = dp.datasets.split("ethanol-ccsdt")
+    teacher = dp.pretrained("ethanol-ccsdt")
+    model, rows = timed(lambda: dp.workflows.distil(teacher, train, max_terms=7000))
+    report = model.evaluate(test)
+    hot = dp.datasets.load("ethanol-b3lyp")[::10]
+    strays = np.std(model.energy(hot) - teacher.energy(hot)) / WAVENUMBER
+    return model, [
+        *rows,
+        ("test RMSE, cm⁻¹", report.rmse, "≤ 6"),
+        ("test force MAE, meV/Å", report.force_mae, None),
+        ("from its teacher on B3LYP's hot frames, cm⁻¹", strays, None),
+    ]
+
+
 def main(name: str, /, *, save: Path | None = None):
-    """Run one of the names in FITS, malonaldehyde or formaldehyde."""
+    """Run one of the names in FITS, or malonaldehyde, formaldehyde or distilled."""
     warnings.simplefilter("ignore", dp.ExtrapolationWarning)
-    others = {"malonaldehyde": malonaldehyde, "formaldehyde": formaldehyde}
+    others = {"malonaldehyde": malonaldehyde, "formaldehyde": formaldehyde, "distilled": distilled}
     model, rows = others[name]() if name in others else standard(name)
     show(name, rows)
     if save:

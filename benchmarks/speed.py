@@ -77,7 +77,7 @@ def multiplications(model):
 
 @app.default
 def shipped(*, fits: Path | None = None):
-    """Time some shipped models, and any rMD17 fits that ``defaults.py`` has saved in a folder."""
+    """Time some shipped models, and any that ``defaults.py`` has saved in a folder as NAME.h5."""
     dft, ccsdt = dp.pretrained("ethanol-b3lyp"), dp.pretrained("ethanol-ccsdt")
     positions = dp.datasets.load("ethanol-ccsdt").positions
     frames, singles = np.tile(positions, (4, 1, 1)), list(positions[:100])
@@ -105,8 +105,10 @@ def shipped(*, fits: Path | None = None):
         jobs["  through ASE", name] = singly(move_and_ask(ladder), list(x[:100]))
         jobs["  its first polynomial alone, in a batch", name] = batch(lowest.energy_and_forces, x)
     for path in sorted(fits.glob("*.h5")) if fits else ():
-        test = dp.datasets.split(FITS[path.stem][0])[1]
-        jobs[f"{path.stem} in a batch", ""] = batch(dp.load(path).energy_and_forces, test.positions)
+        model = dp.load(path)
+        x = dp.datasets.split(FITS.get(path.stem, ["ethanol-ccsdt"])[0])[1].positions
+        jobs[f"{path.stem} in a batch", ""] = batch(model.energy_and_forces, x)
+        jobs["  through ASE", path.stem] = singly(move_and_ask(model), list(x[:100]))
     with threads(1):
         unit, *seconds = best_times(dgemm(), *jobs.values(), rounds=60)
     times = dict(zip(jobs, seconds, strict=True))

@@ -95,15 +95,15 @@ def _evaluated(
     program, half, symmetric, parts = tables
     nodes, adjoints, slopes = work
     forward(program, x, nodes, slopes)
-    for part in range(len(parts)):
-        energies[1 + part] = value_of(opened(parts[part], half), nodes, adjoints, np.False_)
     if wants_forces:
         for n in range(program.size):
             adjoints[n] = zero_like(x[0])
-        energies[0] = value_of(symmetric, nodes, adjoints, np.True_)
+    own = symmetric if wants_forces else half
+    for part in range(1 + len(parts)):
+        form = own if part == 0 else opened(parts[part - 1], half)
+        energies[part] = value_of(form, nodes, adjoints, wants_forces and part == 0)
+    if wants_forces:
         backward(program, x, nodes, slopes, adjoints, forces)
-    else:
-        energies[0] = value_of(half, nodes, adjoints, np.False_)
 
 
 @borrowing

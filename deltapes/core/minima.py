@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 
 from deltapes.arrays import Array, Indices
 from deltapes.core.limits import Limits
@@ -23,7 +23,9 @@ def relax(term: Term, numbers: Indices, start: Array, reach: float = 20.0) -> Ar
 
     box = np.add.outer(start.ravel(), [-reach, reach])
     options = {"maxfun": 1000, "gtol": 1e-3, "ftol": 0}
-    end = minimize(energy_and_gradient, start.ravel(), jac=True, bounds=box, options=options)
+    end = scipy.optimize.minimize(
+        energy_and_gradient, start.ravel(), jac=True, bounds=box, options=options
+    )
     return end.x.reshape(-1, 3)
 
 

@@ -122,10 +122,9 @@ def _add_wells(
     tables = box.tables
     x, pulls = flattened(positions), flattened(forces)
     for frame in range(len(x)):
-        if len(forces):
-            energies[frame] += _wells(tables, x[frame], pulls[frame], np.True_)
-        else:
-            energies[frame] += _wells(tables, x[frame], x[frame], np.False_)
+        # Forces that are not wanted are never written, so any row stands in for them.
+        row = pulls[frame] if len(forces) else x[frame]
+        energies[frame] += _wells(tables, x[frame], row, len(forces) > 0)
 
 
 @kernel

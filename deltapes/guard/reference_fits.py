@@ -4,7 +4,7 @@ A molecule that keeps its bonds gets bonds and angles. Any other gets wells abou
 """
 
 import numpy as np
-from scipy.optimize import least_squares
+import scipy
 from scipy.spatial.distance import cdist
 
 from deltapes.arrays import Array, Indices
@@ -86,7 +86,7 @@ def _fit_bonded(
         misses = np.append(left - above + np.log1p(above), (values - guess) / widths)
         return misses, np.vstack([jacobian / (1 + above[:, None]), np.diag(1 / widths)])
 
-    fit = least_squares(
+    fit = scipy.optimize.least_squares(
         lambda values: misses_and_jacobian(values)[0],
         guess,
         lambda values: misses_and_jacobian(values)[1],

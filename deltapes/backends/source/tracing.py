@@ -48,9 +48,7 @@ class Code:
             "range": _Range.of,
             "_choose": self._choose,
         }
-        module = SimpleNamespace(
-            **self.library, zeros=self.zeros, pi=math.pi, True_=True, False_=False
-        )
+        module = SimpleNamespace(**self.library, zeros=self.zeros, pi=math.pi)
         self.library |= {"math": module, "np": module}
 
     def call(self, kernel: Callable[..., Any], *arguments: Any) -> Any:

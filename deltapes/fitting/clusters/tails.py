@@ -1,7 +1,7 @@
 """What the frames whose monomers hardly touch can show: the zero of energy, and a pair's tail."""
 
 import numpy as np
-from scipy.optimize import least_squares
+import scipy
 
 from deltapes.arrays import Array
 from deltapes.core.many_body import SAME_ZERO
@@ -97,7 +97,8 @@ def tail_strengths(cluster: Cluster, data: Dataset) -> Array:
     # The fit is not linear, so the best of four is taken.
     starts = np.random.default_rng(0).normal(0, 0.5, (4, ends[-1] + len(at_rest)))
     fits = (
-        least_squares(misses, start, loss="cauchy", f_scale=GROSS, max_nfev=200) for start in starts
+        scipy.optimize.least_squares(misses, start, loss="cauchy", f_scale=GROSS, max_nfev=200)
+        for start in starts
     )
     return strengths(min(fits, key=lambda fit: fit.cost).x)
 

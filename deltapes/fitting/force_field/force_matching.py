@@ -1,7 +1,7 @@
 """Force matching (Ercolessi and Adams, 1994): fitting the parameters that a user left open."""
 
 import numpy as np
-from scipy.optimize import least_squares
+import scipy
 
 from deltapes.arrays import Array
 from deltapes.data.dataset import Dataset
@@ -44,7 +44,9 @@ def match_forces(layout: Layout, given: Parameters, data: Dataset, weights: Arra
         return np.append(misses, np.sqrt(np.mean(misses**2)) * scores)
 
     bounds = (lowest - typical) / width, (highest - typical) / width
-    return completed(least_squares(residuals, 0 * width, bounds=bounds, ftol=1e-6, max_nfev=100).x)
+    return completed(
+        scipy.optimize.least_squares(residuals, 0 * width, bounds=bounds, ftol=1e-6, max_nfev=100).x
+    )
 
 
 def _prior(layout: Layout, name: str, key: str, data: Dataset) -> tuple[float, ...]:

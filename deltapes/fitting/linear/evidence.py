@@ -12,9 +12,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from scipy import sparse
 from scipy.linalg import block_diag
-from scipy.optimize import minimize_scalar
 
 from deltapes.arrays import Array, Indices, Mask
 from deltapes.fitting.linear.noise import Noise, NoiseLevels, Variances, flattened
@@ -238,7 +238,7 @@ class Bayes:
             moved = theta + log * alike
             return (squares * np.exp(-log) + self.problem.size * log + moved @ moved) / 2
 
-        scaling = minimize_scalar(loss, bounds=(-30, 30))
+        scaling = scipy.optimize.minimize_scalar(loss, bounds=(-30, 30))
         moved = theta + scaling.x * alike
         return moved, squares / 2 - scaling.fun, self._gradient(fit, moved, np.exp(scaling.x))
 

@@ -11,8 +11,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from scipy.linalg import blas, lapack
-from scipy.optimize import minimize
 
 from deltapes.arrays import Array
 from deltapes.backends.jit import kernel
@@ -101,7 +101,9 @@ def lbfgs(loss: Loss, weights: Array, goes_on: Monitor, prior: float) -> None:
 
     options = {"maxcor": 30, "maxiter": 2**31, "maxfun": 2**31, "ftol": 0, "gtol": 0}
     goes_on(weights, value)
-    minimize(objective, weights, jac=True, method="L-BFGS-B", callback=after_step, options=options)
+    scipy.optimize.minimize(
+        objective, weights, jac=True, method="L-BFGS-B", callback=after_step, options=options
+    )
 
 
 #: The descents, and after how many steps without a gain each is stopped.
