@@ -1,5 +1,6 @@
 """MACE, sGDML and MOLPIPx beside deltapes, on one thread, with forces. ``speed.py`` runs this."""
 
+import logging
 import os
 import sys
 from importlib.util import find_spec
@@ -25,6 +26,7 @@ def compare(model, seconds, rmd17):
         "sgdml": lambda: sgdml(model, seconds),
         "molpipx": molpipx,
     }
+    logging.disable(logging.INFO)  # sGDML turns on every package's debugging log.
     for package, work in works.items():
         if find_spec(package):
             work()
