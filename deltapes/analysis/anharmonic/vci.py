@@ -51,11 +51,12 @@ def vci(
     moments: bool = False,
     *,
     floor: float = 0.0,
+    doubts: bool = True,
 ) -> Eigenstates:
     """Return the lowest ``count`` levels, with cuts through ``coupling`` modes.
 
     ``moments`` asks for the transition dipoles. A point below the ``floor`` (cm⁻¹) is in a hole,
-    and is raised to its harmonic energy.
+    and is raised to its harmonic energy. ``doubts`` asks for the shifts by guards and holes.
     """
     omega = abs(coordinates.frequencies)
     cuts = all_cuts(basis, coupling)
@@ -77,7 +78,7 @@ def vci(
     energies, vectors, residuals = davidson(hamiltonian, diagonal, count, 1e-3 * omega.min())
     unconverged = residuals**2 / omega.min()
     shifts = {"basis": _basis_errors(basis, diagonal, energies, vectors) + unconverged}
-    for cause, changes in ("guard", by_guard), ("hole", by_holes):
+    for cause, changes in [("guard", by_guard), ("hole", by_holes)] if doubts else []:
         total = np.zeros(vectors.shape)
         for cut, change in zip(cuts, changes, strict=True):
             if change.any():

@@ -221,9 +221,9 @@ def _variational(saddle: Coordinates, barrier: float) -> tuple[float, dict[str, 
     coupling = min(4, len(costs))
     require_room_for_vci(costs, BUDGETS[-1], coupling, 2, "take method='instanton'")
     bases = [Basis(costs, budget) for budget in BUDGETS]
-    smaller, larger = (
-        vci(saddle, basis, coupling, count=2, floor=-barrier / WAVENUMBER) for basis in bases
-    )
+    solve = partial(vci, saddle, coupling=coupling, count=2, floor=-barrier / WAVENUMBER)
+    smaller = solve(bases[0], doubts=False)
+    larger = solve(bases[1])
     moved = larger.shifts | {"basis": larger.energies - smaller.energies}
     shifts = {k: float(np.ptp(moved[k]) * WAVENUMBER) for k in ("guard", "hole", "basis")}
     # A random error δV moves each level by ⟨δV⟩. Cuts through three modes give the change of
