@@ -15,7 +15,7 @@ from deltapes.backends.jit import borrowing, in_parallel, kernel
 from deltapes.backends.routines import Routine
 from deltapes.backends.simd import LANES, Numbers, as_lanes, spread
 from deltapes.basis.forms import in_a_batch
-from deltapes.basis.kernels import Tables, backward, forward, polynomial_block
+from deltapes.basis.kernels import Tables, backward, forward, polynomial_block, set_terms
 from deltapes.basis.monomials import Basis
 from deltapes.basis.program import Program, compile_basis
 from deltapes.basis.variables import Variables, add_curvatures, set_tangents
@@ -68,10 +68,7 @@ def _values_block(
     program, products, terms = tables
     nodes = as_lanes(work[0])
     forward(program, x, nodes, as_lanes(work[1]))
-    for term in range(terms):
-        values[term] = spread(0.0)
-    for p in range(len(products)):
-        values[products[p, 0]] += nodes[products[p, 1]] * nodes[products[p, 2]]
+    set_terms(products, nodes, values, terms)
 
 
 @kernel

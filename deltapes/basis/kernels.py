@@ -21,6 +21,7 @@ from deltapes.backends.simd import (
     Numbers,
     aligned,
     as_lanes,
+    spread,
     zero_like,
 )
 from deltapes.basis.forms import Form, in_a_batch, singly
@@ -104,6 +105,15 @@ def _evaluated(
         energies[part] = value_of(form, nodes, adjoints, wants_forces and part == 0)
     if wants_forces:
         backward(program, x, nodes, slopes, adjoints, forces)
+
+
+@borrowing
+def set_terms(products: Indices, nodes: Numbers, values: Numbers, terms: int) -> None:
+    """Set the value of each term in a block: the sum of its products of two nodes."""
+    for term in range(terms):
+        values[term] = spread(0.0)
+    for p in range(len(products)):
+        values[products[p, 0]] += nodes[products[p, 1]] * nodes[products[p, 2]]
 
 
 @borrowing

@@ -85,13 +85,11 @@ class PotentialCalculator(Calculator, Generic[Subject]):
         system_changes: Sequence[str] = all_changes,
     ) -> None:
         self.results = {}
-        if atoms is None:
-            atoms = self._given_or_last(atoms)
+        atoms = self._given_or_last(atoms)
         positions = atoms.arrays["positions"].copy()
         system = self._system_of(atoms)
         if self.atoms is None or system != self._system or self._has_jumped(positions):
-            self._meet(atoms)
-            self._system = system
+            self._meet(atoms, system)
         found = self._shortcut and self._shortcut.run(positions)
         energy, forces = found or self._evaluated(positions)
         self.atoms.arrays["positions"] = positions
@@ -109,17 +107,18 @@ class PotentialCalculator(Calculator, Generic[Subject]):
         """Return whether atoms that are no one molecule are presented anew, with any bonds."""
         return self._follower is None and abs(positions - self.atoms.positions).max() > JUMP
 
-    def _meet(self, atoms: Atoms) -> None:
+    def _meet(self, atoms: Atoms, system: tuple[object, ...]) -> None:
         """Match other atoms to the potential, and remember them."""
         surface = self.potential._surface
         evaluator = Evaluator(surface, atoms)
         # The same atoms have had their warning, also after a jump.
-        evaluator.warned = self._system == self._system_of(atoms) and self._evaluator.warned
+        evaluator.warned = self._system == system and self._evaluator.warned
         self._evaluator = evaluator
         molecule = surface.domain.molecule
         self._follower = Follower(molecule, evaluator.batch.orders) if molecule else None
         self.atoms = atoms.copy()
         self._shortcut = self._new_shortcut()
+        self._system = system
 
     def _evaluated(self, positions: Array) -> tuple[float, Array]:
         """Return the energy and the forces by the evaluator, after any new match of the atoms."""

@@ -16,6 +16,7 @@ from deltapes.backends.routines import Routine
 from deltapes.backends.simd import Numbers, as_lanes, spread
 from deltapes.basis.kernels import backward as backward_through_program
 from deltapes.basis.kernels import forward as forward_through_program
+from deltapes.basis.kernels import set_terms
 from deltapes.basis.monomials import Basis
 from deltapes.basis.program import compile_basis
 from deltapes.basis.variables import Variables
@@ -73,10 +74,7 @@ def _block(
     nodes, adjoints, slopes = as_lanes(work[0]), as_lanes(work[1]), as_lanes(work[2])
     units, unit_slopes = as_lanes(work[3]), as_lanes(work[4])
     forward_through_program(program, x, nodes, slopes)
-    for term in range(plan[0, 2]):
-        units[term] = spread(0.0)
-    for p in range(len(products)):
-        units[products[p, 0]] += nodes[products[p, 1]] * nodes[products[p, 2]]
+    set_terms(products, nodes, units, plan[0, 2])
     energies[0] = forward(plan, weights, units) + offset
     if wants_forces:
         backward(plan, weights, units, unit_slopes, wants_forces)
