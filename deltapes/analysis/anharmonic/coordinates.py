@@ -5,12 +5,11 @@ With ``expansion``, here are the ingredients of the Hamiltonian of Watson, Mol. 
 """
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import combinations_with_replacement, permutations, product
 
 import numpy as np
 from ase import Atoms
-from scipy.sparse import csr_array
 
 from deltapes.analysis.anharmonic.expansion import Expansion
 from deltapes.analysis.harmonic import Harmonic, Species, like_atoms, principal_axes
@@ -104,8 +103,10 @@ class Coordinates(Harmonic, Expansion):
 
     def watson_term(self, q: Array) -> Array:
         """Return ``−tr μ / 8`` at (points, modes). A linear molecule has no such term."""
-        change = np.tensordot(q, self.inertia_slopes, 1)
-        trace = inverse_square(change, np.diag(self.inertia_roots**2)).trace(axis1=-2, axis2=-1)
+        # With the points last, each product of 3 × 3 matrices runs along all of them.
+        changes = np.tensordot(self.inertia_slopes, q, (0, 1))
+        product = partial(np.einsum, "ijp,jkp->ikp", changes)
+        trace = inverse_square(product, np.diag(self.inertia_roots**2)[:, :, None]).trace()
         return 0 * trace if self.is_linear else -trace / 8
 
     def _hessians(self, q: Array) -> Array:
@@ -128,11 +129,11 @@ def _polished(near: Harmonic) -> Array:
     return x @ principal_axes(near.masses, x)
 
 
-def inverse_square(change: Array | csr_array, right: Array) -> Array:
-    """Return ``(1 + Y)⁻² right`` to fourth order in Y. Unlike the inverse, that has no pole."""
+def inverse_square(change: Callable[[Array], Array], right: Array) -> Array:
+    """Return ``(1 + Y)⁻² right`` to fourth order, given products with Y. It so has no pole."""
     total = 5 * right
     for factor in 4, 3, 2, 1:
-        total = factor * right - change @ total
+        total = factor * right - change(total)
     return total
 
 

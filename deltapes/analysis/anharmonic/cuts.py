@@ -7,19 +7,39 @@ largest, and only those are sampled.
 """
 
 import math
-from collections.abc import Iterator
 from itertools import combinations, product
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import khatri_rao
 
 from deltapes.analysis.anharmonic.oscillators import Basis
 from deltapes.arrays import Array, Indices
+from deltapes.backends.jit import borrowing
+from deltapes.backends.simd import LANES, aligned, as_lanes, spread, total
 
 #: A function has a symmetry that it keeps to within this share of its largest value.
 SYMMETRIC = 1e-8
-#: A matrix among a cut's states, as its blocks: some states, and the matrix among those.
-Matrix = list[tuple[Indices, Array]]
+#: Past so many states, a cut's matrix is kept in single precision. That halves its memory and the
+#: time of its products, and moves a low level by about 1e-5 cm⁻¹.
+LARGE = 1500
+
+
+class Block(NamedTuple):
+    """A matrix among some of a cut's states, and their places (states, spectators) in the basis."""
+
+    matrix: Array
+    places: Indices
+
+    def add_product(self, vectors: Array, total: Array) -> None:
+        """Add to a total the product with vectors (basis, count)."""
+        columns = vectors.take(self.places, axis=0).reshape(len(self.places), -1)
+        images = self.matrix @ columns.astype(self.matrix.dtype, copy=False)
+        total[self.places] += images.reshape(*self.places.shape, -1)
+
+    def add_diagonal(self, total: Array) -> None:
+        """Add the diagonal to a total (basis,)."""
+        total[self.places] += self.matrix.diagonal()[:, None]
 
 
 def grid_size(quanta: int) -> int:
@@ -34,7 +54,7 @@ class Cut:
     ----------
     states : the products of the cut's modes alone
     nodes, waves : for each of its modes, the points and the oscillators of ``_quadrature``
-    blocks : the places (states, spectators) in the whole basis of the cut's states, beside each
+    places : those (states, spectators) in the whole basis of the cut's states, beside each
         state of the other modes. Spectators that cost more leave room for fewer of the cut's states
     """
 
@@ -47,11 +67,11 @@ class Cut:
         self.shape = tuple(map(len, self.nodes))
         keys = self.states.quanta @ basis.mode_keys[self.modes]
         is_spectator = ~basis.quanta[:, self.modes].any(axis=1)
-        self.blocks = []
+        self.places = []
         for spent in np.unique(basis.spent[is_spectator]):
             spectators = basis.keys[is_spectator & (basis.spent == spent)]
             room = self.states.within(basis.budget - spent)
-            self.blocks.append(basis.find(keys[:room, None] + spectators))
+            self.places.append(basis.find(keys[:room, None] + spectators))
 
     def points(self) -> Array:
         """Return q (points, all modes) on the grid."""
@@ -59,8 +79,8 @@ class Cut:
         q[..., self.modes] = np.stack(np.meshgrid(*self.nodes, indexing="ij"), -1)
         return q.reshape(-1, self.all_modes)
 
-    def matrix(self, values: Array) -> Matrix:
-        """Return this cut's share of a function (points,), among its own states.
+    def matrix(self, values: Array) -> list[Block]:
+        """Return this cut's share of a function (points,), as an operator on the whole basis.
 
         The grid is summed one mode at a time. Each sum extends the states of the modes done so far,
         their parents, by the quanta of one more. The last sum has the mode with the most quanta,
@@ -68,22 +88,31 @@ class Cut:
         """
         share = self._share(values.reshape(self.shape))
         axes = np.argsort(np.negative(self.shape), kind="stable")
-        part: Array = share.transpose(axes).reshape(1, 1, -1)
+        part = _in_lanes(share.transpose(axes))[None, None]
         done = np.zeros(1, np.int64)
         for count in range(len(axes) - 1, 0, -1):
             extended = np.flatnonzero(~self.states.quanta[:, axes[:count]].any(axis=1))
-            part = self._summed(part, done, extended, axes[count])
+            summed = _unset((len(extended), len(extended), *part.shape[2:-1]))
+            self._sum(part, done, extended, axes[count], summed)
+            part = summed
             done = extended
-        alike = self._of_like_parity(share)
-        return [(states, self._summed(part, done, states, axes[0])[:, :, 0]) for states in alike]
+        kind = np.float32 if len(self.states) > LARGE else np.float64
+        blocks = []
+        for states in self._of_like_parity(share):
+            matrix = np.empty((len(states), len(states)), kind)
+            self._sum(part, done, states, axes[0], matrix)
+            for places in self.places:
+                if size := np.searchsorted(states, len(places)):
+                    blocks.append(Block(matrix[:size, :size], places[states[:size]]))
+        return blocks
 
-    def _summed(self, part: Array, done: Indices, extended: Indices, axis: int) -> Array:
+    def _sum(self, part: Array, done: Indices, extended: Indices, axis: int, summed: Array) -> None:
         quanta = self.states.quanta[extended, axis].astype(np.int64)
-        parents = self.states.find(
-            self.states.keys[extended] - quanta * self.states.mode_keys[axis]
-        )
-        part = part.reshape(*part.shape[:2], -1, self.shape[axis])
-        return _integrate(part, np.searchsorted(done, parents), self.waves[axis][quanta])
+        keys = self.states.keys[extended] - quanta * self.states.mode_keys[axis]
+        parents = np.searchsorted(done, self.states.find(keys))
+        part = part.reshape(*part.shape[:2], -1, part.shape[-1])
+        waves = _in_lanes(self.waves[axis])
+        _integrate(part, parents, waves, quanta, summed.reshape(*summed.shape[:2], -1))
 
     def _of_like_parity(self, values: Array) -> list[Indices]:
         """Return the sets of states that a function on the grid joins.
@@ -99,23 +128,6 @@ class Cut:
                 classes = np.unique(2 * classes + parities, return_inverse=True)[1]
         return [np.flatnonzero(classes == each) for each in range(classes.max() + 1)]
 
-    def add_product(self, matrix: Matrix, vectors: Array, total: Array) -> None:
-        """Add to a total the product of the cut's matrix with vectors (basis, count)."""
-        for block, places in self._placed(matrix):
-            images = block @ vectors[places].reshape(len(places), -1)
-            total[places] += images.reshape(*places.shape, -1)
-
-    def add_diagonal(self, matrix: Matrix, total: Array) -> None:
-        """Add to a total (basis,) the diagonal of the cut's matrix in the whole basis."""
-        for block, places in self._placed(matrix):
-            total[places] += block.diagonal()[:, None]
-
-    def _placed(self, matrix: Matrix) -> Iterator[tuple[Array, Indices]]:
-        """Yield the parts of a matrix that act beside each set of spectators, and their places."""
-        for (states, block), places in product(matrix, self.blocks):
-            if size := np.searchsorted(states, len(places)):
-                yield block[:size, :size], places[states[:size]]
-
     def expectations(self, values: Array, vectors: Array) -> Array:
         """Return this cut's share of ``⟨ψ|f|ψ⟩`` (levels, functions), from ψ² on the grid.
 
@@ -125,7 +137,7 @@ class Cut:
         products = np.ones((1, len(self.states)))
         for waves, quanta in zip(self.waves, self.states.quanta.T, strict=True):
             products = khatri_rao(products, waves[quanta].T)
-        parts = (np.tensordot(products[:, : len(rows)], vectors[rows], 1) for rows in self.blocks)
+        parts = (np.tensordot(products[:, : len(rows)], vectors[rows], 1) for rows in self.places)
         density = sum(np.square(part).sum(axis=1) for part in parts)
         share = self._share(values.reshape(self.shape + values.shape[1:]))
         return np.transpose(density) @ share.reshape(values.shape)
@@ -159,12 +171,35 @@ def _quadrature(quanta: int) -> tuple[Array, Array]:
     return nodes, vectors[: quanta + 1]
 
 
-def _integrate(part: Array, parents: Indices, waves: Array) -> Array:
-    """Sum (states, states, rest, points) over the last grid, for states with one mode more."""
-    out = np.empty((len(parents), len(parents) * part.shape[2]))
-    for parent in np.unique(parents):
-        children = np.flatnonzero(parents == parent)
-        kets = part[parent].take(parents, axis=0)
-        kets *= waves[:, None]
-        out[children] = waves[children] @ kets.reshape(-1, part.shape[3]).T
-    return out.reshape(len(parents), len(parents), -1)
+def _unset(shape: tuple[int, ...]) -> Array:
+    return aligned.py_func(math.prod(shape) // LANES).reshape(shape)
+
+
+def _in_lanes(values: Array) -> Array:
+    """Return a copy in which zeros fill each axis to whole lanes."""
+    filled = _unset(tuple(size + -size % LANES for size in values.shape))
+    filled.fill(0.0)
+    filled[*map(slice, values.shape)] = values
+    return filled
+
+
+@borrowing
+def _integrate(part: Array, parents: Indices, waves: Array, quanta: Indices, summed: Array) -> None:
+    """Sum (states, states, rest, points) over the last grid, for states with one mode more.
+
+    Only the lower triangle is read and written, until the last sum leaves no rest.
+    """
+    lanes = waves.shape[1] // LANES
+    for bra in range(len(parents)):
+        left = as_lanes(waves[quanta[bra]])
+        for ket in range(bra + 1):
+            right = as_lanes(waves[quanta[ket]])
+            pair = parents[bra], parents[ket]
+            values = as_lanes(part[max(pair), min(pair)])
+            for rest in range(part.shape[2]):
+                products = spread(0.0)
+                for k in range(lanes):
+                    products += left[k] * right[k] * values[rest * lanes + k]
+                summed[bra, ket, rest] = total(products)
+            if part.shape[2] == 1:
+                summed[ket, bra, 0] = summed[bra, ket, 0]

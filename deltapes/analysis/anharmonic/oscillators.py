@@ -107,6 +107,7 @@ class Basis:
         self.keys = np.einsum("sm,m->s", self.quanta, self.mode_keys)
         self._by_key = np.argsort(self.keys)
         self._sorted = self.keys[self._by_key]
+        self._raisings: dict[int, tuple[Indices, Array]] = {}
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -166,8 +167,11 @@ class Basis:
         The factors are ``√((n + 1)(n + 2)…)`` times the set's orderings, and 0 past the budget.
         """
         sets, repeats, orderings = _sets(len(self.costs), quanta)
-        found = self.find(self.keys[:count, None] + self.mode_keys[sets].sum(axis=1))
-        factors = orderings * np.sqrt(np.prod(self.quanta[:count, sets] + repeats, axis=2))
+        if quanta not in self._raisings or len(self._raisings[quanta][0]) < count:
+            found = self.find(self.keys[:count, None] + self.mode_keys[sets].sum(axis=1))
+            factors = orderings * np.sqrt(np.prod(self.quanta[:count, sets] + repeats, axis=2))
+            self._raisings[quanta] = found, factors
+        found, factors = (table[:count] for table in self._raisings[quanta])
         kept = (found >= 0) & (found < self.within(budget))
         return sets, found * kept, factors * kept
 

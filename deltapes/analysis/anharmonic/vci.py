@@ -6,14 +6,14 @@ Hamiltonian is never assembled: Davidson's method needs only its products with v
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from deltapes.analysis.anharmonic.coordinates import Coordinates, inverse_square
-from deltapes.analysis.anharmonic.cuts import Cut, Matrix, all_cuts, grid_size
+from deltapes.analysis.anharmonic.cuts import Block, Cut, all_cuts, grid_size
+from deltapes.analysis.anharmonic.davidson import davidson
 from deltapes.analysis.anharmonic.oscillators import (
     Basis,
     Eigenstates,
@@ -24,9 +24,6 @@ from deltapes.analysis.anharmonic.oscillators import (
 from deltapes.arrays import Array, Indices
 from deltapes.memory import require_memory
 from deltapes.progress import progress
-
-#: A smaller element of the Hamiltonian (cm⁻¹) is the rounding of one that symmetry forbids.
-UNCOUPLED = 1e-4
 
 
 def require_room_for_vci(
@@ -52,38 +49,22 @@ def vci(
     *,
     floor: float = 0.0,
     doubts: bool = True,
+    guess: Array | None = None,
 ) -> Eigenstates:
     """Return the lowest ``count`` levels, with cuts through ``coupling`` modes.
 
     ``moments`` asks for the transition dipoles. A point below the ``floor`` (cm⁻¹) is in a hole,
     and is raised to its harmonic energy. ``doubts`` asks for the shifts by guards and holes.
+    ``guess`` has the vectors of a smaller basis, with which this one starts.
     """
-    omega = abs(coordinates.frequencies)
     cuts = all_cuts(basis, coupling)
     sampled = (_sampled(coordinates, cut, floor) for cut in progress(cuts, "grids", unit="cut"))
-    matrices, by_guard, by_holes = zip(*sampled, strict=True)
-    harmonic = (basis.quanta + 0.5) @ omega
-    coriolis = _coriolis_energy(coordinates, basis)
-    diagonal = harmonic.copy()
-    for cut, matrix in zip(cuts, matrices, strict=True):
-        cut.add_diagonal(matrix, diagonal)
-
-    def hamiltonian(vectors: Array) -> Array:
-        total = harmonic[:, None] * vectors + coriolis(vectors)
-        for cut, matrix in zip(cuts, matrices, strict=True):
-            cut.add_product(matrix, vectors, total)
-        return total
-
-    # A level errs by about its residual squared, over the gap to the next.
-    energies, vectors, residuals = davidson(hamiltonian, diagonal, count, 1e-3 * omega.min())
-    unconverged = residuals**2 / omega.min()
-    shifts = {"basis": _basis_errors(basis, diagonal, energies, vectors) + unconverged}
-    for cause, changes in [("guard", by_guard), ("hole", by_holes)] if doubts else []:
-        total = np.zeros(vectors.shape)
-        for cut, change in zip(cuts, changes, strict=True):
-            if change.any():
-                cut.add_product(cut.matrix(change), vectors, total)
-        shifts[cause] = np.einsum("sl,sl->l", vectors, total)
+    anharmonic, by_guard, by_holes = zip(*sampled, strict=True)
+    energies, vectors, errors = _levels(coordinates, basis, _blocks(cuts, anharmonic), count, guess)
+    shifts = {"basis": errors}
+    if doubts:
+        shifts["guard"] = _means(_blocks(cuts, by_guard), vectors)
+        shifts["hole"] = _means(_blocks(cuts, by_holes), vectors)
     dipoles = None
     if moments:
         reached = basis.apply_dipole(coordinates.dipole_derivatives, vectors[:, 0], basis.budget)
@@ -91,8 +72,48 @@ def vci(
     return Eigenstates(energies, basis.quanta, vectors, dipoles, shifts)
 
 
-def _sampled(coordinates: Coordinates, cut: Cut, floor: float) -> tuple[Matrix, Array, Array]:
-    """Return a cut's anharmonic matrix, and on its grid what the guard and the holes changed."""
+def _levels(
+    coordinates: Coordinates, basis: Basis, blocks: Iterable[Block], count: int, guess: Array | None
+) -> tuple[Array, Array, Array]:
+    """Return the lowest energies, their vectors and their errors, given the anharmonic blocks."""
+    omega = abs(coordinates.frequencies)
+    harmonic = (basis.quanta + 0.5) @ omega
+    coriolis = _coriolis_energy(coordinates, basis)
+    blocks = list(blocks)
+    diagonal = harmonic.copy()
+    for block in blocks:
+        block.add_diagonal(diagonal)
+
+    def hamiltonian(vectors: Array) -> Array:
+        return harmonic[:, None] * vectors + coriolis(vectors) + _product(blocks, vectors)
+
+    # A level errs by about its residual squared, over the gap to the next.
+    energies, vectors, residuals = davidson(hamiltonian, diagonal, count, 1e-3 * omega.min(), guess)
+    unconverged = residuals**2 / omega.min()
+    return energies, vectors, _basis_errors(basis, diagonal, energies, vectors) + unconverged
+
+
+def _blocks(cuts: list[Cut], values: Iterable[Array]) -> Iterator[Block]:
+    """Yield the blocks of a function that is given on each cut's grid."""
+    for cut, own in zip(progress(cuts, "matrices", unit="cut"), values, strict=True):
+        if own.any():
+            yield from cut.matrix(own)
+
+
+def _product(blocks: Iterable[Block], vectors: Array) -> Array:
+    total = np.zeros(vectors.shape)
+    for block in blocks:
+        block.add_product(vectors, total)
+    return total
+
+
+def _means(blocks: Iterable[Block], vectors: Array) -> Array:
+    """Return ``⟨ψ|f|ψ⟩`` for each level."""
+    return np.einsum("sl,sl->l", vectors, _product(blocks, vectors))
+
+
+def _sampled(coordinates: Coordinates, cut: Cut, floor: float) -> tuple[Array, Array, Array]:
+    """Return on a cut's grid the anharmonic energy, and what the guard and the holes changed."""
     q = cut.points()
     harmonic = q**2 @ abs(coordinates.frequencies) / 2
     energies, guarded = coordinates.energies(q)
@@ -102,8 +123,8 @@ def _sampled(coordinates: Coordinates, cut: Cut, floor: float) -> tuple[Matrix, 
     # Far from its data the bare fit is anything, so no change counts for more than the energy.
     changes = np.clip(energies - bare, floor - energies, energies - floor)
     is_hole = bare < floor - 1
-    matrix = cut.matrix(energies - harmonic + coordinates.watson_term(q))
-    return matrix, changes * ~is_hole, changes * is_hole
+    anharmonic = energies - harmonic + coordinates.watson_term(q)
+    return anharmonic, changes * ~is_hole, changes * is_hole
 
 
 def _coriolis_energy(coordinates: Coordinates, basis: Basis) -> Callable[[Array], Array]:
@@ -115,7 +136,7 @@ def _coriolis_energy(coordinates: Coordinates, basis: Basis) -> Callable[[Array]
     slopes = _cleaned(coordinates.inertia_slopes).transpose(1, 2, 0)
     blocks = [[basis.matrix(polynomial(slope), *whole) for slope in row] for row in slopes]
     change = sparse.block_array(blocks, format="csr")
-    return lambda vectors: transposed @ inverse_square(change, momenta @ vectors) / 2
+    return lambda vectors: transposed @ inverse_square(change.dot, momenta @ vectors) / 2
 
 
 def _cleaned(tensor: Array) -> Array:
@@ -135,67 +156,3 @@ def _basis_errors(basis: Basis, diagonal: Array, energies: Array, vectors: Array
     _, before, last = (part.sum(axis=0) for part in np.split(gains, edges))
     ratio = np.minimum(last / (before + 1e-12), 0.5)
     return last * ratio / (1 - ratio)
-
-
-def davidson(
-    product: Callable[[Array], Array], diagonal: Array, count: int, tolerance: float
-) -> tuple[Array, Array, Array]:
-    """Return a matrix's lowest eigenvalues, their vectors (size, count) and their residuals' norms.
-
-    This is the block form of Davidson, J. Comput. Phys. 17, 87 (1975). A subspace grows by the
-    residuals, divided by their distance from the diagonal, and is cut back when it gets large. If
-    it has not converged in a hundred steps, the residuals say so.
-    """
-    size = len(diagonal)
-    kept = count + count // 4 + 4
-    if size <= max(600, 4 * kept):
-        return *_diagonalised(product, size, count), np.zeros(count)
-    space = np.zeros((size, kept))
-    space[np.argsort(diagonal)[:kept], np.arange(kept)] = 1
-    images = product(space)
-    projected = space.T @ images
-    for _ in progress(range(100), "levels", unit="step"):
-        values, ritz = np.linalg.eigh(projected)
-        vectors = space @ ritz[:, :count]
-        residuals = images @ ritz[:, :count] - vectors * values[:count]
-        norms = np.linalg.norm(residuals, axis=0)
-        pending = np.flatnonzero(norms > tolerance)
-        if len(pending) == 0:
-            break
-        if space.shape[1] > max(4 * kept, 40):
-            space = space @ ritz[:, :kept]
-            images = images @ ritz[:, :kept]
-            projected = np.diag(values[:kept])
-        # The bound (cm⁻¹) keeps the states near or below a level from swamping its correction.
-        gaps = np.maximum(diagonal[:, None] - values[pending], norms[pending] + 100)
-        new = residuals[:, pending] / gaps
-        for _ in range(2):  # The second pass removes the rounding of the first.
-            new = _orthonormal(new - space @ (space.T @ new))
-        space = np.hstack([space, new])
-        images = np.hstack([images, product(new)])
-        border = space.T @ images[:, len(projected) :]
-        projected = np.block([[projected, border[: len(projected)]], [border.T]])
-    return values[:count], vectors, norms
-
-
-def _diagonalised(product: Callable[[Array], Array], size: int, count: int) -> tuple[Array, Array]:
-    """Return the lowest levels of a whole matrix, from the blocks into which symmetry parts it."""
-    matrix = np.empty((size, size))
-    for first in progress(range(0, size, 64), "levels"):
-        matrix[first : first + 64] = product(np.eye(size, min(64, size - first), -first)).T
-    _, blocks = connected_components(sparse.csr_array(abs(matrix) > UNCOUPLED), directed=False)
-    members = [np.flatnonzero(blocks == block) for block in range(blocks.max() + 1)]
-    solutions = [np.linalg.eigh(matrix[np.ix_(states, states)]) for states in members]
-    values = np.concatenate([own.eigenvalues for own in solutions])
-    ranks = np.split(np.argsort(np.argsort(values)), np.cumsum([*map(len, members)])[:-1])
-    vectors = np.zeros((size, count))
-    for states, own, places in zip(members, solutions, ranks, strict=True):
-        vectors[np.ix_(states, places[places < count])] = own.eigenvectors[:, places < count]
-    return np.sort(values)[:count], vectors
-
-
-def _orthonormal(vectors: Array) -> Array:
-    """Return an orthonormal basis of some columns, less those that depend on the others."""
-    vectors = vectors / np.linalg.norm(vectors, axis=0)
-    squares, turn = np.linalg.eigh(vectors.T @ vectors)
-    return vectors @ (turn[:, squares > 1e-10] / np.sqrt(squares[squares > 1e-10]))

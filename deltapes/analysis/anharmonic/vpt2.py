@@ -95,7 +95,7 @@ def _van_vleck(
     gaps = harmonic[:size] - harmonic[:size, None]
     as_many_quanta = basis.spent[:size] == basis.spent[:size, None]
     kept = as_many_quanta & (abs(gaps) < (WINDOW if resonances else 1e-6))
-    ground = omega.sum() / 2 + coordinates.watson_term(0 * omega)
+    ground = omega.sum() / 2 + coordinates.watson_term(np.zeros((1, len(omega))))[0]
     hamiltonian = np.diag(harmonic[:size] + ground) + r[:size].toarray() + k * kept
 
     # The couplings that are not kept change the states in second order.

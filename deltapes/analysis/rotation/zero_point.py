@@ -57,7 +57,7 @@ def ground_levels(coordinates: Coordinates) -> list[Array]:
             vectors = np.linalg.qr(vectors.reshape(-1, count))[0].reshape(vectors.shape)
             columns = _product(states, vectors.reshape(size, -1))
             momenta = np.vstack([momentum(axis, columns) for axis in range(3)])
-            velocities = np.split(inverse_square(change, momenta), 3)
+            velocities = np.split(inverse_square(change.dot, momenta), 3)
             kinetic = sum(map(momentum, range(3), velocities), 0 * columns) / 2
             images = gaps * vectors + _product(states.T, kinetic).reshape(vectors.shape)
             effective = np.einsum("vkl,vkm->lm", vectors.conj(), images)

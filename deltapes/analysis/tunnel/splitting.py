@@ -223,7 +223,7 @@ def _variational(saddle: Coordinates, barrier: float) -> tuple[float, dict[str, 
     bases = [Basis(costs, budget) for budget in BUDGETS]
     solve = partial(vci, saddle, coupling=coupling, count=2, floor=-barrier / WAVENUMBER)
     smaller = solve(bases[0], doubts=False)
-    larger = solve(bases[1])
+    larger = solve(bases[1], guess=smaller.vectors)
     moved = larger.shifts | {"basis": larger.energies - smaller.energies}
     shifts = {k: float(np.ptp(moved[k]) * WAVENUMBER) for k in ("guard", "hole", "basis")}
     # A random error δV moves each level by ⟨δV⟩. Cuts through three modes give the change of

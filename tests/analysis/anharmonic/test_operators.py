@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from deltapes.analysis.anharmonic.cuts import all_cuts
+from deltapes.analysis.anharmonic.davidson import davidson
 from deltapes.analysis.anharmonic.oscillators import Basis, angular_momentum, basis_size, polynomial
-from deltapes.analysis.anharmonic.vci import davidson
 
 SIZE = 10
 LOWER = np.diag(np.sqrt(np.arange(1, SIZE)), 1)
@@ -61,8 +61,9 @@ def test_the_angular_momentum_is_a_coordinate_times_a_slope(costs, seed):
 def operator(states, order, function):
     total, diagonal = np.zeros((len(states),) * 2), np.zeros(len(states))
     for cut in all_cuts(states, order):
-        cut.add_product(matrix := cut.matrix(function(cut.points())), np.eye(len(states)), total)
-        cut.add_diagonal(matrix, diagonal)
+        for block in cut.matrix(function(cut.points())):
+            block.add_product(np.eye(len(states)), total)
+            block.add_diagonal(diagonal)
     np.testing.assert_allclose(diagonal, total.diagonal(), atol=1e-10)
     return total
 
@@ -134,3 +135,18 @@ def test_davidson_finds_the_lowest_eigenvalues():
     np.testing.assert_allclose(values, np.linalg.eigvalsh(matrix)[:9], atol=1e-5)
     np.testing.assert_allclose(vectors.T @ vectors, np.eye(9), atol=1e-9)
     assert residuals.max() <= 0.01
+    guess = np.linalg.eigh(matrix[:100, :100]).eigenvectors[:, :9]
+    guessed, _, _ = davidson(matrix.__matmul__, matrix.diagonal(), 9, 0.01, guess)
+    np.testing.assert_allclose(guessed, values, atol=1e-5)
+
+
+def test_a_large_cut_in_single_precision_gives_the_same_levels(monkeypatch):
+    states = Basis(np.array([1, 2, 2]), 16)
+
+    def levels():
+        anharmonic = operator(states, 3, lambda q: 20 * q[:, 0] ** 4 + 90 * q.prod(axis=1))
+        return np.linalg.eigvalsh(anharmonic + np.diag(states.quanta @ [600, 1600, 3500]))[:4]
+
+    double = levels()
+    monkeypatch.setattr("deltapes.analysis.anharmonic.cuts.LARGE", 0)
+    assert 0 < abs(levels() - double).max() < 1e-4
