@@ -24,7 +24,7 @@ from deltapes.backends.jit import borrowing, kernel
 intrinsic: Callable[..., Any] = extending.intrinsic
 _VECTORS = types.float64[:, :, ::1]
 #: The types of the positions, the energies, the forces and the activity.
-_ARRAYS = _VECTORS, types.float64[::1], _VECTORS, types.int8[::1]
+ARRAYS = _VECTORS, types.float64[::1], _VECTORS, types.int8[::1]
 
 
 class Box:
@@ -66,7 +66,7 @@ class Routine(Box):
     @cached_property
     def run(self) -> Callable[[Array, Array, Array, Indices], None]:
         """The routine as a function of the positions, the energies, the forces and the activity."""
-        return partial(entry(_run, types.int64, *_ARRAYS), self.address)
+        return partial(entry(_run, types.int64, *ARRAYS), self.address)
 
     def _header(self, plain: tuple[Any, ...]) -> list[int]:
         return [_address_of(self.kernel, _BoxType(numba.typeof(plain)))]
@@ -80,7 +80,7 @@ def entry(compiled: Any, *signature: Any) -> Callable[..., Any]:
 
 @cache
 def _address_of(compiled: Any, box: Any) -> int:
-    signature = box, *_ARRAYS
+    signature = box, *ARRAYS
     compiled.by_address.compile(signature)
     code = compiled.by_address.overloads[signature]
     return code.library.get_pointer_to_function(code.fndesc.llvm_func_name)
@@ -150,7 +150,7 @@ def _load(context: Any, builder: Any, kind: Any, address: Any) -> Any:
 @intrinsic
 def call(_: Any, routine: Any, positions: Any, energies: Any, forces: Any, activity: Any) -> Any:
     """Run the routine at an address. Its memory holds its kernel's address, and then its tables."""
-    kinds = types.int64, *_ARRAYS
+    kinds = types.int64, *ARRAYS
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         address, *arrays = arguments

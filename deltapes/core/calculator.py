@@ -11,7 +11,6 @@ from deltapes.arrays import Array
 from deltapes.core.batch import Geometries
 from deltapes.core.dipole import NO_DIPOLES, total
 from deltapes.core.evaluator import Evaluator, Parts
-from deltapes.core.limits import FEW_ATOMS, unlimited
 from deltapes.core.shortcut import Shortcut
 from deltapes.core.sums import Reordered
 from deltapes.errors import DataError
@@ -135,10 +134,10 @@ class PotentialCalculator(Calculator, Generic[Subject]):
     def _new_shortcut(self) -> Shortcut | None:
         """Return that of the atoms in their own order, which holds until they need a new match."""
         evaluator = self._evaluator
-        order = evaluator.batch.order()
-        if len(order) > FEW_ATOMS:
+        if evaluator.shortcut is None:
             return None
-        squares = (evaluator.limits or unlimited(len(order))).squares
+        order = evaluator.batch.order()
+        squares = evaluator.shortcut.squares
         if self._follower is not None:
             shortest = np.maximum(squares[:, 0], self._follower.squares[:, 0])
             squares = np.column_stack([shortest, squares[:, 1]])

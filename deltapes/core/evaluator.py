@@ -7,7 +7,7 @@ from deltapes.arrays import Array, Indices
 from deltapes.core.batch import Geometries, as_batch
 from deltapes.core.dipole import NO_DIPOLES, Dipole, total
 from deltapes.core.domain import AnyAtoms, Domain
-from deltapes.core.limits import require_geometries, unlimited
+from deltapes.core.limits import FEW_ATOMS, require_geometries, unlimited
 from deltapes.core.shortcut import Shortcut
 from deltapes.core.term import Result, Term
 from deltapes.errors import DataError, ExtrapolationWarning, warn
@@ -62,16 +62,29 @@ class Evaluator:
 
     def run(self, positions: Array | None = None, forces: bool = True) -> Result:
         """Return the result for the batch, or for other positions of its atoms in its order."""
+        result = None
+        outside = -1
         if positions is None:
             positions = self.batch.positions
-        # Frames within the limits are geometries, so that test serves for both.
-        outside = -1 if self.limits is None else self.limits.first_outside(positions)
-        if self.limits is None or outside >= 0:
-            require_geometries(self.batch.numbers, positions)
-        result = self.term.run(self.batch.numbers, positions, forces)
+        elif len(positions) == 1 and self.shortcut:
+            result = self.shortcut.result(positions, forces)
+        if result is None:
+            # Frames within the limits are geometries, so that test serves for both.
+            outside = -1 if self.limits is None else self.limits.first_outside(positions)
+            if self.limits is None or outside >= 0:
+                require_geometries(self.batch.numbers, positions)
+            result = self.term.run(self.batch.numbers, positions, forces)
         if not self.warned and (outside >= 0 or result.is_active()):
             self._warn(positions, outside, result)
         return result
+
+    @cached_property
+    def shortcut(self) -> Shortcut | None:
+        """That of the batch's atoms in its order, unless they are too many to try all pairs."""
+        numbers = self.batch.numbers
+        if len(numbers) > FEW_ATOMS:
+            return None
+        return Shortcut(self.term, numbers, (self.limits or unlimited(len(numbers))).squares)
 
     def hessians(self) -> Array:
         """Return the Hessians (frames, 3N, 3N) of the batch, in the caller's order."""

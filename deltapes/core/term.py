@@ -86,7 +86,15 @@ class Result:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Term(Storable, ABC):
+class Uncached:
+    """A dataclass that is copied without its caches, whose addresses hold in one process alone."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Term(Uncached, Storable, ABC):
     """One part of a surface. A subclass is a frozen dataclass that writes ``fill``.
 
     Its fields are what a model file stores, and those that hold terms are its children. Every other
@@ -300,10 +308,6 @@ class Term(Storable, ABC):
         values = self.__getstate__().items()
         tuples = {name: value if isinstance(value, tuple) else (value,) for name, value in values}
         return {name: held for name, held in tuples.items() if held and isinstance(held[0], Term)}
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Leave out the compiled tables: another process builds its own."""
-        return {field.name: getattr(self, field.name) for field in fields(self)}
 
 
 class Compiled(Term):

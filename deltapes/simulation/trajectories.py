@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike
 
 from deltapes.analysis.common import PotentialLike, Prediction, marked, resolve
 from deltapes.arrays import Array, Mask
+from deltapes.backends.jit import borrowing
 from deltapes.core.evaluator import Evaluator
 from deltapes.core.potential import Potential
 from deltapes.core.term import Result
@@ -62,7 +63,6 @@ class Langevin(Rule):
     ) -> None:
         super().__init__(evaluator.run, evaluator.batch.positions, rng)
         self.velocities = velocities
-        # NumPy multiplies arrays of one shape faster than it broadcasts along a short axis.
         self.masses = masses.repeat(3, axis=2)
         self.saved_steps = saved_steps
         self.timestep = timestep_fs * units.fs
@@ -74,13 +74,11 @@ class Langevin(Rule):
         self.forces = start.forces
 
     def move(self) -> Array:
-        self.velocities += self.kick * self.forces
-        if self.kept == 1:
-            return self.positions + self.timestep * self.velocities
-        halfway = self.positions + self.timestep / 2 * self.velocities
-        self.velocities *= self.kept
-        self.velocities += self.noise * self.rng.standard_normal(halfway.shape)
-        return halfway + self.timestep / 2 * self.velocities
+        moved = self.positions.copy()
+        xi = self.noise if self.kept == 1 else self.rng.standard_normal(moved.shape)
+        bath = self.kept, self.noise, xi
+        _baoa(moved, self.velocities, self.forces, self.kick, self.timestep, *bath)
+        return moved
 
     def accept(self, moved: Array, result: Result) -> None:
         self.positions = moved
@@ -98,6 +96,17 @@ class Langevin(Rule):
             "potential_energies": self.heights,
             "kinetic_energies": (self.masses * self.velocities**2).sum(axis=(1, 2)) / 2,
         }
+
+
+@borrowing
+def _baoa(
+    x: Array, v: Array, forces: Array, kick: Array, dt: float, c: float, noise: Array, xi: Array
+) -> None:
+    """Take all of a step but its last kick. For one trajectory, NumPy would take 10 µs."""
+    for k in np.ndindex(x.shape):
+        kicked = v[k] + kick[k] * forces[k]
+        v[k] = c * kicked + noise[k] * xi[k]
+        x[k] += dt / 2 * (kicked + v[k])
 
 
 @dataclass(frozen=True, eq=False, repr=False)

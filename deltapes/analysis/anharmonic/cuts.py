@@ -37,6 +37,10 @@ class Block(NamedTuple):
         images = self.matrix @ columns.astype(self.matrix.dtype, copy=False)
         total[self.places] += images.reshape(*self.places.shape, -1)
 
+    def add_whole(self, total: Array) -> None:
+        """Add the matrix to a total (basis, basis)."""
+        total[self.places.T[:, :, None], self.places.T[:, None]] += self.matrix
+
     def add_diagonal(self, total: Array) -> None:
         """Add the diagonal to a total (basis,)."""
         total[self.places] += self.matrix.diagonal()[:, None]

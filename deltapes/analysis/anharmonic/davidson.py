@@ -1,4 +1,4 @@
-"""The lowest eigenvalues of a large symmetric matrix, from its products with vectors."""
+"""The lowest eigenvalues of a symmetric matrix, from its products or from all of it."""
 
 from collections.abc import Callable
 
@@ -28,9 +28,7 @@ def davidson(
     rows.
     """
     size = len(diagonal)
-    kept = count + count // 4 + 4
-    if size <= max(600, 4 * kept):
-        return *_diagonalised(product, size, count), np.zeros(count)
+    kept = _kept(count)
     space: Array = np.zeros((size, kept))
     space[np.argsort(diagonal)[:kept], np.arange(kept)] = 1
     if guess is not None:
@@ -61,17 +59,25 @@ def davidson(
     return values[:count], vectors, norms
 
 
-def _diagonalised(product: Callable[[Array], Array], size: int, count: int) -> tuple[Array, Array]:
+def suits_davidson(size: int, count: int) -> bool:
+    """Return whether so few levels of so large a matrix are found sooner than all of them."""
+    return size > max(600, 4 * _kept(count))
+
+
+def _kept(count: int) -> int:
+    return count + count // 4 + 4
+
+
+def diagonalised(matrix: Array, count: int) -> tuple[Array, Array]:
     """Return the lowest levels of a whole matrix, from the blocks into which symmetry parts it."""
-    matrix = np.empty((size, size))
-    for first in progress(range(0, size, 64), "levels"):
-        matrix[first : first + 64] = product(np.eye(size, min(64, size - first), -first)).T
     _, blocks = connected_components(sparse.csr_array(abs(matrix) > UNCOUPLED), directed=False)
     members = [np.flatnonzero(blocks == block) for block in range(blocks.max() + 1)]
-    solutions = [np.linalg.eigh(matrix[np.ix_(states, states)]) for states in members]
+    solutions = [
+        np.linalg.eigh(matrix[np.ix_(states, states)]) for states in progress(members, "levels")
+    ]
     values = np.concatenate([own.eigenvalues for own in solutions])
     ranks = np.split(np.argsort(np.argsort(values)), np.cumsum([*map(len, members)])[:-1])
-    vectors = np.zeros((size, count))
+    vectors = np.zeros((len(matrix), count))
     for states, own, places in zip(members, solutions, ranks, strict=True):
         vectors[np.ix_(states, places[places < count])] = own.eigenvectors[:, places < count]
     return np.sort(values)[:count], vectors

@@ -2,18 +2,19 @@
 
 ``H = Σ ½|ω| p² + ½ Σ π μ π − tr μ / 8 + V``, as in Carter, Bowman and Handy, Theor. Chem. Acc. 100,
 191 (1998). The inverse inertia μ is taken to fourth order in q, and V as a sum of cuts. The
-Hamiltonian is never assembled: Davidson's method needs only its products with vectors.
+Hamiltonian is assembled only for many levels: Davidson's method needs just its products.
 """
 
 import math
 from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from deltapes.analysis.anharmonic.coordinates import Coordinates, inverse_square
 from deltapes.analysis.anharmonic.cuts import Block, Cut, all_cuts, grid_size
-from deltapes.analysis.anharmonic.davidson import davidson
+from deltapes.analysis.anharmonic.davidson import davidson, diagonalised, suits_davidson
 from deltapes.analysis.anharmonic.oscillators import (
     Basis,
     Eigenstates,
@@ -79,6 +80,10 @@ def _levels(
     omega = abs(coordinates.frequencies)
     harmonic = (basis.quanta + 0.5) @ omega
     coriolis = _coriolis_energy(coordinates, basis)
+    if not suits_davidson(len(basis), count):
+        matrix = _whole(harmonic, coriolis, blocks)
+        energies, vectors = diagonalised(matrix, count)
+        return energies, vectors, _basis_errors(basis, matrix.diagonal(), energies, vectors)
     blocks = list(blocks)
     diagonal = harmonic.copy()
     for block in blocks:
@@ -91,6 +96,18 @@ def _levels(
     energies, vectors, residuals = davidson(hamiltonian, diagonal, count, 1e-3 * omega.min(), guess)
     unconverged = residuals**2 / omega.min()
     return energies, vectors, _basis_errors(basis, diagonal, energies, vectors) + unconverged
+
+
+def _whole(harmonic: Array, coriolis: Callable[[Any], Any], blocks: Iterable[Block]) -> Array:
+    """Return the Hamiltonian as one matrix."""
+    matrix = np.diag(harmonic)
+    identity = sparse.eye_array(len(matrix), format="csc")
+    for first in progress(range(0, len(matrix), 512), "Coriolis terms"):
+        strip = slice(first, first + 512)
+        matrix[strip] += coriolis(identity[:, strip]).T.toarray()
+    for block in blocks:
+        block.add_whole(matrix)
+    return matrix
 
 
 def _blocks(cuts: list[Cut], values: Iterable[Array]) -> Iterator[Block]:

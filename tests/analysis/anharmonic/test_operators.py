@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from deltapes.analysis.anharmonic.cuts import all_cuts
-from deltapes.analysis.anharmonic.davidson import davidson
+from deltapes.analysis.anharmonic.davidson import davidson, diagonalised
 from deltapes.analysis.anharmonic.oscillators import Basis, angular_momentum, basis_size, polynomial
 
 SIZE = 10
@@ -59,11 +59,14 @@ def test_the_angular_momentum_is_a_coordinate_times_a_slope(costs, seed):
 
 
 def operator(states, order, function):
-    total, diagonal = np.zeros((len(states),) * 2), np.zeros(len(states))
+    total, whole = np.zeros((2, len(states), len(states)))
+    diagonal = np.zeros(len(states))
     for cut in all_cuts(states, order):
         for block in cut.matrix(function(cut.points())):
             block.add_product(np.eye(len(states)), total)
+            block.add_whole(whole)
             block.add_diagonal(diagonal)
+    np.testing.assert_allclose(whole, total, atol=1e-10)
     np.testing.assert_allclose(diagonal, total.diagonal(), atol=1e-10)
     return total
 
@@ -78,7 +81,7 @@ def test_a_symmetric_function_is_kept_in_blocks_and_gives_the_same_levels():
     assert len(cut.matrix(function(cut.points()))) == 4
     expected = dense(states, [(0, Q), (1, Q), (2, Q)]) + dense(states, [(0, Q), (0, Q)])
     np.testing.assert_allclose(operator(states, 3, function), expected, atol=1e-10)
-    values, vectors, _ = davidson(lambda v: expected @ v, expected.diagonal(), 20, 1e-6)
+    values, vectors = diagonalised(expected, 20)
     np.testing.assert_allclose(values, np.linalg.eigvalsh(expected)[:20], atol=1e-10)
     np.testing.assert_allclose(expected @ vectors, vectors * values, atol=1e-9)
     np.testing.assert_allclose(vectors.T @ vectors, np.eye(20), atol=1e-10)
