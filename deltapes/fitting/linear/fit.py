@@ -329,9 +329,10 @@ def calibrated(
     """Return draws of the posterior, calibrated on the misses of those frames that are trusted."""
     rows = fit.problem.starts[frames[labels.trusted[frames]]]
     members = fit.draws(member_count(fit.problem.terms))
-    spreads = np.sqrt(misses.variances[rows])
+    variances, noises = fit.variances_of(misses)
+    spreads = np.sqrt(variances[rows])
     if at_least:
-        noise = float(np.median(fit.noise[rows]) ** 0.5)
+        noise = float(np.median(noises[rows]) ** 0.5)
         return Uncertainty.of_mixture(members, spreads, misses.errors[rows], noise)
     return Uncertainty.calibrated(members, spreads, misses.errors[rows])
 
@@ -346,8 +347,10 @@ def _averaged(fits: Iterable[Posterior], trusted: Mask) -> tuple[Array, Uncertai
         rows = fit.problem.starts[trusted]
         means.append(fit.mean)
         members.append(fit.mean + fit.draws(1, seed)[0])
-        misses.append(np.array(fit.left_out()[0])[:, rows])
-        noises.append(np.median(fit.noise[rows]))
+        missed, _ = fit.left_out()
+        variances, noise = fit.variances_of(missed)
+        misses.append([missed.errors[rows], variances[rows]])
+        noises.append(np.median(noise[rows]))
     mean = np.mean(means, axis=0)
     errors, variances = np.stack(misses, axis=1)
     spreads = np.sqrt(variances.mean(axis=0) + errors.var(axis=0))

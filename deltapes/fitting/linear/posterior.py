@@ -65,6 +65,7 @@ class Posterior(Moments, ABC):
     Attributes
     ----------
     noise : (rows,), σ²
+    rounding : what acts as more noise, where σ² is too small beside the prior for double precision
     squares : (terms,), each one's sum of squares over the rows, in units of σ
     log_determinant : that of K
     resolution : how near to 1 a γ can be told from it
@@ -73,6 +74,7 @@ class Posterior(Moments, ABC):
     squares: Array
     log_determinant: float
     resolution = 1e-12
+    rounding: Array | float = 0.0
 
     def __init__(self, problem: Problem, variances: Array, noise: Array) -> None:
         self.problem = problem
@@ -111,6 +113,10 @@ class Posterior(Moments, ABC):
             variances[block.rows] = np.einsum("fii->fi", inverses)
         misses = Misses(errors * np.sqrt(self.noise), np.maximum(variances - 1, 0) * self.noise)
         return misses, frames
+
+    def variances_of(self, misses: Misses) -> tuple[Array, Array]:
+        """Return the two parts of each miss's variance: what draws would show, and the noise."""
+        return np.maximum(misses.variances - self.rounding, 0), self.noise + self.rounding
 
     def unseen(self, problem: Problem) -> Misses:
         """Return the misses of rows that the fit has not seen."""
@@ -157,7 +163,8 @@ class Dual(Posterior):
         self._design, labels = problem.whole
         self._scales = noise**-0.5
         self.squares = np.concatenate([part**2 @ (1 / noise) for part in _parts(self._design)])
-        factor = _factor_of_rows(self._outer_products())
+        factor, added = _factor_of_rows(self._outer_products())
+        self.rounding = added * noise
         self.log_determinant = 2 * np.log(factor.diagonal()).sum()
         self.residuals = lapack.dpotrs(factor, self._scales * labels, lower=1)[0]
         self.mean = variances * (self._design @ (self._scales * self.residuals))
@@ -182,6 +189,7 @@ class Dual(Posterior):
         terms = self.problem.terms
         prior, noise = np.split(_directions(terms + self.problem.size, count, seed), [terms])
         prior *= np.sqrt(self.variances)[:, None]
+        noise *= np.sqrt(1 + self.rounding / self.noise)[:, None]
         shown = self._root @ (self._scales[:, None] * (self._design.T @ prior) + noise)
         pulls = self._design @ (self._scales[:, None] * (self._root.T @ shown))
         return (prior - self.variances[:, None] * pulls).T
@@ -229,7 +237,7 @@ def determined(parts: Sequence[tuple[Problem, Array]], noise: Array) -> list[Arr
     matrix = np.zeros((len(noise),) * 2, order="F")
     for part in progress(parts, "ranking terms"):
         blas.dsyrk(1.0, weighted(*part), beta=1.0, c=matrix, lower=1, overwrite_c=1)
-    factor = _factor_of_rows(matrix)
+    factor, _ = _factor_of_rows(matrix)
     solved = (blas.dtrsm(1.0, factor, weighted(*part), lower=1, overwrite_b=1) for part in parts)
     return [np.einsum("rt,rt->t", each, each) for each in solved]
 
@@ -239,10 +247,11 @@ def _parts(of_terms: np.ndarray) -> list[np.ndarray]:
     return [of_terms[start : start + 512] for start in range(0, len(of_terms), 512)]
 
 
-def _factor_of_rows(matrix: Array) -> Array:
-    """Turn W Wᵀ into the Cholesky factor of K."""
-    np.fill_diagonal(matrix, 1 + (1 + ROUNDING * len(matrix) ** 0.5) * matrix.diagonal())
-    return lapack.dpotrf(matrix, lower=1, overwrite_a=1)[0]
+def _factor_of_rows(matrix: Array) -> tuple[Array, Array]:
+    """Turn W Wᵀ into the Cholesky factor of K. Also return what keeps that from being singular."""
+    added = ROUNDING * len(matrix) ** 0.5 * matrix.diagonal()
+    np.fill_diagonal(matrix, matrix.diagonal() + 1 + added)
+    return lapack.dpotrf(matrix, lower=1, overwrite_a=1)[0], added
 
 
 class Primal(Posterior):

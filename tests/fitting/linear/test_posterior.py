@@ -102,6 +102,16 @@ def test_unseen_rows_are_missed_as_in_the_textbook(form, seed, terms):
     np.testing.assert_allclose(misses.variances, spreads, atol=1e-6)
 
 
+def test_rounding_counts_as_noise_where_the_prior_dwarfs_it():
+    """The variance of a frame that is left out must be that which the draws give a new one."""
+    problem, design, _, variances, noise = random_fit(0, 30, frames=200)
+    fit = Dual(problem, 1e13 * variances, noise)
+    spreads, noises = fit.variances_of(fit.left_out()[0])
+    assert np.median(noises / noise) > 100
+    drawn = np.mean((fit.draws(64) @ design.T) ** 2, axis=0)
+    assert np.median(spreads / drawn) == pytest.approx(1.1, abs=0.25)
+
+
 def test_a_large_fit_gets_its_leverages_from_draws(monkeypatch):
     problem, _, _, variances, noise = random_fit(0, 8)
     exact = Primal(problem, variances, noise).redundancies
