@@ -22,6 +22,7 @@ from deltapes.basis.monomials import (
     Product,
     all_orbits,
     orbit_of,
+    random_keys,
     rows_of,
     table,
 )
@@ -83,8 +84,7 @@ def leading_products(sums: Basis, group: Indices) -> Basis:
 def in_products(sums: Basis, coefficients: Array) -> Array:
     """Turn coefficients (..., terms) of ``all_orbits`` into those of its ``product_basis``."""
     # A monomial's key is the sum of random keys of its variables, so that products add keys.
-    codes = np.random.default_rng(0).integers(2**56, size=sums.monomials.max() + 2)
-    keys = np.where(sums.monomials >= 0, codes[sums.monomials], 0).sum(axis=1)
+    keys = np.append(random_keys(sums.monomials.max() + 1), 0)[sums.monomials].sum(axis=1)
     order = np.argsort(keys)
     ranked, term_of = keys[order], 1 + sums.orbit[order]
     members = np.split(np.append(0, keys), sums.sizes.cumsum()[:-1])

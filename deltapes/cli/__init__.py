@@ -87,7 +87,7 @@ def start() -> int:
     """Run the process's own command.
 
     Python would search the libraries' objects for cycles again and again as they are imported, and
-    once more as it exits. That is a quarter of a short command's time.
+    once more as it exits. That frees nothing, and delays a short command.
     """
     gc.disable()
     for name in COMMANDS.keys() & sys.argv[1:2]:

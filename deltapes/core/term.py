@@ -322,7 +322,8 @@ class Compiled(Term):
         routine.run(positions, *result.arrays)
 
     def export(self, code: Code, numbers: Indices, positions: Any, result: Result) -> None:
-        code.run(self._routine(numbers, False), positions, *result.arrays)
+        routine: Any = self.routine(numbers, False)
+        code.run(routine, positions, *result.arrays)
 
 
 class Composite(Term):

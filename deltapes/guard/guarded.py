@@ -16,7 +16,7 @@ from deltapes.backends.routines import Routine, call
 from deltapes.backends.source.tracing import Code
 from deltapes.core.sums import Corrected
 from deltapes.core.term import GUARDED, Result, Summands, Term, Wrapping
-from deltapes.guard.merged import merged, one_by_one, shares_of
+from deltapes.guard.merged import is_beyond, merged, one_by_one, shares_of
 from deltapes.guard.reference import Reference
 from deltapes.molecule.bonds import BONDED, COLLIDING, bond_lengths, stretches
 from deltapes.molecule.geometry import atom_pairs
@@ -89,7 +89,7 @@ class Guarded(Guard, Wrapping):
         if together is None:
             return super()._routine(numbers, singly)
         guards, spans = zip(*nested, strict=True)
-        references = [guard._finish.tables[0] for guard in guards]
+        references = [guard.reference.routine() or 0 for guard in guards]
         windows = np.array([(guard.zero, guard.low, guard.high, guard.start) for guard in guards])
         parts: list[Any] = [term.routine(numbers, singly) for term in (first, *others)]
         apart = one_by_one(parts, [(guard._finish, span) for guard, span in nested])
@@ -139,7 +139,7 @@ def _guard(box: Any, positions: Array, energies: Array, forces: Array, activity:
     for frame in range(len(positions)):
         u = references[frame]
         residual = energies[frame] - zero - u
-        if residual < low or residual > high or u > start:
+        if is_beyond(residual, u, low, high, start):
             activity[frame] = GUARDED
             clamped, slope = clamp(residual, low, high, low_tail, TAIL)
             switch, switch_slope = smooth_step(u, 2 * start, start)

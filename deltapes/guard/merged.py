@@ -33,6 +33,12 @@ def one_by_one(parts: Sequence[Routine], guards: Sequence[tuple[Routine, range]]
 
 
 @kernel
+def is_beyond(residual: float, u: float, low: float, high: float, start: float) -> bool:
+    """Return whether a guard acts, given its reference U and ``T − zero − U``."""
+    return (residual < low) | (residual > high) | (u > start)
+
+
+@kernel
 def merged(box: Any, positions: Array, energies: Array, forces: Array, activity: Indices) -> None:
     """Each guard has a reference or 0, a row of shares, and its zero, low, high and start."""
     together, apart, references, shares, windows = box.tables
@@ -49,7 +55,7 @@ def merged(box: Any, positions: Array, energies: Array, forces: Array, activity:
             residual = -zero - u[frame]
             for part in range(shares.shape[1]):
                 residual += shares[guard, part] * parts[part * frames + frame]
-            if residual < low or residual > high or u[frame] > start:
+            if is_beyond(residual, u[frame], low, high, start):
                 acts[frame] = 1.0
     acting = np.empty(frames, np.intp)
     count = 0

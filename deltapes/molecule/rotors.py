@@ -99,9 +99,8 @@ class Rotor:
         )
         slopes = [-behind, behind + lever / squared, -ahead - lever / squared, ahead]
         places = np.eye(positions.shape[-2])[self.dihedrals.T]
-        return np.moveaxis(np.tensordot(places, slopes, ((0, 1), (0, -2))), 0, -2) / len(
-            self.dihedrals
-        )
+        total = np.tensordot(places, slopes, ((0, 1), (0, -2)))
+        return np.moveaxis(total, 0, -2) / len(self.dihedrals)
 
     def turn(self, positions: Array, degrees: ArrayLike) -> Array:
         """Return positions (..., atoms, 3) with ``degrees`` (...) added to the dihedral.
@@ -109,10 +108,8 @@ class Rotor:
         The two broadcast, so one geometry and many angles give a rigid scan.
         """
         j, k = self.bond
-        turns = (
-            unit_vectors(positions[..., k, :] - positions[..., j, :])
-            * np.radians(degrees)[..., None]
-        )
+        axes = unit_vectors(positions[..., k, :] - positions[..., j, :])
+        turns = axes * np.radians(degrees)[..., None]
         matrices = Rotation.from_rotvec(turns.reshape(-1, 3)).as_matrix().reshape(*turns.shape, 3)
         turned = np.array(np.broadcast_to(positions, turns.shape[:-1] + positions.shape[-2:]))
         pivot = turned[..., [k], :]
