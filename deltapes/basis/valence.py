@@ -65,10 +65,14 @@ Variable = tuple[Kind, tuple[int, ...]]
 
 @dataclass(frozen=True, eq=False)
 class Valence:
-    """The variables of a molecule whose symmetry keeps its bonds, as some frames show it."""
+    """The variables of a molecule whose symmetry keeps its bonds, as some frames show it.
+
+    The frames tell which pairs have a contact, unless they are to be listed ``like`` another fit's.
+    """
 
     molecule: Molecule
     positions: Array
+    like: Variables | None = None
 
     @cached_property
     def hops(self) -> Indices:
@@ -91,10 +95,8 @@ class Valence:
         bonded_to = neighbours(self.molecule.graphs[0])
         pairs = atom_pairs(len(bonded_to))
         hops = squareform(self.hops)
-        classes = self.molecule.pair_classes
-        touching = np.isin(classes, classes[distances(self.positions).min(axis=0) < TOUCHING])
         found = []
-        for kind, chosen in enumerate([hops == 1, hops > 2, (hops > 2) & touching]):
+        for kind, chosen in enumerate([hops == 1, hops > 2, (hops > 2) & self._touching]):
             found += [(Kind(kind), tuple(pair)) for pair in pairs[chosen].tolist()]
         for apex, ends in enumerate(bonded_to):
             found += [(Kind.ANGLE, (i, apex, k)) for i, k in combinations(ends, 2)]
@@ -108,6 +110,15 @@ class Valence:
                 if len({first, j, k, last}) == 4:
                     found.append((kind, _canonical(kind, (first, j, k, last))[0]))
         return sorted(found)
+
+    @property
+    def _touching(self) -> Mask:
+        if self.like is not None:
+            # A pair that has a contact stands twice among the variables.
+            is_pair = (atom_pairs(len(self.hops))[:, None] == self.like.pairs).all(axis=2)
+            return is_pair.sum(axis=1) > 1
+        classes = self.molecule.pair_classes
+        return np.isin(classes, classes[distances(self.positions).min(axis=0) < TOUCHING])
 
     @cached_property
     def kinds(self) -> Indices:

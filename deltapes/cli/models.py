@@ -35,7 +35,8 @@ class FitterSettings:
         int | None, about("The most terms of the polynomial: by default they grow with the data.")
     ] = None
     variables: Annotated[
-        Literal["auto", "pairs", "valence"], about("All distances, or bonds, angles and torsions.")
+        Literal["auto", "pairs", "valence", "baseline"],
+        about("All distances; bonds, angles and torsions; or the baseline's own terms."),
     ] = "auto"
     products: Annotated[
         bool, about("Fit products in place of the selected terms: faster, and a little less exact.")

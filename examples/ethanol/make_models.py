@@ -24,7 +24,8 @@ def main(folder: Path) -> None:
             fitter.fit(low).save(folder / name, note=f"Data: {low.credit}")
             print(fitter, fitter.evaluate(low_test), sep="\n")
 
-    model = dp.DeltaModel(dp.load(folder / "baseline.h5"), dp.PIP(max_terms=5000)).fit(high)
+    correction = dp.PIP(max_terms=11_000, variables="baseline")
+    model = dp.DeltaModel(dp.load(folder / "baseline.h5"), correction).fit(high)
     model.save(folder / "ethanol-ccsdt.h5", note=f"Data: {high.credit}; {low.credit}")
     print(model, model.evaluate(high_test), sep="\n")
 

@@ -42,6 +42,13 @@ def random_polynomial(name):
     return atoms, Polynomial(sums, variables, coefficients, 0.0)
 
 
+def test_variables_are_listed_like_another_fits_whatever_contacts_the_frames_show():
+    _, valence, variables = described("CH3CH2OH")
+    swollen = 1.3 * valence.positions
+    assert Valence(valence.molecule, swollen).listed != valence.listed
+    assert Valence(valence.molecule, swollen, like=variables).listed == valence.listed
+
+
 def test_the_variables_are_the_angles_and_torsions_of_ase():
     _, valence, variables = described("CH3CH2OH")
     atoms = Atoms(valence.molecule.numbers, valence.positions[3])

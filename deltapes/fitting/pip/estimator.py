@@ -30,7 +30,7 @@ from deltapes.fitting.linear.fit import (
 from deltapes.fitting.linear.noise import Variances
 from deltapes.fitting.linear.polynomials import Polynomials, polynomial_design
 from deltapes.fitting.linear.posterior import require_room_for
-from deltapes.fitting.pip.lending import offered
+from deltapes.fitting.pip.lending import has_enough_terms, lent_polynomial, offered
 from deltapes.fitting.pip.long_range import fit_long_range
 from deltapes.fitting.pip.parting import PartingPolynomials
 from deltapes.fitting.pip.planning import (
@@ -45,7 +45,7 @@ from deltapes.fitting.pip.shrinking import shrunk
 from deltapes.fitting.task import Check, Task, labels_of, predicted
 from deltapes.fitting.valence.fit import default_budget, first_pool, fit_valence
 from deltapes.fitting.valence.growth import Budget
-from deltapes.fitting.valence.polynomials import ValencePolynomials
+from deltapes.fitting.valence.polynomials import BaselinePolynomials, ValencePolynomials
 from deltapes.molecule.molecule import Molecule
 from deltapes.molecule.parting import with_parting
 from deltapes.molecule.symmetry import Symmetry
@@ -56,6 +56,7 @@ from deltapes.units import BOHR
 
 #: The sizes of molecule that get valence variables by default. Smaller ones afford a full basis.
 VALENCE_ATOMS = range(6, MOST_ATOMS + 1)
+VARIABLES = "auto", "pairs", "valence", "baseline"
 
 
 class PIP(Fitter):
@@ -86,7 +87,9 @@ class PIP(Fitter):
         40,000 with at most 80,000 monomials, or half that for a correction
     variables : ``"pairs"`` or ``"valence"``. The default takes pairs for up to five atoms, where
         bonds change, and with a ``degree``, a ``morse_range``, a ``ridge`` or ``products``. Where
-        frames hold parted fragments, it keeps only terms that part with them; ``"pairs"`` keeps all
+        frames hold parted fragments, it keeps only terms that part with them; ``"pairs"`` keeps
+        all. With ``"baseline"``, a correction chooses among a valence baseline's terms, so that the
+        two cost about as much as one. That is the default where the baseline has enough terms
     prior : another fit's ``prior_``, whose terms and their relative sizes are then borrowed. A
         correction with few labels in valence variables takes one from its baseline by default
     products : whether to fit products of short orbit sums in place of the selected ones. They
@@ -170,7 +173,7 @@ class PIP(Fitter):
     def _fit_polynomial(self, task: Task) -> Polynomial:
         centred, offset = task.centred()
         labels = labels_of(centred, force_weight=self.force_weight)
-        polynomials = self._polynomials(task.molecule, labels)
+        polynomials = self._of_baseline(task, labels) or self._polynomials(task.molecule, labels)
         if self._ridge is not None:
             unaudited = replace(polynomials.labels, audited=False)
             polynomial = self._fit_plain(replace(polynomials, labels=unaudited))
@@ -185,7 +188,7 @@ class PIP(Fitter):
         borrowed = self.prior
         is_open = self.degree is None and self._given_range is None
         if is_open and isinstance(polynomials, ValencePolynomials):
-            borrowed = offered(task, labels)
+            borrowed = offered(task, polynomials)
         self.borrowed_ = borrowed is not None
         if borrowed is not None:
             solution, self.prior_ = borrowed.strongest(self.max_terms or KEPT_TERMS).fit(labels)
@@ -216,13 +219,33 @@ class PIP(Fitter):
     def _fit_valence(
         self, task: Task, polynomials: ValencePolynomials
     ) -> tuple[Basis, Solution, Prior]:
-        budget = default_budget(polynomials.labels.rows, is_correction=task.is_correction)
-        if self.max_terms is not None:
-            budget = Budget(self.max_terms)
-        sums, core, morse_range, solution = fit_valence(
-            polynomials, self.degree, budget, self._given_range
-        )
+        budget = self._budget(task, polynomials.labels)
+        given = polynomials.fixed_range or self._given_range
+        sums, core, morse_range, solution = fit_valence(polynomials, self.degree, budget, given)
         return sums, solution, Prior.of(polynomials, core, morse_range, solution.theta)
+
+    def _budget(self, task: Task, labels: Labels) -> Budget:
+        if self.max_terms is not None:
+            return Budget(self.max_terms)
+        return default_budget(labels.rows, is_correction=task.is_correction)
+
+    def _of_baseline(self, task: Task, labels: Labels) -> BaselinePolynomials | None:
+        """Return the baseline's terms, if they are asked for or would cost no accuracy."""
+        lent = lent_polynomial(task)
+        is_asked = self.variables == "baseline"
+        if lent is None:
+            if is_asked:
+                raise DataError(
+                    "variables='baseline' needs a baseline that is a PIP in valence variables, of "
+                    "the same molecule and symmetry: use variables='auto'"
+                )
+            return None
+        is_open = self.variables == "auto" and not self.prior and self._wants_valence(task.molecule)
+        if is_asked or (
+            is_open and has_enough_terms(lent, self._budget(task, labels), labels.rows)
+        ):
+            return BaselinePolynomials(task.molecule, labels, lent)
+        return None
 
     def _fit_plain(self, polynomials: Polynomials) -> Polynomial:
         labels = polynomials.labels
@@ -290,7 +313,7 @@ class PIP(Fitter):
     def _wants_valence(self, molecule: Molecule) -> bool:
         """Return whether the settings and the molecule's size call for valence variables."""
         if self.variables != "auto":
-            return self.variables == "valence"
+            return self.variables != "pairs"
         of_pairs = self.degree or self._ridge is not None or self.products
         has_range = self.morse_range not in (None, "auto")
         return not of_pairs and not has_range and len(molecule.numbers) in VALENCE_ATOMS
@@ -310,12 +333,16 @@ class PIP(Fitter):
         return Polynomials(molecule, labels)
 
     def _check_settings(self) -> None:
-        if self.variables not in ("auto", "pairs", "valence"):
+        if self.variables not in VARIABLES:
             raise DataError(
-                f"variables must be 'auto', 'pairs' or 'valence', not {self.variables!r}"
+                f"variables must be {', '.join(map(repr, VARIABLES))}, not {self.variables!r}"
             )
-        if self.variables == "valence" and (self.products or self._ridge is not None):
-            raise DataError("variables='valence' goes with neither ridge= nor products=True")
+        if self.variables in ("valence", "baseline") and (self.products or self._ridge is not None):
+            raise DataError(
+                f"variables={self.variables!r} goes with neither ridge= nor products=True"
+            )
+        if self.variables == "baseline" and self.morse_range not in (None, "auto"):
+            raise DataError("variables='baseline' brings its own range: leave out morse_range=")
         if self.prior is not None:
             self._check_borrowing()
         if self.degree is not None:

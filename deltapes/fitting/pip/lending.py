@@ -1,4 +1,6 @@
-"""The prior that a baseline offers a correction in valence variables, where the labels are few."""
+"""What a baseline offers a correction in valence variables: its terms, and its prior."""
+
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,6 +11,7 @@ from deltapes.fitting.task import Task, predicted
 from deltapes.fitting.valence.fit import MORSE_RANGES, fit_valence
 from deltapes.fitting.valence.growth import Budget
 from deltapes.fitting.valence.polynomials import ValencePolynomials
+from deltapes.terms.polynomial import Polynomial
 
 #: With more energies and force components than this, a correction learns a better prior itself.
 BORROWING_ROWS = 600
@@ -16,24 +19,50 @@ BORROWING_ROWS = 600
 TAUGHT_TERMS, FEWEST_FRAMES, MOST_FRAMES = 3000, 20, 50
 
 
-def offered(task: Task, labels: Labels) -> Prior | None:
+def lent_polynomial(task: Task) -> Polynomial | None:
+    """Return the baseline's lowest polynomial, if it has valence variables of the same molecule."""
+    prior = _lent_prior(task)
+    if prior is None or task.baseline is None:
+        return None
+    lowest = task.baseline.term.summands.terms[0]
+    if isinstance(lowest, Polynomial) and lowest.variables.equal(prior.variables):
+        return lowest
+    return None
+
+
+def has_enough_terms(baseline: Polynomial, budget: Budget, rows: int) -> bool:
+    """Return whether a correction does as well among these terms as among all.
+
+    They must fill its budget. With more rows than terms, it can also tell what they lack.
+    """
+    basis = baseline.basis
+    fills = len(basis) >= budget.terms or len(basis.monomials) >= budget.monomials
+    return fills and rows <= len(basis)
+
+
+def offered(task: Task, polynomials: ValencePolynomials) -> Prior | None:
     """Return the prior that suits a correction best, unless that is its own."""
+    labels = polynomials.labels
     if task.baseline is None or labels.rows > BORROWING_ROWS:
         return None
     frames = len(labels.widths)
     if labels.rows == frames >= FEWEST_FRAMES and not task.baseline.term.crude:
-        return _taught(task, labels)
+        return _taught(task, polynomials)
+    return _lent_prior(task)
+
+
+def _lent_prior(task: Task) -> Prior | None:
     lent = task.lent
     return lent if lent and lent.variables.is_valence and lent.suits(task.molecule) else None
 
 
-def _taught(task: Task, labels: Labels) -> Prior:
+def _taught(task: Task, polynomials: ValencePolynomials) -> Prior:
     """Learn a prior from the baseline's forces, on the very frames that have energies alone."""
     assert task.baseline is not None
-    frames = labels.datasets[0][labels.sample(MOST_FRAMES)]
+    frames = polynomials.labels.datasets[0][polynomials.labels.sample(MOST_FRAMES)]
     data = predicted(task.baseline.term.unguarded(), frames)
     data = data.replace(energies=data.energies - np.median(data.energies))
     cheap = Labels.of([data], np.ones(len(data)), heights_of(data.energies), None)
-    polynomials = ValencePolynomials(task.molecule, cheap)
+    polynomials = replace(polynomials, labels=cheap)
     fitted = fit_valence(polynomials, None, Budget(TAUGHT_TERMS), float(MORSE_RANGES[1]))
     return Prior.of(polynomials, fitted.core, fitted.morse_range, fitted.solution.theta)

@@ -14,7 +14,7 @@ import numpy as np
 from deltapes.arrays import Array, Indices
 from deltapes.basis.implicit import ImplicitDesign, LinearRows
 from deltapes.basis.monomials import Basis, apart_from, joined, some_of
-from deltapes.basis.search import best_leaders, scored
+from deltapes.basis.search import scored
 from deltapes.fitting.linear.evidence import Bayes
 from deltapes.fitting.linear.posterior import Posterior
 from deltapes.fitting.valence.polynomials import ValencePolynomials
@@ -144,7 +144,6 @@ class Growth:
         return self.polynomials.linear_rows(self.morse_range, self.frames)
 
     def _proposed(self, theta: Array | None, shares: Array, count: int) -> Basis:
-        action = self.polynomials.action
         score = self.polynomials.traits_at(self.morse_range).importance(theta)
         quotas = np.ceil(shares[: self.degree] * count).astype(int).tolist()
-        return action.sums(best_leaders(action, score, quotas, count))
+        return self.polynomials.proposed(score, quotas, count)

@@ -124,7 +124,9 @@ def test_the_kind_of_variable_follows_the_data_and_the_settings(model, data, is_
 @pytest.mark.parametrize(
     ("settings", "data", "message"),
     [
-        ({"variables": "angles"}, labelled(), "'auto', 'pairs' or 'valence'"),
+        ({"variables": "angles"}, labelled(), "'auto', 'pairs', 'valence', 'baseline'"),
+        ({"variables": "baseline"}, labelled("CH3OH"), "needs a baseline"),
+        ({"variables": "baseline", "morse_range": 1}, labelled("CH3OH"), "leave out morse_range="),
         ({"variables": "valence"}, labelled("H2"), "3 to 60 atoms"),
         ({"variables": "valence"}, broken(labelled("CH3OH")), "bonds neither"),
         ({"variables": "valence", "ridge": 0}, labelled(), "neither ridge="),
@@ -169,6 +171,39 @@ def test_a_correction_on_few_labels_borrows_its_baselines_prior(frames, ethanol)
     report = model.evaluate(test)
     assert report.rmse < report.baseline.rmse / 4
     assert not DeltaModel(baseline, PIP(2)).fit(train[:10]).correction_.borrowed_
+
+
+def is_merged(model):
+    first, *others = model.surface_.term.summands.terms
+    return first.together(others, singly=False) is not None
+
+
+def test_a_correction_among_its_baselines_terms_merges_and_is_as_accurate(frames, ethanol):
+    train, test = frames
+    shared, own = (
+        DeltaModel(ethanol.baseline, PIP(max_terms=1000, variables=kind)).fit(train[:30])
+        for kind in ("auto", "valence")
+    )
+    assert (is_merged(shared), is_merged(own)) == (True, False)
+    assert not shared.correction_.borrowed_
+    assert shared.evaluate(test).force_mae < 1.1 * own.evaluate(test).force_mae
+    parts = (part.energy_and_forces(test)[1] for part in (shared.baseline_, shared.correction_))
+    np.testing.assert_allclose(shared.energy_and_forces(test)[1], sum(parts), atol=1e-9)
+
+
+@pytest.mark.parametrize("few_rows", [6000, 50])
+def test_a_small_baseline_lends_its_terms_only_when_asked(frames, few_rows, monkeypatch):
+    train, test = frames
+    baseline = PIP(max_terms=200, check_labels=False).fit(train[[0, 1]].without_forces())
+    for module in "fit", "polynomials":
+        monkeypatch.setattr(f"deltapes.fitting.valence.{module}.FEW_ROWS", few_rows)
+    asked, usual = (
+        DeltaModel(baseline, PIP(max_terms=300, variables=kind), check_labels=False).fit(train[:30])
+        for kind in ("baseline", "auto")
+    )
+    assert (is_merged(asked), is_merged(usual)) == (True, False)
+    assert (asked.correction_.n_terms_, usual.correction_.n_terms_) == (200, 300)
+    assert asked.bare.evaluate(test).rmse < baseline.bare.evaluate(test).rmse / 2
 
 
 def test_a_correction_on_energies_learns_its_prior_from_the_baselines_forces(frames, monkeypatch):
