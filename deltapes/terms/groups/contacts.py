@@ -8,7 +8,6 @@ too, and past the longest length that the data give a bond.
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,8 @@ from ase.data import covalent_radii
 from deltapes.arrays import Array, Indices
 from deltapes.backends.coordinates import flattened, pull, vector
 from deltapes.backends.jit import kernel
-from deltapes.core.term import GUARDED, OUTSIDE, Result, Term
+from deltapes.backends.routines import Routine
+from deltapes.core.term import GUARDED, OUTSIDE, Compiled
 from deltapes.molecule.neighbours import close_pairs, squared_distance
 from deltapes.terms.coulomb import COULOMB
 from deltapes.terms.formulas import clamp, core
@@ -34,7 +34,7 @@ WALL_WIDTH = 0.3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Contacts(Term):
+class Contacts(Compiled):
     """``V = Σ v(r)`` for one molecule.
 
     Attributes
@@ -52,30 +52,20 @@ class Contacts(Term):
     guarded: bool
     wall: float = 0.0
 
-    def fill(self, numbers: Indices, positions: Array, result: Result) -> None:
-        _add(numbers, self._tables, positions, *result.arrays)
-
-    @cached_property
-    def _tables(self) -> tuple[Any, ...]:
-        """The fields, with the row of ``near`` at which each atom starts, and the bonds."""
+    def _routine(self, numbers: Indices, singly: bool) -> Routine:
+        """Its tables add the row of ``near`` at which each atom starts, and the bonds."""
         first, second, hops = self.near.T
         starts = np.searchsorted(first, np.arange(len(self.types) + 1))
         bonds = self.near[(hops == 1) & (first < second)]
         guard = self.shortest, self.longest, self.guarded, float(self.wall * self.guarded)
-        return self.types, self.near, starts, bonds, self.coefficients, *guard
+        atoms = numbers.copy(), self.types, self.near, starts
+        return Routine(_add, (*atoms, bonds, self.coefficients, *guard))
 
 
 @kernel
-def _add(
-    numbers: Indices,
-    tables: tuple,
-    positions: Array,
-    energies: Array,
-    forces: Array,
-    activity: Indices,
-) -> None:
+def _add(box: Any, positions: Array, energies: Array, forces: Array, activity: Indices) -> None:
     """Add the walls of overlong bonds, and then all that belongs to pairs within the cutoff."""
-    types, near, starts, bonds, coefficients, shortest, longest, guarded, wall = tables
+    numbers, types, near, starts, bonds, coefficients, shortest, longest, guarded, wall = box.tables
     flat, pulls = flattened(positions), flattened(forces)
     # Atom j lies hops[j] bonds from atom hops_from[j]. The close pairs come grouped by their first
     # atom, so these are filled once for each, and no table of all pairs is needed.

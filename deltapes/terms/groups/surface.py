@@ -13,6 +13,7 @@ import numpy as np
 from ase.data import atomic_numbers
 
 from deltapes.arrays import Array, Indices
+from deltapes.backends.routines import Routine
 from deltapes.core.batch import Batch
 from deltapes.core.limits import Limits
 from deltapes.core.sums import Sum
@@ -70,6 +71,12 @@ class GroupSurface(Assembled):
     bonds: Indices | None = None
     wall: float = 0.0
     connected: bool = False
+
+    def _routine(self, numbers: Indices, singly: bool) -> Routine | None:
+        if self.bonds is None:
+            return None
+        _, _, term = self._laid_out(tuple(numbers.tolist()), self._graph)
+        return term.routine(numbers, singly)
 
     def prepared(self, batch: Batch) -> Term:
         """Tie the surface to the bonds of a batch, if its frames all have the same."""
