@@ -91,26 +91,25 @@ def formaldehyde():
     return model, [*rows, ("test RMSE, cm⁻¹", model.evaluate(frames[3000:]).rmse, None)]
 
 
-def distilled():
-    """Teach one quicker polynomial by ``ethanol-ccsdt``, about its CCSD(T) training frames."""
+def smaller():
+    """Make ``ethanol-ccsdt`` with half of its terms."""
+    low, low_test = dp.datasets.split("ethanol-b3lyp")
     train, test = dp.datasets.split("ethanol-ccsdt")
-    teacher = dp.pretrained("ethanol-ccsdt")
-    model, rows = timed(lambda: dp.workflows.distil(teacher, train, max_terms=7000))
+    correction = PIP(max_terms=5500, variables="baseline")
+    model, rows = timed(lambda: dp.DeltaModel(PIP(max_terms=5500).fit(low), correction).fit(train))
     report = model.evaluate(test)
-    hot = dp.datasets.load("ethanol-b3lyp")[::10]
-    strays = np.std(model.energy(hot) - teacher.energy(hot)) / WAVENUMBER
     return model, [
         *rows,
         ("test RMSE, cm⁻¹", report.rmse, "≤ 6"),
         ("test force MAE, meV/Å", report.force_mae, None),
-        ("from its teacher on B3LYP's hot frames, cm⁻¹", strays, None),
+        ("its baseline's test RMSE against B3LYP", model.baseline.evaluate(low_test).rmse, None),
     ]
 
 
 def main(name: str, /, *, save: Path | None = None):
-    """Run one of the names in FITS, or malonaldehyde, formaldehyde or distilled."""
+    """Run one of the names in FITS, or malonaldehyde, formaldehyde or smaller."""
     warnings.simplefilter("ignore", dp.ExtrapolationWarning)
-    others = {"malonaldehyde": malonaldehyde, "formaldehyde": formaldehyde, "distilled": distilled}
+    others = {"malonaldehyde": malonaldehyde, "formaldehyde": formaldehyde, "smaller": smaller}
     model, rows = others[name]() if name in others else standard(name)
     show(name, rows)
     if save:

@@ -1,6 +1,9 @@
 """What valence variables and borrowed priors gain: ``python benchmarks/variables.py COMMAND``."""
 
+import time
 import warnings
+from functools import partial
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -8,6 +11,7 @@ import cyclopts
 import numpy as np
 from ase.build import molecule
 from tblite.ase import TBLite
+from yardstick import best_times, threads
 
 import deltapes as dp
 from deltapes import PIP, DeltaModel
@@ -53,6 +57,28 @@ def priors():
             row.append(np.median([model.fit(draw).evaluate(test).rmse for draw in draws]))
         rows.append(row)
     print(table(["prior of", "10 with forces", "25", "25 energies", "50"], rows))
+
+
+@app.command
+def sharing():
+    """Correct ethanol among its baseline's terms and among all, and test on other frames."""
+    train, _ = dp.datasets.split("ethanol-ccsdt")
+    baseline, test = dp.pretrained("ethanol-ccsdt").baseline, train[400:]
+    rows = []
+    for count, variables in product([50, 200], ["baseline", "valence"]):
+        start = time.perf_counter()
+        model = DeltaModel(baseline, PIP(variables=variables)).fit(train[:count])
+        seconds = time.perf_counter() - start
+        report = model.evaluate(test)
+        with threads(1):
+            jobs = [
+                (partial(each.energy_and_forces, test.positions), 1) for each in (model, baseline)
+            ]
+            whole, alone = best_times(*jobs)
+        rows.append(
+            [f"{count} frames, {variables}", report.rmse, report.force_mae, seconds, whole / alone]
+        )
+    print(table(["terms", "RMSE", "force MAE", "fit, s", "time over the baseline's"], rows))
 
 
 if __name__ == "__main__":
