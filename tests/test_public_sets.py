@@ -19,8 +19,9 @@ def test_the_shipped_ethanol_models(ethanol):
     assert dft.n_terms_ == 14752
     assert dft.evaluate(dp.datasets.split("ethanol-b3lyp")[1]).rmse <= 51
     report = ethanol.evaluate(dp.datasets.split("ethanol-ccsdt")[1])
-    assert report.rmse <= 13
-    assert report.force_mae <= 4.8
+    assert report.rmse <= 4
+    assert report.force_mae <= 1.8
+    assert ethanol.surface_.term.merged is not None
     assert ethanol.baseline.evaluate(dp.datasets.split("ethanol-b3lyp")[1]).rmse <= 22
     assert report.baseline.rmse == pytest.approx(245, rel=0.05)
 

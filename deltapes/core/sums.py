@@ -19,11 +19,15 @@ class Additive(Composite):
     """A term that is the sum of its children."""
 
     def _routine(self, numbers: Indices, singly: bool) -> Routine | None:
-        (first, *others), guards = self.summands
-        if others and not guards and (together := first.together(others, singly)):
-            return together
-        parts: list[Any] = [child.routine(numbers, singly) for child in self.children]
+        parts: list[Any] = [part.routine(numbers, singly) for part in self._parts]
         return reduce(added, parts) if all(parts) else None
+
+    @property
+    def _parts(self) -> tuple[Term, ...]:
+        """The fewest terms that have the same sum."""
+        if self.summands.guards or self.merged is None:
+            return self.children
+        return (self.merged.total,)
 
     def _fill_in_python(self, numbers: Indices, positions: Array, result: Result) -> None:
         self.children[0].fill(numbers, positions, result)
@@ -45,11 +49,11 @@ class Additive(Composite):
         return Summands(terms, tuple(guards))
 
     def hessians(self, numbers: Indices, positions: Array) -> Array:
-        return np.sum([child.hessians(numbers, positions) for child in self.children], axis=0)
+        return np.sum([part.hessians(numbers, positions) for part in self._parts], axis=0)
 
     def export(self, code: Code, numbers: Indices, positions: Any, result: Result) -> None:
-        for child in self.children:
-            export_on(child, np.arange(len(numbers)), code, numbers, positions, result)
+        for part in self._parts:
+            export_on(part, np.arange(len(numbers)), code, numbers, positions, result)
 
     def of_order(self, order: int) -> Term:
         return self.map(lambda child: child.of_order(order))

@@ -43,6 +43,17 @@ class Summands(NamedTuple):
     guards: tuple[tuple[Any, range], ...] = ()
 
 
+class Merged(NamedTuple):
+    """One term for the energies and derivatives of a sum.
+
+    ``with_parts(singly)`` gives its routine for a longer array of energies, in which those of all
+    parts but the first follow the sum's.
+    """
+
+    total: "Term"
+    with_parts: Callable[[bool], Routine]
+
+
 @dataclass(slots=True)
 class Result:
     """What a term gives for some frames.
@@ -130,13 +141,14 @@ class Term(Uncached, Storable, ABC):
         """What the term is a sum of, wherever no guard acts."""
         return Summands((self,))
 
-    def together(
-        self, others: Sequence["Term"], singly: bool, each: bool = False
-    ) -> Routine | None:
-        """Return one routine for the sum with others, if they can share their work.
+    @cached_property
+    def merged(self) -> "Merged | None":
+        """Its summands as one term, if they are several and can share their work."""
+        first, *others = self.summands.terms
+        return first.merged_with(others) if others else None
 
-        With ``each``, it takes a longer array of energies, in which the others' follow the sum's.
-        """
+    def merged_with(self, others: Sequence["Term"]) -> "Merged | None":
+        """Return the sum with others as one term, if they can share their work."""
         return None
 
     def run(self, numbers: Indices, positions: Array, forces: bool = True) -> Result:

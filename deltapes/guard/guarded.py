@@ -40,8 +40,9 @@ class Guard(Term):
     bounded = True
 
     def hessians(self, numbers: Indices, positions: Array) -> Array:
-        """Those of ``inner`` hold wherever the guard does not act, and may be analytic."""
-        hessians = self.inner.hessians(numbers, positions)
+        """Those of the bare sum hold wherever no guard acts, and may be analytic."""
+        bare = self.inner if self.merged is None else self.merged.total
+        hessians = bare.hessians(numbers, positions)
         acts = self.run(numbers, positions, forces=False).activity == GUARDED
         if acts.any():
             hessians[acts] = super().hessians(numbers, positions[acts])
@@ -84,17 +85,16 @@ class Guarded(Guard, Wrapping):
     minima: Array | None = None
 
     def _routine(self, numbers: Indices, singly: bool) -> Routine | None:
-        (first, *others), nested = self.summands
-        together = first.together(others, singly, each=True) if others else None
-        if together is None:
+        if self.merged is None:
             return super()._routine(numbers, singly)
+        terms, nested = self.summands
         guards, spans = zip(*nested, strict=True)
         references = [guard.reference.routine() or 0 for guard in guards]
         windows = np.array([(guard.zero, guard.low, guard.high, guard.start) for guard in guards])
-        parts: list[Any] = [term.routine(numbers, singly) for term in (first, *others)]
+        parts: list[Any] = [term.routine(numbers, singly) for term in terms]
         apart = one_by_one(parts, [(guard._finish, span) for guard, span in nested])
-        shares = shares_of(spans, 1 + len(others))
-        return Routine(merged, (together, apart, references, shares, windows))
+        shares = shares_of(spans, len(terms))
+        return Routine(merged, (self.merged.with_parts(singly), apart, references, shares, windows))
 
     @property
     def summands(self) -> Summands:

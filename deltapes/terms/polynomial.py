@@ -5,7 +5,7 @@ The basis gives the terms p, and the variables z. This file binds them to the ke
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -19,7 +19,7 @@ from deltapes.basis.kernels import Tables, add_batch, add_singly
 from deltapes.basis.monomials import Basis
 from deltapes.basis.program import EFFORT, compile_basis
 from deltapes.basis.variables import Variables
-from deltapes.core.term import Compiled, Term
+from deltapes.core.term import Compiled, Merged, Term
 from deltapes.terms.uncertainty import Uncertainty
 
 #: Up to so many products, one geometry runs as a batch, which spares compiling a kernel for it.
@@ -40,14 +40,14 @@ class Polynomial(Compiled):
     def _routine(self, numbers: Indices, singly: bool) -> Routine:
         return self._bound([], singly)
 
-    def together(self, others: Sequence[Term], singly: bool, each: bool = False) -> Routine | None:
+    def merged_with(self, others: Sequence[Term]) -> Merged | None:
         parts = [self._within(other) for other in others]
         if any(part is None for part in parts):
             return None
         alike: list[Any] = [self, *parts]
         coefficients = np.sum([part.coefficients for part in alike], axis=0)
         total = replace(self, coefficients=coefficients, offset=sum(p.offset for p in alike))
-        return total._bound(alike[1:] if each else [], singly)
+        return Merged(total, partial(total._bound, alike[1:]))
 
     def _within(self, other: Term) -> Self | None:
         """Return another polynomial in these terms, if it has these variables and no other term."""

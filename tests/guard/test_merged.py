@@ -6,7 +6,7 @@ import pytest
 import deltapes as dp
 from deltapes.basis.monomials import some_of
 from deltapes.core.sums import Sum
-from deltapes.core.term import GUARDED, Result
+from deltapes.core.term import GUARDED, Result, Term
 from deltapes.guard.merged import merged
 
 
@@ -54,6 +54,14 @@ def test_a_ladder_is_one_polynomial_and_keeps_every_guard(ladder):
     assert_as_one_by_one(term.unguarded(), numbers, x)
 
 
+def test_a_ladders_hessians_are_the_differences_of_its_forces(ladder):
+    term, numbers, x = ladder
+    for surface in term, term.unguarded():
+        expected = Term.hessians(surface, numbers, x)
+        errors = abs(surface.hessians(numbers, x) - expected).max(axis=(1, 2))
+        assert (errors < 1e-4 * abs(expected).max(axis=(1, 2))).all()
+
+
 def test_each_guard_alone_is_noticed(ladder):
     term, numbers, x = ladder
     x = x[term.run(numbers, x).activity == 0]
@@ -84,8 +92,8 @@ def test_fewer_terms_are_merged_and_other_terms_or_variables_are_not(ladder):
     shifted = replace(
         second, variables=replace(second.variables, mean=second.variables.mean + 0.01)
     )
-    assert first.together([fewer], False)
-    assert fewer.together([first], False) is None
-    assert first.together([shifted], False) is None
+    assert first.merged_with([fewer])
+    assert fewer.merged_with([first]) is None
+    assert first.merged_with([shifted]) is None
     for parts in (first, fewer), (fewer, first), (first, shifted):
         assert_as_one_by_one(replace(term, inner=Sum(parts)), numbers, x[:9])

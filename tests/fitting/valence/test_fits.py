@@ -174,8 +174,7 @@ def test_a_correction_on_few_labels_borrows_its_baselines_prior(frames, ethanol)
 
 
 def is_merged(model):
-    first, *others = model.surface_.term.summands.terms
-    return first.together(others, singly=False) is not None
+    return model.surface_.term.merged is not None
 
 
 def test_a_correction_among_its_baselines_terms_merges_and_is_as_accurate(frames, ethanol):
