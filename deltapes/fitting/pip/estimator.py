@@ -173,7 +173,9 @@ class PIP(Fitter):
     def _fit_polynomial(self, task: Task) -> Polynomial:
         centred, offset = task.centred()
         labels = labels_of(centred, force_weight=self.force_weight)
-        polynomials = self._of_baseline(task, labels) or self._polynomials(task.molecule, labels)
+        polynomials = self._polynomials(task.molecule, labels)
+        if isinstance(polynomials, ValencePolynomials):
+            polynomials = self._shared(task, polynomials)
         if self._ridge is not None:
             unaudited = replace(polynomials.labels, audited=False)
             polynomial = self._fit_plain(replace(polynomials, labels=unaudited))
@@ -229,23 +231,20 @@ class PIP(Fitter):
             return Budget(self.max_terms)
         return default_budget(labels.rows, is_correction=task.is_correction)
 
-    def _of_baseline(self, task: Task, labels: Labels) -> BaselinePolynomials | None:
-        """Return the baseline's terms, if they are asked for or would cost no accuracy."""
+    def _shared(self, task: Task, own: ValencePolynomials) -> ValencePolynomials:
+        """Return the baseline's terms in place of all, if they are asked for or do as well."""
         lent = lent_polynomial(task)
-        is_asked = self.variables == "baseline"
         if lent is None:
-            if is_asked:
+            if self.variables == "baseline":
                 raise DataError(
                     "variables='baseline' needs a baseline that is a PIP in valence variables, of "
                     "the same molecule and symmetry: use variables='auto'"
                 )
-            return None
-        is_open = self.variables == "auto" and not self.prior and self._wants_valence(task.molecule)
-        if is_asked or (
-            is_open and has_enough_terms(lent, self._budget(task, labels), labels.rows)
-        ):
-            return BaselinePolynomials(task.molecule, labels, lent)
-        return None
+            return own
+        suffices = has_enough_terms(lent, self._budget(task, own.labels), own.labels.rows)
+        if self.variables == "baseline" or (self.variables == "auto" and suffices):
+            return BaselinePolynomials(own.molecule, own.labels, lent)
+        return own
 
     def _fit_plain(self, polynomials: Polynomials) -> Polynomial:
         labels = polynomials.labels
@@ -325,10 +324,10 @@ class PIP(Fitter):
         if self.prior is None and self._wants_valence(molecule):
             if has_valence(molecule, molecule.numbers, labels.datasets[0].positions):
                 return ValencePolynomials(molecule, labels)
-            if self.variables == "valence":
+            if self.variables != "auto":
                 raise DataError(
-                    "variables='valence' needs one molecule of 3 to 60 atoms, whose bonds neither "
-                    "its frames nor its symmetry change: use variables='pairs'"
+                    f"variables={self.variables!r} needs one molecule of 3 to 60 atoms, whose "
+                    "bonds neither its frames nor its symmetry change: use variables='pairs'"
                 )
         return Polynomials(molecule, labels)
 

@@ -129,6 +129,7 @@ def test_the_kind_of_variable_follows_the_data_and_the_settings(model, data, is_
         ({"variables": "baseline", "morse_range": 1}, labelled("CH3OH"), "leave out morse_range="),
         ({"variables": "valence"}, labelled("H2"), "3 to 60 atoms"),
         ({"variables": "valence"}, broken(labelled("CH3OH")), "bonds neither"),
+        ({"variables": "baseline"}, broken(labelled("CH3OH")), "bonds neither"),
         ({"variables": "valence", "ridge": 0}, labelled(), "neither ridge="),
         ({"prior": PIP()}, labelled(), "prior_ of a PIP"),
         ({"max_terms": 10**9}, labelled("CH3OH"), "memory"),
