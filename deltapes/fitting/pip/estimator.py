@@ -30,7 +30,7 @@ from deltapes.fitting.linear.fit import (
 from deltapes.fitting.linear.noise import Variances
 from deltapes.fitting.linear.polynomials import Polynomials, polynomial_design
 from deltapes.fitting.linear.posterior import require_room_for
-from deltapes.fitting.pip.lending import has_enough_terms, lent_polynomial, offered
+from deltapes.fitting.pip.lending import offered, shared
 from deltapes.fitting.pip.long_range import fit_long_range
 from deltapes.fitting.pip.parting import PartingPolynomials
 from deltapes.fitting.pip.planning import (
@@ -45,7 +45,7 @@ from deltapes.fitting.pip.shrinking import shrunk
 from deltapes.fitting.task import Check, Task, labels_of, predicted
 from deltapes.fitting.valence.fit import default_budget, first_pool, fit_valence
 from deltapes.fitting.valence.growth import Budget
-from deltapes.fitting.valence.polynomials import BaselinePolynomials, ValencePolynomials
+from deltapes.fitting.valence.polynomials import ValencePolynomials
 from deltapes.molecule.molecule import Molecule
 from deltapes.molecule.parting import with_parting
 from deltapes.molecule.symmetry import Symmetry
@@ -174,8 +174,9 @@ class PIP(Fitter):
         centred, offset = task.centred()
         labels = labels_of(centred, force_weight=self.force_weight)
         polynomials = self._polynomials(task.molecule, labels)
-        if isinstance(polynomials, ValencePolynomials):
-            polynomials = self._shared(task, polynomials)
+        if isinstance(polynomials, ValencePolynomials) and self.variables != "valence":
+            budget = self._budget(task, labels)
+            polynomials = shared(task, polynomials, budget, insist=self.variables == "baseline")
         if self._ridge is not None:
             unaudited = replace(polynomials.labels, audited=False)
             polynomial = self._fit_plain(replace(polynomials, labels=unaudited))
@@ -230,21 +231,6 @@ class PIP(Fitter):
         if self.max_terms is not None:
             return Budget(self.max_terms)
         return default_budget(labels.rows, is_correction=task.is_correction)
-
-    def _shared(self, task: Task, own: ValencePolynomials) -> ValencePolynomials:
-        """Return the baseline's terms in place of all, if they are asked for or do as well."""
-        lent = lent_polynomial(task)
-        if lent is None:
-            if self.variables == "baseline":
-                raise DataError(
-                    "variables='baseline' needs a baseline that is a PIP in valence variables, of "
-                    "the same molecule and symmetry: use variables='auto'"
-                )
-            return own
-        suffices = has_enough_terms(lent, self._budget(task, own.labels), own.labels.rows)
-        if self.variables == "baseline" or (self.variables == "auto" and suffices):
-            return BaselinePolynomials(own.molecule, own.labels, lent)
-        return own
 
     def _fit_plain(self, polynomials: Polynomials) -> Polynomial:
         labels = polynomials.labels

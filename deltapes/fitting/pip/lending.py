@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from deltapes.errors import DataError
 from deltapes.fitting.linear.fit import Labels
 from deltapes.fitting.linear.noise import heights_of
 from deltapes.fitting.pip.prior import Prior
 from deltapes.fitting.task import Task, predicted
 from deltapes.fitting.valence.fit import MORSE_RANGES, fit_valence
 from deltapes.fitting.valence.growth import Budget
-from deltapes.fitting.valence.polynomials import ValencePolynomials
+from deltapes.fitting.valence.polynomials import BaselinePolynomials, ValencePolynomials
 from deltapes.terms.polynomial import Polynomial
 
 #: With more energies and force components than this, a correction learns a better prior itself.
@@ -19,7 +20,22 @@ BORROWING_ROWS = 600
 TAUGHT_TERMS, FEWEST_FRAMES, MOST_FRAMES = 3000, 20, 50
 
 
-def lent_polynomial(task: Task) -> Polynomial | None:
+def shared(
+    task: Task, own: ValencePolynomials, budget: Budget, *, insist: bool
+) -> ValencePolynomials:
+    """Return the baseline's terms in place of all, if they do as well or the user insists."""
+    lent = _lent_polynomial(task)
+    if lent is not None and (insist or _has_enough_terms(lent, budget, own.labels.rows)):
+        return BaselinePolynomials(own.molecule, own.labels, lent)
+    if insist:
+        raise DataError(
+            "variables='baseline' needs a baseline that is a PIP in valence variables, of the same "
+            "molecule and symmetry: use variables='auto'"
+        )
+    return own
+
+
+def _lent_polynomial(task: Task) -> Polynomial | None:
     """Return the baseline's lowest polynomial, if it has valence variables of the same molecule."""
     prior = _lent_prior(task)
     if prior is None or task.baseline is None:
@@ -30,7 +46,7 @@ def lent_polynomial(task: Task) -> Polynomial | None:
     return None
 
 
-def has_enough_terms(baseline: Polynomial, budget: Budget, rows: int) -> bool:
+def _has_enough_terms(baseline: Polynomial, budget: Budget, rows: int) -> bool:
     """Return whether a correction does as well among these terms as among all.
 
     They must fill its budget. With more rows than terms, it can also tell what they lack.
