@@ -11,7 +11,6 @@ from itertools import combinations, product
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import khatri_rao
 
 from deltapes.analysis.anharmonic.oscillators import Basis
 from deltapes.arrays import Array, Indices
@@ -138,13 +137,18 @@ class Cut:
         The values of f are (points, functions), and the vectors (basis, levels). For many functions
         and few levels, that is far quicker than a matrix for each function.
         """
-        products = np.ones((1, len(self.states)))
-        for waves, quanta in zip(self.waves, self.states.quanta.T, strict=True):
-            products = khatri_rao(products, waves[quanta].T)
-        parts = (np.tensordot(products[:, : len(rows)], vectors[rows], 1) for rows in self.places)
-        density = sum(np.square(part).sum(axis=1) for part in parts)
+        density = np.zeros((vectors.shape[1], len(values)))
+        for places in self.places:
+            quanta = self.states.quanta[: len(places)]
+            psi = np.zeros((*quanta.max(axis=0) + 1, places.shape[1], len(density)))
+            psi[*quanta.T] = vectors[places]
+            # Each product takes the first mode from its quanta to its grid, and puts that last.
+            for waves in self.waves:
+                psi = np.tensordot(psi, waves[: len(psi)], (0, 0))
+            psi = psi.reshape(-1, *density.shape)
+            density += np.einsum("slp,slp->lp", psi, psi)
         share = self._share(values.reshape(self.shape + values.shape[1:]))
-        return np.transpose(density) @ share.reshape(values.shape)
+        return density @ share.reshape(values.shape)
 
     def _share(self, values: Array) -> Array:
         """Add the smaller cuts, each shared evenly among all the largest ones that hold it."""

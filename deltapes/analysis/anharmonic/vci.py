@@ -58,14 +58,14 @@ def vci(
     and is raised to its harmonic energy. ``doubts`` asks for the shifts by guards and holes.
     ``guess`` has the vectors of a smaller basis, with which this one starts.
     """
-    cuts = all_cuts(basis, coupling)
+    # The largest matrix is made first, while the others leave room for its partial sums.
+    cuts = sorted(all_cuts(basis, coupling), key=lambda cut: -len(cut.states))
     sampled = (_sampled(coordinates, cut, floor) for cut in progress(cuts, "grids", unit="cut"))
     anharmonic, by_guard, by_holes = zip(*sampled, strict=True)
     energies, vectors, errors = _levels(coordinates, basis, _blocks(cuts, anharmonic), count, guess)
     shifts = {"basis": errors}
     if doubts:
-        shifts["guard"] = _means(_blocks(cuts, by_guard), vectors)
-        shifts["hole"] = _means(_blocks(cuts, by_holes), vectors)
+        shifts["guard"], shifts["hole"] = _means(cuts, [by_guard, by_holes], vectors)
     dipoles = None
     if moments:
         reached = basis.apply_dipole(coordinates.dipole_derivatives, vectors[:, 0], basis.budget)
@@ -124,9 +124,14 @@ def _product(blocks: Iterable[Block], vectors: Array) -> Array:
     return total
 
 
-def _means(blocks: Iterable[Block], vectors: Array) -> Array:
-    """Return ``⟨ψ|f|ψ⟩`` for each level."""
-    return np.einsum("sl,sl->l", vectors, _product(blocks, vectors))
+def _means(cuts: list[Cut], functions: list[Iterable[Array]], vectors: Array) -> Array:
+    """Return ``⟨ψ|f|ψ⟩`` (functions, levels), of functions that are given on each cut's grid."""
+    if vectors.shape[1] > len(functions):
+        images = [_product(_blocks(cuts, values), vectors) for values in functions]
+        return np.einsum("fsl,sl->fl", images, vectors)
+    # The densities of so few levels cost less than the functions' matrices.
+    grids = zip(cuts, *functions, strict=True)
+    return np.sum([cut.expectations(np.transpose(own), vectors).T for cut, *own in grids], axis=0)
 
 
 def _sampled(coordinates: Coordinates, cut: Cut, floor: float) -> tuple[Array, Array, Array]:
