@@ -303,3 +303,12 @@ def test_the_pyscf_extra_asks_for_dispersion_only_where_it_is_built(system, mach
     }
     assert ("pyscf-dispersion" in wanted) == has_build
     assert "2.15.0" not in wanted["pyscf"].specifier
+
+
+def test_the_blas_threads_wait_is_set_before_numpy_loads_and_a_users_is_kept():
+    code = "import os, sys, deltapes; print(os.environ[sys.argv[1]], 'numpy' in sys.modules)"
+    name = "OPENBLAS_THREAD_TIMEOUT"
+    others = {key: value for key, value in os.environ.items() if key != name}
+    for given, expected in ({}, b"18"), ({name: "25"}, b"25"):
+        output = subprocess.check_output([sys.executable, "-c", code, name], env=others | given)
+        assert output.split() == [expected, b"False"]
