@@ -20,7 +20,7 @@ from deltapes.backends.simd import LANES, aligned, as_lanes, spread, total
 #: A function has a symmetry that it keeps to within this share of its largest value.
 SYMMETRIC = 1e-8
 #: Past so many states, a cut's matrix is kept in single precision. That halves its memory and the
-#: time of its products, and moves a low level by about 1e-5 cm⁻¹.
+#: time of its products, and moves a low level by 1e-4 cm⁻¹ or less.
 LARGE = 1500
 
 
@@ -95,7 +95,7 @@ class Cut:
         done = np.zeros(1, np.int64)
         for count in range(len(axes) - 1, 0, -1):
             extended = np.flatnonzero(~self.states.quanta[:, axes[:count]].any(axis=1))
-            summed = _unset((len(extended), len(extended), *part.shape[2:-1]))
+            summed = _unset(len(extended), len(extended), *part.shape[2:-1])
             self._sum(part, done, extended, axes[count], summed)
             part = summed
             done = extended
@@ -103,7 +103,7 @@ class Cut:
         blocks = []
         for states in self._of_like_parity(share):
             matrix = np.empty((len(states), len(states)), kind)
-            self._sum(part, done, states, axes[0], matrix)
+            self._sum(part, done, states, axes[0], matrix[:, :, None])
             for places in self.places:
                 if size := np.searchsorted(states, len(places)):
                     blocks.append(Block(matrix[:size, :size], places[states[:size]]))
@@ -113,9 +113,9 @@ class Cut:
         quanta = self.states.quanta[extended, axis].astype(np.int64)
         keys = self.states.keys[extended] - quanta * self.states.mode_keys[axis]
         parents = np.searchsorted(done, self.states.find(keys))
-        part = part.reshape(*part.shape[:2], -1, part.shape[-1])
-        waves = _in_lanes(self.waves[axis])
-        _integrate(part, parents, waves, quanta, summed.reshape(*summed.shape[:2], -1))
+        summed = summed.reshape(*summed.shape[:2], -1, summed.shape[-1])
+        part = part.reshape(*part.shape[:2], summed.shape[2], -1, part.shape[-1])
+        _integrate(part, parents, _in_lanes(self.waves[axis]), quanta, summed)
 
     def _of_like_parity(self, values: Array) -> list[Indices]:
         """Return the sets of states that a function on the grid joins.
@@ -179,35 +179,41 @@ def _quadrature(quanta: int) -> tuple[Array, Array]:
     return nodes, vectors[: quanta + 1]
 
 
-def _unset(shape: tuple[int, ...]) -> Array:
-    return aligned.py_func(math.prod(shape) // LANES).reshape(shape)
+def _unset(*shape: int) -> Array:
+    """Return an array whose last axis is lengthened to whole lanes."""
+    rows = math.prod(shape[:-1]) * math.ceil(shape[-1] / LANES)
+    return aligned.py_func(rows).reshape(*shape[:-1], -1)
 
 
 def _in_lanes(values: Array) -> Array:
-    """Return a copy in which zeros fill each axis to whole lanes."""
-    filled = _unset(tuple(size + -size % LANES for size in values.shape))
+    """Return a copy in which zeros fill the last axis to whole lanes."""
+    filled = _unset(*values.shape)
     filled.fill(0.0)
-    filled[*map(slice, values.shape)] = values
+    filled[..., : values.shape[-1]] = values
     return filled
 
 
 @borrowing
 def _integrate(part: Array, parents: Indices, waves: Array, quanta: Indices, summed: Array) -> None:
-    """Sum (states, states, rest, points) over the last grid, for states with one mode more.
+    """Sum (states, states, rows, columns, points) over the points, for states with one mode more.
 
-    Only the lower triangle is read and written, until the last sum leaves no rest.
+    The sums' columns are the next grid's points, and zeros fill them to whole lanes. Only the lower
+    triangle is read and written, until the last sum leaves one column.
     """
-    lanes = waves.shape[1] // LANES
+    rows, columns, points = part.shape[2:]
     for bra in range(len(parents)):
         left = as_lanes(waves[quanta[bra]])
         for ket in range(bra + 1):
             right = as_lanes(waves[quanta[ket]])
             pair = parents[bra], parents[ket]
-            values = as_lanes(part[max(pair), min(pair)])
-            for rest in range(part.shape[2]):
-                products = spread(0.0)
-                for k in range(lanes):
-                    products += left[k] * right[k] * values[rest * lanes + k]
-                summed[bra, ket, rest] = total(products)
-            if part.shape[2] == 1:
-                summed[ket, bra, 0] = summed[bra, ket, 0]
+            for row in range(rows):
+                for column in range(columns):
+                    values = as_lanes(part[max(pair), min(pair), row, column])
+                    products = spread(0.0)
+                    for k in range(points // LANES):
+                        products += left[k] * right[k] * values[k]
+                    summed[bra, ket, row, column] = total(products)
+                for column in range(columns, summed.shape[3]):
+                    summed[bra, ket, row, column] = 0.0
+            if columns == 1:
+                summed[ket, bra, 0, 0] = summed[bra, ket, 0, 0]
