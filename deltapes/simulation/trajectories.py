@@ -63,6 +63,7 @@ class Langevin(Rule):
     ) -> None:
         super().__init__(evaluator.run, evaluator.batch.positions, rng)
         self.velocities = velocities
+        # The kernel takes arrays of one shape.
         self.masses = masses.repeat(3, axis=2)
         self.saved_steps = saved_steps
         self.timestep = timestep_fs * units.fs
@@ -75,6 +76,7 @@ class Langevin(Rule):
 
     def move(self) -> Array:
         moved = self.positions.copy()
+        # Without a bath the noise is zero, and no numbers are drawn.
         xi = self.noise if self.kept == 1 else self.rng.standard_normal(moved.shape)
         bath = self.kept, self.noise, xi
         _baoa(moved, self.velocities, self.forces, self.kick, self.timestep, *bath)
@@ -102,7 +104,7 @@ class Langevin(Rule):
 def _baoa(
     x: Array, v: Array, forces: Array, kick: Array, dt: float, c: float, noise: Array, xi: Array
 ) -> None:
-    """Take all of a step but its last kick. For one trajectory, NumPy would take 10 µs."""
+    """Take all of a step but its last kick. NumPy's calls would outlast a small surface."""
     for k in np.ndindex(x.shape):
         kicked = v[k] + kick[k] * forces[k]
         v[k] = c * kicked + noise[k] * xi[k]
