@@ -89,7 +89,7 @@ class Guarded(Guard, Wrapping):
             return super()._routine(numbers, singly)
         terms, nested = self.summands
         guards, spans = zip(*nested, strict=True)
-        references = [guard.reference.routine() or 0 for guard in guards]
+        references = [guard.reference.routine or 0 for guard in guards]
         windows = np.array([(guard.zero, guard.low, guard.high, guard.start) for guard in guards])
         parts: list[Any] = [term.routine(numbers, singly) for term in terms]
         apart = one_by_one(parts, [(guard._finish, span) for guard, span in nested])
@@ -126,7 +126,7 @@ class Guarded(Guard, Wrapping):
     @cached_property
     def _finish(self) -> Routine:
         window = self.zero, self.low, self.high, self.low_tail, self.start
-        return Routine(_guard, (self.reference.routine() or 0, *map(float, window)))
+        return Routine(_guard, (self.reference.routine or 0, *map(float, window)))
 
 
 @kernel

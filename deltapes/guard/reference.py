@@ -9,6 +9,7 @@ Both have the Coulomb repulsion of the nuclei as a core, inside the shortest tra
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from deltapes.backends.coordinates import dot, flattened, in_lanes, pull, vector
 from deltapes.backends.jit import borrowing, kernel
 from deltapes.backends.routines import Routine, in_turn
 from deltapes.backends.simd import Number, Numbers
-from deltapes.core.term import Result
+from deltapes.core.term import Result, Uncached
 from deltapes.molecule.geometry import atom_pairs
 from deltapes.storable import Storable
 from deltapes.terms.formulas import core_energy, morse_bond
@@ -32,7 +33,7 @@ def _no_rows(width: int, dtype: type = float) -> Callable[[], Array]:
 
 
 @dataclass(frozen=True, eq=False)
-class Reference(Storable):
+class Reference(Uncached, Storable):
     """The parameters of U. A part that is not used is empty, and only U = 0 has no cores.
 
     Attributes
@@ -55,8 +56,9 @@ class Reference(Storable):
     cores: Array = field(default_factory=_no_rows(2))
     rate: float = 0.0
 
+    @cached_property
     def routine(self) -> Routine | None:
-        """Return what adds U and its forces; None if U is 0."""
+        """What adds U and its forces; None if U is 0."""
         if not len(self.cores):
             return None
         # Each pair of atoms has a core, which gives their number.
@@ -74,8 +76,8 @@ class Reference(Storable):
     def energies(self, positions: Array) -> Array:
         """Return U for frames (frames, atoms, 3)."""
         result = Result.zeros(positions.shape, forces=False)
-        if routine := self.routine():
-            routine.run(np.ascontiguousarray(positions, np.float64), *result.arrays)
+        if self.routine:
+            self.routine.run(np.ascontiguousarray(positions, np.float64), *result.arrays)
         return result.energies
 
 
