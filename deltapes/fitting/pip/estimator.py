@@ -223,8 +223,9 @@ class PIP(Fitter):
         self, task: Task, polynomials: ValencePolynomials
     ) -> tuple[Basis, Solution, Prior]:
         budget = self._budget(task, polynomials.labels)
-        given = polynomials.fixed_range or self._given_range
-        sums, core, morse_range, solution = fit_valence(polynomials, self.degree, budget, given)
+        sums, core, morse_range, solution = fit_valence(
+            polynomials, self.degree, budget, self._given_range
+        )
         return sums, solution, Prior.of(polynomials, core, morse_range, solution.theta)
 
     def _budget(self, task: Task, labels: Labels) -> Budget:

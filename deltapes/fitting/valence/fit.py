@@ -63,10 +63,11 @@ def first_pool(polynomials: ValencePolynomials, degree: int | None, morse_range:
 def fit_valence(
     polynomials: ValencePolynomials, degree: int | None, budget: Budget, morse_range: float | None
 ) -> Fitted:
-    """Choose terms up to a degree and, unless it is given, the Morse range; and fit them."""
+    """Choose terms up to a degree and, unless it is set, the Morse range; and fit them."""
     labels = polynomials.labels
     has_few_rows = labels.rows <= FEW_ROWS
     _require_room(polynomials, budget)
+    morse_range = polynomials.fixed_range or morse_range
     growth = _growth(polynomials, degree, morse_range or MORSE_RANGES[1])
     pool = first_pool(polynomials, degree, growth.morse_range)
     best = climb(growth.bayes(pool), None, FIRST_STEPS)
